@@ -1,0 +1,50 @@
+package limiter
+
+// Limits on the size of a call.
+const (
+	MaxKeySize = 4 << 10
+	MaxIDSize  = 128
+	// MaxTerms is how many limit commands AND can join.
+	MaxTerms = 16
+)
+
+// Action is what a call does to all of its limits.
+type Action uint8
+
+// The actions.
+const (
+	// Take charges every limit if all of them pass, and otherwise none.
+	Take Action = iota
+	// Peek answers as Take would, and changes nothing.
+	Peek
+	// Force charges every limit, also past its maximum.
+	Force
+	// Refund gives the cost back.
+	Refund
+	// Clear resets the states.
+	Clear
+)
+
+var actionWords = [...]string{Take: "", Peek: "PEEK", Force: "FORCE", Refund: "REFUND", Clear: "CLEAR"}
+
+// Term is one limit command of a call. Its slices point into the arguments.
+type Term struct {
+	Key []byte
+	// Policy names the limits of a LIMIT command. If it is nil, Limit applies.
+	Policy []byte
+	// ID is nil if none was given.
+	ID    []byte
+	Limit Limit
+	Cost  int64
+	// HasCost says that Cost was given and is not the default.
+	HasCost bool
+}
+
+// Call is one or more limit commands that are decided together.
+type Call struct {
+	Terms  []Term
+	Action Action
+}
+
+// IsChain says whether the reply names the deciding limit by its position.
+func (c *Call) IsChain() bool { return len(c.Terms) > 1 || c.Terms[0].Policy != nil }

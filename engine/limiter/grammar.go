@@ -1,0 +1,197 @@
+package limiter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// form is the fixed part of a limit command.
+type form struct {
+	word      string
+	algorithm Algorithm
+	// maxName and periodName are what errors call the two values. LIMIT has a
+	// policy in their place.
+	maxName, periodName string
+	example             string
+}
+
+var forms = [...]form{
+	{"throttle", TokenBucket, "capacity", "rate", "10 100/m"},
+	{"slide", SlidingLog, "limit", "window", "100 1m"},
+	{word: "limit", example: "api"},
+	{"window", FixedWindow, "limit", "window", "1000 day"},
+	{"leak", LeakyBucket, "capacity", "rate", "10 5/s"},
+	{"acquire", Concurrency, "limit", "ttl", "10 30s"},
+}
+
+func findForm(word []byte) *form {
+	for i := range forms {
+		if IsWord(word, forms[i].word) {
+			return &forms[i]
+		}
+	}
+	return nil
+}
+
+func (f *form) takesPolicy() bool { return f.maxName == "" }
+
+// Parse reads limit commands that are joined by AND. It reuses c.Terms, and
+// allocates nothing for the usual spellings.
+func (c *Call) Parse(args [][]byte) error {
+	if err := c.parse(args, true); err != nil {
+		return err
+	}
+	for i := range c.Terms {
+		if t := &c.Terms[i]; t.Limit.Algorithm == Concurrency {
+			if c.Action == Refund {
+				return errors.New("ACQUIRE takes no REFUND; end a lease with RELEASE key id")
+			}
+			if t.ID == nil && c.Action.NeedsLeaseID(t.Cost) {
+				return ErrNoLeaseID
+			}
+		}
+	}
+	return nil
+}
+
+// ErrNoLeaseID is the error of a call that would take a lease without a name.
+var ErrNoLeaseID = errors.New("ACQUIRE needs an ID to name its lease, such as ID job-17")
+
+// NeedsLeaseID says whether the action takes a lease at that cost.
+func (a Action) NeedsLeaseID(cost int64) bool { return cost > 0 && (a == Take || a == Force) }
+
+// ParseLimits reads the limits of a policy: commands without their keys, joined
+// by AND.
+func ParseLimits(args [][]byte) ([]Term, error) {
+	var c Call
+	if err := c.parse(args, false); err != nil {
+		return nil, err
+	}
+	if c.Action != Take {
+		return nil, fmt.Errorf("%s belongs to a call, not to a policy's limit", actionWords[c.Action])
+	}
+	for i := range c.Terms {
+		t := &c.Terms[i]
+		if t.ID != nil {
+			return nil, errors.New("ID belongs to a call, not to a policy's limit")
+		}
+		for j := range i {
+			if bytes.Equal(t.Limit.AppendIdentity(nil, ""), c.Terms[j].Limit.AppendIdentity(nil, "")) {
+				return nil, SameStateError(j+1, i+1)
+			}
+		}
+	}
+	return c.Terms, nil
+}
+
+// SameStateError is the error for two limits, at these positions, that would
+// share one state.
+func SameStateError(first, second int) error {
+	return fmt.Errorf("limits %d and %d name the same state: the same key, algorithm and period; "+
+		"give them different periods, such as 10/s and 1000/h", first, second)
+}
+
+func (c *Call) parse(args [][]byte, keyed bool) (err error) {
+	c.Terms, c.Action = c.Terms[:0], Take
+	for {
+		if len(args) == 0 {
+			return errors.New("a limit is missing at the end, such as THROTTLE or SLIDE")
+		}
+		if len(c.Terms) == MaxTerms {
+			return fmt.Errorf("at most %d limits can be joined with AND", MaxTerms)
+		}
+		c.Terms = append(c.Terms, Term{Cost: 1})
+		if args, err = c.parseTerm(&c.Terms[len(c.Terms)-1], args, keyed); err != nil || len(args) == 0 {
+			return err
+		}
+		args = args[1:]
+	}
+}
+
+// parseTerm reads one command, and returns the arguments from the next AND on.
+func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err error) {
+	f := findForm(args[0])
+	if f == nil || f.takesPolicy() && !keyed {
+		return nil, fmt.Errorf("%s is not a limit; use THROTTLE, SLIDE, WINDOW, LEAK or ACQUIRE", Quote(args[0]))
+	}
+	rest = args[1:]
+	if keyed && len(rest) > 0 {
+		if t.Key, rest = rest[0], rest[1:]; len(t.Key) > MaxKeySize {
+			return nil, invalid("key", t.Key, errors.New("it is longer than 4 KiB"))
+		}
+	}
+	if len(rest) == 0 || len(rest) == 1 && !f.takesPolicy() {
+		return nil, f.missingArguments(keyed)
+	}
+	if f.takesPolicy() {
+		t.Policy, rest = nonNil(rest[0]), rest[1:]
+	} else if rest, err = t.Limit.parseNumbers(f, rest); err != nil {
+		return nil, err
+	}
+	if len(rest) > 0 || t.Limit.Calendar.Unit != NoCalendar {
+		return c.parseOptions(t, rest)
+	}
+	return nil, nil
+}
+
+func nonNil(arg []byte) []byte {
+	if arg == nil {
+		return []byte{}
+	}
+	return arg
+}
+
+func (f *form) missingArguments(keyed bool) error {
+	name, needs, example := bytes.ToUpper([]byte(f.word)), f.maxName+" "+f.periodName, f.example
+	if f.takesPolicy() {
+		needs = "policy"
+	}
+	if keyed {
+		needs, example = "key "+needs, "user:42 "+example
+	}
+	return fmt.Errorf("%s needs %s, such as %[1]s %[3]s", name, needs, example)
+}
+
+func (l *Limit) parseNumbers(f *form, args [][]byte) (rest [][]byte, err error) {
+	l.Algorithm = f.algorithm
+	if l.Max, err = ParseCount(f.maxName, args[0]); err != nil {
+		return nil, err
+	}
+	text, rest := args[1], args[2:]
+	if n := wordsThatContinue(text, rest); n > 0 {
+		text, rest = bytes.Join(args[1:2+n], []byte(" ")), rest[n:]
+	}
+	if l.Algorithm.isBucket() {
+		if l.Rate, l.Period, err = parseRate(text); err == nil {
+			if err = l.checkFillTime(); err != nil {
+				err = invalid("rate", text, err)
+			}
+		}
+		return rest, err
+	}
+	if l.Algorithm == FixedWindow {
+		for unit := CalendarDay; unit <= CalendarYear; unit++ {
+			if IsWord(text, unit.String()) {
+				l.Calendar.Unit, l.Period = unit, calendarUnits[unit].nominal
+				return rest, nil
+			}
+		}
+	}
+	l.Period, err = ParseDuration(f.periodName, text)
+	return rest, err
+}
+
+// wordsThatContinue counts the arguments that belong to a value which was typed
+// with spaces and without quotes, as in 100 per minute or 1 hour.
+func wordsThatContinue(previous []byte, args [][]byte) (n int) {
+	isPer := func(word []byte) bool { return IsWord(word, "per") || IsWord(word, "/") }
+	for ; n < len(args) && findOption(args[n]) == optionUnknown; n++ {
+		countsUnits := n > 0 && n+1 < len(args) && isUnit(previous) && isUnit(args[n+1])
+		if !isPer(previous) && !isPer(args[n]) && !isUnit(args[n]) && !countsUnits {
+			break
+		}
+		previous = args[n]
+	}
+	return n
+}

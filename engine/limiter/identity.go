@@ -1,0 +1,113 @@
+package limiter
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// An identity tells a state from the others on its key: by algorithm, period and
+// policy. No identity is a prefix of another.
+//
+//	byte     algorithm | periodForm<<3 | hasPolicy<<6
+//	...      the period, as its form says
+//	byte     the number of buckets, for a sliding counter
+//	string   the policy, if any
+//
+// A string is a length byte and that many bytes.
+const (
+	formNone     = iota // a lease's ttl is no period
+	formSecond          // the common periods take no bytes
+	formMinute          //
+	formHour            //
+	formDay             //
+	formSeconds         // uvarint
+	formMicros          // uvarint
+	formCalendar        // unit, month, day, zone name
+
+	formShift     = 3
+	formMask      = 7
+	algorithmMask = 7
+	hasPolicy     = 1 << 6
+)
+
+var commonPeriods = [...]Micros{formSecond: Second, formMinute: Minute, formHour: Hour, formDay: Day}
+
+func (l *Limit) periodForm() byte {
+	switch {
+	case l.Algorithm == Concurrency:
+		return formNone
+	case l.Calendar.Unit != NoCalendar:
+		return formCalendar
+	}
+	for form := byte(formSecond); form <= formDay; form++ {
+		if l.Period == commonPeriods[form] {
+			return form
+		}
+	}
+	if l.Period%Second == 0 {
+		return formSeconds
+	}
+	return formMicros
+}
+
+// AppendIdentity appends the identity of l's state under a policy, or under none.
+func (l *Limit) AppendIdentity(dst []byte, policy string) []byte {
+	form := l.periodForm()
+	tag := byte(l.Algorithm) | form<<formShift
+	if policy != "" {
+		tag |= hasPolicy
+	}
+	dst = append(dst, tag)
+	switch form {
+	case formSeconds:
+		dst = binary.AppendUvarint(dst, uint64(l.Period/Second))
+	case formMicros:
+		dst = binary.AppendUvarint(dst, uint64(l.Period))
+	case formCalendar:
+		c := l.Calendar
+		dst = appendString(append(dst, byte(c.Unit), c.Month, c.Day), c.Zone.String())
+	}
+	if l.Algorithm == SlidingCounter {
+		dst = append(dst, l.Buckets)
+	}
+	if policy != "" {
+		dst = appendString(dst, policy)
+	}
+	return dst
+}
+
+func appendString(dst []byte, s string) []byte { return append(append(dst, byte(len(s))), s...) }
+
+func cutString(b []byte) (s, rest []byte) { return b[1 : 1+int(b[0])], b[1+int(b[0]):] }
+
+// ParseIdentity reads the identity that AppendIdentity put at the start of b. The
+// limit that it returns has no Max and no Rate. It fails only if this build does
+// not know the time zone.
+func ParseIdentity(b []byte) (l Limit, policy, rest []byte, err error) {
+	tag, rest := b[0], b[1:]
+	l.Algorithm = Algorithm(tag & algorithmMask)
+	switch form := tag >> formShift & formMask; form {
+	case formSeconds, formMicros:
+		period, n := binary.Uvarint(rest)
+		if l.Period, rest = Micros(period), rest[n:]; form == formSeconds {
+			l.Period *= Second
+		}
+	case formCalendar:
+		l.Calendar = Calendar{Unit: CalendarUnit(rest[0]), Month: rest[1], Day: rest[2]}
+		l.Period = calendarUnits[l.Calendar.Unit].nominal
+		var zone []byte
+		zone, rest = cutString(rest[3:])
+		if l.Calendar.Zone, err = loadZone(zone); err != nil {
+			err = errors.New("unknown time zone " + Quote(zone))
+		}
+	default:
+		l.Period = commonPeriods[form]
+	}
+	if l.Algorithm == SlidingCounter {
+		l.Buckets, rest = rest[0], rest[1:]
+	}
+	if tag&hasPolicy != 0 {
+		policy, rest = cutString(rest)
+	}
+	return l, policy, rest, err
+}
