@@ -30,7 +30,7 @@ type subject struct {
 func newSubject() *subject { return &subject{now: Now{testEpoch, testEpoch, testEpoch}} }
 
 func (s *subject) advance(d Micros) {
-	s.now.Advance(s.now.Mono+d, s.now.Wall+d)
+	s.now = Now{s.now.Mono + d, s.now.Wall + d, s.now.Wall + d}
 	if s.state.Deadline.Left(&s.now) <= 0 {
 		s.state = State{}
 	}

@@ -1,5 +1,7 @@
 package limiter
 
+import "encoding/binary"
+
 // Limits on the size of a call.
 const (
 	MaxKeySize = 4 << 10
@@ -48,3 +50,21 @@ type Call struct {
 
 // IsChain says whether the reply names the deciding limit by its position.
 func (c *Call) IsChain() bool { return len(c.Terms) > 1 || c.Terms[0].Policy != nil }
+
+// AppendCanonical appends bytes that are equal for two calls exactly if they have the
+// same keys, limits, costs, action and ids, however these were spelled.
+func (c *Call) AppendCanonical(dst []byte) []byte {
+	dst = append(dst, byte(c.Action))
+	for i := range c.Terms {
+		t := &c.Terms[i]
+		for _, text := range [...][]byte{t.Key, t.Policy, t.ID} {
+			dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+		}
+		l := &t.Limit
+		for _, n := range [...]uint64{uint64(t.Cost), uint64(l.Max), uint64(l.Period), l.Rate.Units, l.Rate.Scale} {
+			dst = binary.AppendUvarint(dst, n)
+		}
+		dst = l.AppendIdentity(dst, "")
+	}
+	return dst
+}

@@ -77,7 +77,7 @@ func ParseLimits(args [][]byte) ([]Term, error) {
 			return nil, errors.New("ID belongs to a call, not to a policy's limit")
 		}
 		for j := range i {
-			if bytes.Equal(t.Limit.AppendIdentity(nil, ""), c.Terms[j].Limit.AppendIdentity(nil, "")) {
+			if t.Limit.SharesState(&c.Terms[j].Limit) {
 				return nil, SameStateError(j+1, i+1)
 			}
 		}

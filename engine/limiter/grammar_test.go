@@ -172,7 +172,7 @@ func TestWhichLimitsShareAState(t *testing.T) {
 			}
 			for j, other := range groups {
 				o := mustLimit(t, other[0])
-				if same := bytes.HasPrefix(o.AppendIdentity(nil, "api"), identity); same != (i == j) {
+				if same := bytes.HasPrefix(o.AppendIdentity(nil, "api"), identity); same != (i == j) || same != l.SharesState(&o) {
 					t.Errorf("%s and %s: same state is %v", command, other[0], same)
 				}
 			}

@@ -111,3 +111,9 @@ func ParseIdentity(b []byte) (l Limit, policy, rest []byte, err error) {
 	}
 	return l, policy, rest, err
 }
+
+// SharesState says whether l and other have the same state on a key.
+func (l *Limit) SharesState(other *Limit) bool {
+	return l.Algorithm == other.Algorithm && l.Buckets == other.Buckets && l.Calendar == other.Calendar &&
+		(l.Period == other.Period || l.Algorithm == Concurrency)
+}

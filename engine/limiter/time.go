@@ -35,12 +35,13 @@ type Now struct {
 	WallHigh Micros
 }
 
-// Advance moves n to a reading of the clocks, unless n is already later. So a
-// reading that was taken before waiting for a lock cannot turn time back.
-func (n *Now) Advance(mono, wall Micros) {
-	if mono >= n.Mono {
-		n.Mono, n.Wall, n.WallHigh = mono, wall, max(n.WallHigh, wall)
+// Advance moves n to other, unless n is already later. So a reading that was
+// taken before waiting for a lock cannot turn time back.
+func (n *Now) Advance(other *Now) {
+	if other.Mono > n.Mono {
+		n.Mono, n.Wall = other.Mono, other.Wall
 	}
+	n.WallHigh = max(n.WallHigh, other.WallHigh)
 }
 
 // Deadline is a time on the monotonic or the wall clock. It fits in

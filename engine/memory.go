@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+)
+
+// ErrOutOfMemory is the error of a call that needs memory which the cap does not allow.
+var ErrOutOfMemory = errors.New("command not allowed when used memory > 'maxmemory'; limits that exist go on")
+
+// WhenFull is what happens to a new key when memory is full.
+type WhenFull uint32
+
+// The choices.
+const (
+	// Refuse gives ErrOutOfMemory, and drops nothing.
+	Refuse WhenFull = iota
+	// Evict drops the keys that are nearest to new.
+	Evict
+)
+
+var whenFullNames = [...]string{Refuse: "refuse", Evict: "evict"}
+
+// String returns the choice's name.
+func (w WhenFull) String() string { return whenFullNames[w] }
+
+// Set reads a choice by its name.
+func (w *WhenFull) Set(name string) error {
+	for choice, known := range whenFullNames {
+		if strings.EqualFold(name, known) {
+			*w = WhenFull(choice)
+			return nil
+		}
+	}
+	return fmt.Errorf("use %s or %s", Refuse, Evict)
+}
+
+// MinMemory is the lowest cap: what each shard needs for its first keys, and some more.
+const MinMemory = 1 << 20
+
+// memory meters the tables. The last tenth under the cap is a reserve from which limits
+// that exist can grow. Remembered ids may take half of it.
+type memory struct {
+	max      atomic.Int64
+	whenFull atomic.Uint32
+	used     atomic.Int64
+}
+
+func (m *memory) evicts() bool { return WhenFull(m.whenFull.Load()) == Evict }
+
+func (m *memory) inReserve() bool { return m.used.Load() >= m.max.Load()/10*9 }
+
+func (m *memory) roomToGrow(bytes int) bool { return m.used.Load()+int64(bytes) < m.max.Load() }
+
+func (m *memory) roomForID() bool { return m.roomToGrow(int(m.max.Load() / 20)) }
+
+// Under eviction, MakeRoom has just cleared the reserve, and a key that raced it may use it.
+func (m *memory) roomForNewKey() bool { return !m.inReserve() || m.evicts() && m.roomToGrow(0) }
+
+// MaxMemory returns the cap in bytes.
+func (s *Store) MaxMemory() int64 { return s.memory.max.Load() }
+
+// SetMaxMemory changes the cap.
+func (s *Store) SetMaxMemory(bytes int64) { s.memory.max.Store(bytes) }
+
+// WhenFull returns what happens at the cap.
+func (s *Store) WhenFull() WhenFull { return WhenFull(s.memory.whenFull.Load()) }
+
+// SetWhenFull changes what happens at the cap.
+func (s *Store) SetWhenFull(w WhenFull) { s.memory.whenFull.Store(uint32(w)) }
+
+// UsedMemory returns the bytes that count against the cap.
+func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }

@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"limitd/engine/limiter"
+	"limitd/engine/table"
+)
+
+// place is where a key's record is, or would be. Every change to a record goes through
+// its methods.
+type place struct {
+	table.Entry
+	key   *Key
+	shard *shard
+	space space
+}
+
+// locate fills p with the place of key. The record there may have expired.
+func (tx *Tx) locate(p *place, sp space, key *Key) {
+	p.key, p.shard, p.space, p.Entry = key, &tx.store.shards[key.shard()], sp, table.Entry{}
+	if t := p.table(); t != nil {
+		p.Entry = t.Find(key.hash, key.Name)
+	}
+}
+
+func (p *place) table() *table.Table { return p.shard.tables[p.space%spaceCount].Load() }
+
+// timeLeft returns how long the record at p still lives: zero or less if there is none.
+func (tx *Tx) timeLeft(p *place) limiter.Micros {
+	if p.Record == nil {
+		return 0
+	}
+	return statesLeft(p.Value(), &tx.now)
+}
+
+func (tx *Tx) expiryIn(left limiter.Micros) table.Time { return table.Time(tx.now.Mono + left) }
+
+// put stores value at p, or removes the record if value has expired.
+func (tx *Tx) put(p *place, value []byte) {
+	left := statesLeft(value, &tx.now)
+	if left <= 0 {
+		tx.remove(p)
+		return
+	}
+	t := p.table()
+	if t == nil {
+		t = table.New(&tx.store.memory.used)
+		p.shard.tables[p.space].Store(t)
+	}
+	p.Entry = t.Put(p.Entry, p.key.hash, 0, p.key.Name, value, tx.expiryIn(left))
+}
+
+// remove deletes the record at p, if there is one.
+func (tx *Tx) remove(p *place) {
+	if p.Record != nil {
+		p.table().Delete(p.Entry, p.key.hash)
+		p.Entry = table.Entry{}
+	}
+}
+
+func (sh *shard) clear(sp space) {
+	if t := sh.tables[sp].Load(); t != nil {
+		t.Clear()
+	}
+}

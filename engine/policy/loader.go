@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxFileSize = 128 << 20
+	// pollInterval is how often the file is looked at. A change is read once two looks in
+	// a row agree, so that a file which is being written is left alone.
+	pollInterval = 500 * time.Millisecond
+)
+
+// ReadFile returns the text of a policy file.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s: the file is larger than %d MiB", path, maxFileSize>>20)
+	}
+	return text, err
+}
+
+// Loader keeps a registry's file layer equal to a file.
+type Loader struct {
+	path     string
+	registry *Registry
+	log      *slog.Logger
+	failed   atomic.Bool
+
+	mu sync.Mutex
+	// How the file looked when it was last read, and at the last poll. Nil if it was missing.
+	read, polled os.FileInfo
+	installed    [sha256.Size]byte
+}
+
+// NewLoader returns a loader that has not read the file yet.
+func NewLoader(path string, registry *Registry, log *slog.Logger) *Loader {
+	return &Loader{path: path, registry: registry, log: log}
+}
+
+// Load reads the file. If that fails, the policies stay as they were.
+func (l *Loader) Load() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.load()
+	l.failed.Store(err != nil)
+	return err
+}
+
+// Reload is Load for a running server: it also logs a failure.
+func (l *Loader) Reload() error {
+	err := l.Load()
+	if err != nil {
+		l.log.Error("the policy file is refused; the old policies stay", "cause", err)
+	}
+	return err
+}
+
+// Failed says whether the last attempt to read the file failed.
+func (l *Loader) Failed() bool { return l.failed.Load() }
+
+func (l *Loader) load() error {
+	l.read = l.look()
+	text, err := ReadFile(l.path)
+	if err != nil {
+		return err
+	}
+	digest := sha256.Sum256(text)
+	if digest == l.installed {
+		return nil
+	}
+	file, err := ParseFile(l.path, text, l.registry.host.Used)
+	if err != nil {
+		return err
+	}
+	policies, overrides := file.Size()
+	if err := l.registry.Install(file); err != nil {
+		return err
+	}
+	l.installed = digest
+	l.log.Info("read the policy file", "path", l.path, "policies", policies, "overrides", overrides)
+	return nil
+}
+
+// look follows symbolic links, which is how Kubernetes swaps a ConfigMap.
+func (l *Loader) look() os.FileInfo {
+	info, _ := os.Stat(l.path)
+	return info
+}
+
+func unchanged(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode() == b.Mode()
+}
+
+// Poll reloads the file if it has changed, but not since the last Poll.
+func (l *Loader) Poll() {
+	l.mu.Lock()
+	now := l.look()
+	settled := !unchanged(now, l.read) && unchanged(now, l.polled)
+	l.polled = now
+	l.mu.Unlock()
+	if settled {
+		_ = l.Reload() // it logs
+	}
+}
+
+// Watch polls until ctx ends.
+func (l *Loader) Watch(ctx context.Context) {
+	for ticks := time.Tick(pollInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			l.Poll()
+		}
+	}
+}

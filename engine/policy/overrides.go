@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"limitd/engine/table"
+)
+
+// overrides maps keys to plans. The keys are in a table like the keyspace's, so that a
+// million of them cost the collector nothing and their look-ups can overlap. Keys with
+// equal plans share one.
+type overrides struct {
+	keys *table.Table
+	// plans is indexed by the number in a key's record. Unused numbers are in free.
+	plans   []sharedPlan
+	free    []uint32
+	numbers map[string]uint32
+	// uses counts the plans that name each other policy.
+	uses map[string]int
+	used *atomic.Int64
+}
+
+type sharedPlan struct {
+	*Plan
+	keys int
+}
+
+func newOverrides(used *atomic.Int64) *overrides {
+	return &overrides{keys: table.New(used), numbers: map[string]uint32{}, uses: map[string]int{}, used: used}
+}
+
+// footprint estimates the memory of a shared plan.
+func footprint(p *Plan) int64 {
+	const perPlan, perLimit = 192, 160
+	return int64(perPlan + 2*len(p.text) + perLimit*cap(p.limits))
+}
+
+func number(r table.Record) uint32 { return binary.LittleEndian.Uint32(r.Value()) }
+
+// find returns the plan of key, or nil. o may be nil.
+func (o *overrides) find(hash uint64, key []byte) *Plan {
+	if o == nil {
+		return nil
+	}
+	if e := o.keys.Find(hash, key); e.Record != nil {
+		return o.plans[number(e.Record)].Plan
+	}
+	return nil
+}
+
+func (o *overrides) set(key []byte, plan *Plan) {
+	n, hash := o.share(plan), table.Hash(key)
+	old := o.keys.Find(hash, key)
+	if old.Record != nil {
+		o.unshare(number(old.Record))
+	}
+	o.keys.Put(old, hash, 0, key, binary.LittleEndian.AppendUint32(nil, n), table.Forever)
+}
+
+// remove takes out an override that exists.
+func (o *overrides) remove(key []byte) {
+	hash := table.Hash(key)
+	e := o.keys.Find(hash, key)
+	o.unshare(number(e.Record))
+	o.keys.Delete(e, hash)
+}
+
+func (o *overrides) share(plan *Plan) uint32 {
+	n, known := o.numbers[plan.text]
+	if !known {
+		if last := len(o.free) - 1; last >= 0 {
+			n, o.free = o.free[last], o.free[:last]
+		} else {
+			n, o.plans = uint32(len(o.plans)), append(o.plans, sharedPlan{})
+		}
+		o.plans[n], o.numbers[plan.text] = sharedPlan{Plan: plan}, n
+		o.used.Add(footprint(plan))
+		if plan.use != "" {
+			o.uses[plan.use]++
+		}
+	}
+	o.plans[n].keys++
+	return n
+}
+
+func (o *overrides) unshare(n uint32) {
+	shared := &o.plans[n]
+	if shared.keys--; shared.keys > 0 {
+		return
+	}
+	o.used.Add(-footprint(shared.Plan))
+	delete(o.numbers, shared.text)
+	if o.uses[shared.use]--; o.uses[shared.use] <= 0 {
+		delete(o.uses, shared.use)
+	}
+	*shared, o.free = sharedPlan{}, append(o.free, n)
+}
+
+// all yields each key, which is valid only until the next, with its plan. o may be nil.
+func (o *overrides) all(yield func(key []byte, plan *Plan) bool) {
+	for cursor, more := uint64(0), o != nil; more; more = more && cursor != 0 {
+		cursor = o.keys.Scan(cursor, func(r table.Record) {
+			more = more && yield(r.Key(), o.plans[number(r)].Plan)
+		})
+	}
+}
+
+// discard gives the memory back, once no decision can reach o. o may be nil.
+func (o *overrides) discard() {
+	if o == nil {
+		return
+	}
+	o.keys.Clear()
+	for _, shared := range o.plans {
+		if shared.Plan != nil {
+			o.used.Add(-footprint(shared.Plan))
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"limitd/engine/limiter"
+)
+
+const (
+	maxNameSize = 128
+	maxPlanSize = 4 << 10
+)
+
+func quote(text string) string { return limiter.Quote([]byte(text)) }
+
+// checkName keeps to names that are safe in a metric's label and in a log line.
+func checkName(name string) error {
+	unfit := func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }
+	if name == "" || len(name) > maxNameSize || !utf8.ValidString(name) || strings.ContainsFunc(name, unfit) {
+		return fmt.Errorf("invalid policy name %s: use 1 to %d bytes of text without spaces, such as api", quote(name), maxNameSize)
+	}
+	return nil
+}
+
+func checkKey(key []byte) error {
+	if len(key) > limiter.MaxKeySize {
+		return fmt.Errorf("invalid key %s: it is longer than 4 KiB", limiter.Quote(key))
+	}
+	return nil
+}
+
+// Plan is what applies to a key: limits, or another policy's. It never changes.
+type Plan struct {
+	limits []limiter.Term
+	use    string
+	text   string
+}
+
+// ParsePlan reads limits that are joined by AND, or USE and a policy's name.
+func ParsePlan(text string) (*Plan, error) {
+	if len(text) > maxPlanSize {
+		return nil, errors.New("the limits are longer than 4 KiB")
+	}
+	words := bytes.Fields([]byte(text))
+	plan := &Plan{text: string(bytes.Join(words, []byte(" ")))}
+	if len(words) > 0 && limiter.IsWord(words[0], "use") {
+		if len(words) != 2 {
+			return nil, errors.New("USE takes one policy's name and nothing else, such as USE pro")
+		}
+		plan.use = string(words[1])
+		return plan, checkName(plan.use)
+	}
+	var err error
+	plan.limits, err = limiter.ParseLimits(words)
+	return plan, err
+}
+
+var errUseInPolicy = errors.New("USE is for one key's override; a policy needs limits of its own")
+
+// String returns the text that ParsePlan reads.
+func (p *Plan) String() string { return p.text }
+
+// Lines returns the text of each limit.
+func (p *Plan) Lines() []string {
+	lines := []string{""}
+	for word := range strings.FieldsSeq(p.text) {
+		if last := &lines[len(lines)-1]; strings.EqualFold(word, "and") && p.use == "" {
+			lines = append(lines, "")
+		} else {
+			*last = strings.TrimLeft(*last+" "+word, " ")
+		}
+	}
+	return lines
+}

@@ -1,0 +1,108 @@
+// Package policy holds named limits, their per-key overrides, and the modes.
+//
+// Each policy has two layers: what the policy file says, and over it what commands set.
+package policy
+
+import (
+	"sync/atomic"
+
+	"limitd/engine/table"
+)
+
+// Source is a layer of a policy. The earlier one lies over the later.
+type Source uint8
+
+// The sources.
+const (
+	FromCommand Source = iota
+	FromFile
+)
+
+// String returns the name that POLICY GET uses.
+func (s Source) String() string { return [...]string{FromCommand: "command", FromFile: "file"}[s] }
+
+// settings is what one source says about a policy as a whole.
+type settings struct {
+	// plan is nil if the source does not define the policy.
+	plan    *Plan
+	mode    Mode
+	hasMode bool
+}
+
+type layer struct {
+	settings
+	// overrides is nil until there are any. It is atomic for the sake of Expect.
+	overrides atomic.Pointer[overrides]
+}
+
+// counterStripes spreads a policy's counts over cache lines, so that cores rarely share one.
+const counterStripes = 8
+
+// Policy is a name for limits. Its methods are for use during a decision.
+type Policy struct {
+	name   string
+	layers [2]layer
+	gate   Gate
+	counts [counterStripes]struct {
+		results [NumResults]atomic.Uint64
+		_       [40]byte
+	}
+}
+
+// Name returns the policy's name.
+func (p *Policy) Name() string { return p.name }
+
+// Mode returns the policy's own mode.
+func (p *Policy) Mode() Mode {
+	if p.layers[FromCommand].hasMode {
+		return p.layers[FromCommand].mode
+	}
+	return p.layers[FromFile].mode
+}
+
+// Count notes a result. Any number that varies between callers serves as stripe.
+func (p *Policy) Count(stripe uint, result Result) {
+	p.counts[stripe%counterStripes].results[result].Add(1)
+}
+
+// plan returns the policy's own limits. They are nil if the file dropped the policy and
+// only what commands set over it is left; it then counts as unknown.
+func (p *Policy) plan() (*Plan, Source) {
+	if plan := p.layers[FromCommand].plan; plan != nil {
+		return plan, FromCommand
+	}
+	return p.layers[FromFile].plan, FromFile
+}
+
+func (p *Policy) exists() bool {
+	return p != nil && (p.layers[FromCommand].plan != nil || p.layers[FromFile].plan != nil)
+}
+
+func (p *Policy) override(hash uint64, key []byte) (*Plan, Source) {
+	if plan := p.layers[FromCommand].overrides.Load().find(hash, key); plan != nil {
+		return plan, FromCommand
+	}
+	return p.layers[FromFile].overrides.Load().find(hash, key), FromFile
+}
+
+func (l *layer) overrideCount() int {
+	if o := l.overrides.Load(); o != nil {
+		return o.keys.Len()
+	}
+	return 0
+}
+
+func (l *layer) has(key []byte) bool { return l.overrides.Load().find(table.Hash(key), key) != nil }
+
+func (l *layer) isEmpty() bool { return l.settings == settings{} && l.overrideCount() == 0 }
+
+// uses yields the policies that the layer's overrides name.
+func (l *layer) uses(yield func(string) bool) {
+	if o := l.overrides.Load(); o != nil {
+		for name := range o.uses {
+			if !yield(name) {
+				return
+			}
+		}
+	}
+}

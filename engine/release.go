@@ -1,0 +1,35 @@
+package engine
+
+import "limitd/engine/limiter"
+
+// Release ends the lease named id in each of the key's concurrency limits, its policies'
+// too, and says whether any was live.
+func (tx *Tx) Release(db int, key *Key, id []byte) (released bool) {
+	p, w := &tx.work.released, &tx.work
+	if tx.locate(&p.place, keySpace(db), key); p.Record == nil {
+		return false
+	}
+	// Saving a state can move the others, so their identities are copied out first.
+	var ends [MaxStates]int
+	count := 0
+	w.identities = w.identities[:0]
+	for value := p.Value(); len(value) > 0; {
+		var s storedState
+		s, value = cutState(value)
+		if l, _, body, _ := limiter.ParseIdentity(s.contents()); l.Algorithm == limiter.Concurrency && s.deadline().Left(&tx.now) > 0 {
+			w.identities = append(w.identities, s.contents()[:len(s.contents())-len(body)]...)
+			ends[count] = len(w.identities)
+			count++
+		}
+	}
+	start, lease := 0, limiter.NewLeaseID(id)
+	for _, end := range ends[:count] {
+		p.identity, start = w.identities[start:end], end
+		tx.locateState(p, db, key)
+		if next, ended := limiter.Release(p.state(), &tx.now, lease, w.spare[:0]); ended {
+			tx.saveState(p, next)
+			released = true
+		}
+	}
+	return released
+}

@@ -1,0 +1,144 @@
+// Package engine is the keyspace: sharded tables with their locks, expiry and memory
+// cap, and the one path on which every limit is decided.
+package engine
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
+	"limitd/engine/table"
+)
+
+// Databases is the number of separate keyspaces.
+const Databases = 16
+
+const shardCount = 64
+
+// ShardSet has a bit for each shard.
+type ShardSet uint64
+
+// AllShards locks the whole store.
+const AllShards = ^ShardSet(0)
+
+// space numbers the tables of a shard: first each database's keys, then each
+// database's remembered ids.
+type space uint8
+
+const spaceCount = 2 * Databases
+
+func keySpace(db int) space { return space(db) }
+func idSpace(db int) space  { return space(Databases + db) }
+
+// shard holds the keys of a run of slots.
+type shard struct {
+	mu sync.Mutex
+	// now is the latest time at which anything happened here.
+	now   limiter.Now
+	stats shardStats
+	// tables are made on first use. They are atomic for the sake of Lookahead.
+	tables [spaceCount]atomic.Pointer[table.Table]
+	_      [64]byte // keeps the next shard's lock off these cache lines
+}
+
+// Config sets a Store up.
+type Config struct {
+	Clock     Clock
+	MaxMemory int64
+	WhenFull  WhenFull
+}
+
+// Store is the local keyspace. It is safe for concurrent use.
+type Store struct {
+	shards   [shardCount]shard
+	clock    Clock
+	memory   memory
+	policies *policy.Registry
+	evictor  evictor
+	expirer  expirer
+}
+
+// New returns an empty store. Run its Maintain to have expired keys removed.
+func New(config Config) *Store {
+	s := &Store{clock: config.Clock}
+	s.SetMaxMemory(config.MaxMemory)
+	s.SetWhenFull(config.WhenFull)
+	s.policies = policy.NewRegistry(policy.Host{Used: &s.memory.used, HasRoom: s.memory.roomForNewKey, Exclusively: s.exclusively})
+	return s
+}
+
+// Policies returns the store's policies and modes.
+func (s *Store) Policies() *policy.Registry { return s.policies }
+
+// Close gives the store's memory back. Nothing may use the store afterwards.
+func (s *Store) Close() {
+	s.exclusively(func() {
+		for i := range s.shards {
+			for sp := range space(spaceCount) {
+				s.shards[i].clear(sp)
+			}
+		}
+	})
+	s.policies.Close()
+}
+
+// exclusively runs f while no call is being decided.
+func (s *Store) exclusively(f func()) {
+	var tx Tx
+	s.Begin(&tx, AllShards, s.Now())
+	defer tx.End()
+	f()
+}
+
+// Tx is exclusive access to some shards, at one frozen time. Its methods take only keys
+// of those shards. Reusing a Tx reuses its buffers.
+type Tx struct {
+	store  *Store
+	shards ShardSet
+	now    limiter.Now
+	work   scratch
+}
+
+// Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.
+// Its time is at, unless one of the shards has already seen a later one.
+func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
+	tx.store, tx.shards = s, shards
+	tx.now = limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall}
+	for rest := shards; rest != 0; rest &= rest - 1 {
+		sh := s.lowest(rest)
+		sh.mu.Lock()
+		tx.now.Advance(&sh.now)
+	}
+}
+
+// End unlocks the shards.
+func (tx *Tx) End() {
+	for rest := tx.shards; rest != 0; rest &= rest - 1 {
+		sh := tx.store.lowest(rest)
+		sh.now = tx.now
+		sh.mu.Unlock()
+	}
+	tx.shards = 0
+}
+
+func (s *Store) lowest(set ShardSet) *shard {
+	return &s.shards[uint(bits.TrailingZeros64(uint64(set)))%shardCount]
+}
+
+// Now returns the frozen time.
+func (tx *Tx) Now() Instant { return Instant{tx.now.Mono, tx.now.Wall} }
+
+// Lookahead loads the records of keys that are about to be used into the cache.
+type Lookahead struct{ table.Lookahead }
+
+// Expect adds a key to a look-ahead. It takes no lock.
+func (s *Store) Expect(ahead *Lookahead, db int, key *Key) {
+	ahead.Add(s.shards[key.shard()].tables[keySpace(db)].Load(), key.hash)
+}
+
+// ExpectOverride adds the key's override in a policy to a look-ahead.
+func (s *Store) ExpectOverride(ahead *Lookahead, policyName []byte, key *Key) {
+	s.policies.Expect(&ahead.Lookahead, policyName, key.hash)
+}
