@@ -117,8 +117,9 @@ func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err
 	}
 	rest = args[1:]
 	if keyed && len(rest) > 0 {
-		if t.Key, rest = rest[0], rest[1:]; len(t.Key) > MaxKeySize {
-			return nil, invalid("key", t.Key, errors.New("it is longer than 4 KiB"))
+		t.Key, rest = rest[0], rest[1:]
+		if err := CheckKey(t.Key); err != nil {
+			return nil, err
 		}
 	}
 	if len(rest) == 0 || len(rest) == 1 && !f.takesPolicy() {
@@ -194,4 +195,14 @@ func wordsThatContinue(previous []byte, args [][]byte) (n int) {
 		previous = args[n]
 	}
 	return n
+}
+
+var errLongKey = errors.New("it is longer than 4 KiB")
+
+// CheckKey returns an error if key is too long for a limit.
+func CheckKey(key []byte) error {
+	if len(key) > MaxKeySize {
+		return invalid("key", key, errLongKey)
+	}
+	return nil
 }

@@ -72,12 +72,6 @@ type Limit struct {
 
 var errSlowBucket = errors.New("the bucket would take more than 100 years to fill; raise the rate or lower the capacity")
 
-// NewTokenBucket returns a bucket that gains count units every period.
-func NewTokenBucket(capacity, count int64, period Micros) (Limit, error) {
-	l := Limit{Algorithm: TokenBucket, Max: capacity, Period: period, Rate: Rate{uint64(count), 1}}
-	return l, l.checkFillTime()
-}
-
 func (l *Limit) checkFillTime() error {
 	work := mul(uint64(max(l.Max, 1)), uint64(l.Period)*l.Rate.Scale)
 	if mul(uint64(maxDrain), l.Rate.Units).less(work) {

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
+
+	"limitd/engine/limiter"
 )
 
 // File is a valid policy file. Give it to Install, or Discard it.
@@ -154,7 +156,7 @@ func (r *fileReader) readPolicy(name string, n *yaml.Node) error {
 }
 
 func (r *fileReader) readOverride(p *filePolicy, key []byte, n *yaml.Node) error {
-	if err := checkKey(key); err != nil {
+	if err := limiter.CheckKey(key); err != nil {
 		return err
 	}
 	plan, err := r.readPlan(n)

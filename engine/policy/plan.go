@@ -27,13 +27,6 @@ func checkName(name string) error {
 	return nil
 }
 
-func checkKey(key []byte) error {
-	if len(key) > limiter.MaxKeySize {
-		return fmt.Errorf("invalid key %s: it is longer than 4 KiB", limiter.Quote(key))
-	}
-	return nil
-}
-
 // Plan is what applies to a key: limits, or another policy's. It never changes.
 type Plan struct {
 	limits []limiter.Term

@@ -162,7 +162,7 @@ func (r *Registry) SetOverride(name string, key []byte, plan *Plan) error {
 	case !r.host.HasRoom() && !p.layers[FromCommand].has(key):
 		return ErrNoRoom
 	}
-	if err := checkKey(key); err != nil {
+	if err := limiter.CheckKey(key); err != nil {
 		return err
 	}
 	r.change(name, func(l *layer) {

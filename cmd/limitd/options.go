@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/peterbourgon/ff/v3"
+
+	"limitd/commands"
+	"limitd/engine"
+)
+
+const usage = `limitd is a rate-limiter server that speaks the Redis protocol.
+
+Usage:
+  limitd [flags]       run the server
+  limitd ping [flags]  exit 0 if the server with these flags is ready
+  limitd check FILE    validate a policy file
+  limitd version       print the version
+
+Each flag is also an environment variable: --max-memory is LIMITD_MAX_MEMORY.
+
+Flags:
+`
+
+// options is the flags and the environment.
+type options struct {
+	listen, http           string
+	password, admin        secret
+	noAuth                 bool
+	tlsCert, tlsKey, tlsCA string
+	// maxMemory is 0 for the default.
+	maxMemory  int64
+	whenFull   engine.WhenFull
+	maxClients int
+	policies   string
+}
+
+func (o *options) flagSet() *flag.FlagSet {
+	flags := flag.NewFlagSet("limitd", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&o.listen, "listen", "127.0.0.1:6379", "the RESP `address`")
+	flags.StringVar(&o.http, "http", "127.0.0.1:9379", "the HTTP `address`, or off")
+	o.password.define(flags, "password", "that clients must give; needed for any address but loopback")
+	o.admin.define(flags, "admin-password", "that alone may change policies and settings, flush or shut down")
+	flags.BoolVar(&o.noAuth, "no-auth", false, "listen beyond loopback without a password")
+	flags.StringVar(&o.tlsCert, "tls-cert", "", "a PEM certificate `file`; turns TLS on for every listener")
+	flags.StringVar(&o.tlsKey, "tls-key", "", "the certificate's PEM key `file`")
+	flags.StringVar(&o.tlsCA, "tls-ca", "", "a PEM `file` of the authorities that sign limitd's certificates")
+	flags.Func("max-memory", "the memory cap, an `amount` such as 512mb or 2GiB (default 75% of the cgroup's or machine's)", func(text string) (err error) {
+		o.maxMemory, err = commands.ParseMaxMemory(text)
+		return err
+	})
+	flags.Var(&o.whenFull, "when-full", "the `choice` at the cap: refuse new keys, or evict those nearest to new")
+	flags.IntVar(&o.maxClients, "max-clients", 20_000, "the `number` of RESP connections allowed")
+	flags.StringVar(&o.policies, "policies", "", "a YAML `file` of policies")
+	return flags
+}
+
+func parseOptions(args []string) (*options, error) {
+	o := &options{}
+	flags := o.flagSet()
+	err := ff.Parse(flags, args, ff.WithEnvVarPrefix("LIMITD"))
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		printUsage(flags)
+		return nil, err
+	case err != nil:
+		return nil, fmt.Errorf("%w (limitd --help lists the flags)", err)
+	case flags.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q (limitd --help lists the commands and flags)", flags.Arg(0))
+	case o.maxClients < 1:
+		return nil, errors.New("--max-clients must be at least 1")
+	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "":
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	return o, nil
+}
+
+func printUsage(flags *flag.FlagSet) {
+	fmt.Print(usage)
+	flags.VisitAll(func(f *flag.Flag) {
+		value, help := flag.UnquoteUsage(f)
+		if f.DefValue != "" && f.DefValue != "false" {
+			help += " (default " + f.DefValue + ")"
+		}
+		fmt.Printf("  --%-26s%s\n", f.Name+" "+strings.ToUpper(value), help)
+	})
+}
+
+// memoryCap returns --max-memory, or its default.
+func (o *options) memoryCap() (int64, error) {
+	if o.maxMemory > 0 {
+		return o.maxMemory, nil
+	}
+	available, err := memlimit.FromSystem()
+	if err != nil {
+		return 0, fmt.Errorf("cannot tell how much memory there is; set --max-memory: %w", err)
+	}
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		available = min(available, limit)
+	}
+	return int64(available / 4 * 3), nil
+}

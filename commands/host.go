@@ -1,0 +1,66 @@
+package commands
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"limitd/engine"
+)
+
+// RedisVersion is the Redis whose behaviour limitd follows. Clients pick features by it.
+const RedisVersion = "8.8.0"
+
+// Config is what the commands work on.
+type Config struct {
+	Store *engine.Store
+	// Decider decides limit commands. If it is nil, Store does.
+	Decider   engine.Decider
+	Passwords Passwords
+	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
+	// process has descriptors for.
+	MaxClients, ClientCeiling int
+	Version                   string
+	Port                      int
+	Log                       *slog.Logger
+	// ReloadPolicies reads the policy file again. It is nil if there is none.
+	ReloadPolicies func() error
+	// Shutdown starts a graceful stop, and does not wait for it.
+	Shutdown func()
+	// ObserveLatency, if not nil, is told how long a sample of the commands took.
+	ObserveLatency func(command string, elapsed time.Duration)
+}
+
+// Host is the state that all sessions share.
+type Host struct {
+	Config
+	started engine.Instant
+	runID   string
+	loading atomic.Bool
+	clients clients
+	errors  errorCounts
+	slowLog slowLog
+}
+
+// NewHost returns a host that is ready to serve.
+func NewHost(config Config) *Host {
+	if config.Decider == nil {
+		config.Decider = config.Store
+	}
+	var runID [20]byte
+	rand.Read(runID[:])
+	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
+	h.clients.sessions = map[int64]*Session{}
+	h.clients.max.Store(int64(config.MaxClients))
+	h.slowLog.threshold.Store(defaultSlowThreshold.Microseconds())
+	h.slowLog.maxLength.Store(defaultSlowLogLength)
+	return h
+}
+
+// SetLoading says whether data is still being loaded, so that commands on it must wait.
+func (h *Host) SetLoading(loading bool) { h.loading.Store(loading) }
+
+// Ready says whether limits can be decided.
+func (h *Host) Ready() bool { return !h.loading.Load() }

@@ -1,0 +1,95 @@
+package commands
+
+import (
+	"math"
+	"strconv"
+
+	"limitd/engine"
+	"limitd/internal/glob"
+	"limitd/internal/resp"
+	"limitd/internal/sys"
+)
+
+// keyScan collects the keys that match.
+type keyScan struct {
+	pattern string
+	// keyType is nil for any type.
+	keyType []byte
+	found   resp.Writer
+	count   int
+}
+
+// run goes on from cursor until it has looked at that many keys. Each step locks one shard
+// just to copy names, so a slow pattern holds nobody up.
+func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) engine.Cursor {
+	var names []byte
+	var ends []int
+	step := func(c *call) error {
+		next, seen := c.tx.Scan(c.db, cursor, func(name []byte) {
+			if s.keyType == nil || is(s.keyType, limiterType) {
+				names = append(names, name...)
+				ends = append(ends, len(names))
+			}
+		})
+		cursor, atLeast = next, atLeast-int64(seen)
+		return nil
+	}
+	for pacer := engine.NewPacer(); ; pacer.Pause() {
+		names, ends = names[:0], ends[:0]
+		_ = c.locked(cursor.Shards(), step) // a step cannot fail
+		start := 0
+		for _, end := range ends {
+			if name := names[start:end]; glob.Match(s.pattern, sys.String(name)) {
+				s.found.Bulk(name)
+				s.count++
+			}
+			start = end
+		}
+		if cursor == 0 || atLeast <= 0 {
+			return cursor
+		}
+	}
+}
+
+func (s *keyScan) reply(out *resp.Writer) {
+	out.Array(s.count)
+	out.Buf = append(out.Buf, s.found.Buf...)
+}
+
+func keys(c *call) error {
+	s := keyScan{pattern: string(c.args[1])}
+	s.run(c, 0, math.MaxInt64)
+	s.reply(c.out)
+	return nil
+}
+
+func scan(c *call) error {
+	cursor, err := strconv.ParseUint(string(c.args[1]), 10, 64)
+	if err != nil {
+		return replyError("ERR invalid cursor")
+	}
+	s, count := keyScan{pattern: "*"}, int64(10)
+	for options := c.args[2:]; len(options) > 0; options = options[2:] {
+		switch {
+		case len(options) == 1:
+			return errSyntax
+		case is(options[0], "match"):
+			s.pattern = string(options[1])
+		case is(options[0], "type"):
+			s.keyType = options[1]
+		case is(options[0], "count"):
+			if count, err = parseInt(options[1]); err != nil {
+				return err
+			} else if count < 1 {
+				return errSyntax
+			}
+		default:
+			return errSyntax
+		}
+	}
+	next := s.run(c, engine.Cursor(cursor), count)
+	c.out.Array(2)
+	c.out.String(strconv.FormatUint(uint64(next), 10))
+	s.reply(c.out)
+	return nil
+}

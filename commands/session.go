@@ -1,0 +1,128 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"limitd/engine/limiter"
+	"limitd/internal/resp"
+)
+
+// Peer is a session's connection.
+type Peer struct {
+	Addr, LocalAddr string
+	// Kill closes the connection from any goroutine, without waiting.
+	Kill func()
+}
+
+// profile is the part of a session that other sessions can see.
+type profile struct {
+	name, libName, libVersion string
+	user                      string
+	db                        int
+	resp3                     bool
+	lastCommand               *command
+	lastActive                limiter.Micros
+	commands                  uint64
+}
+
+// Session is the state of one client. One goroutine at a time may use it.
+type Session struct {
+	profile
+	host    *Host
+	peer    Peer
+	id      int64
+	opened  limiter.Micros
+	role    Role
+	closing bool
+
+	// shown is a copy of the profile as of the last batch.
+	mu    sync.Mutex
+	shown profile
+}
+
+// clients is the open sessions.
+type clients struct {
+	max atomic.Int64
+
+	mu       sync.Mutex
+	sessions map[int64]*Session
+	// accepted is also the last id.
+	accepted, refused int64
+	// pastCommands counts those of closed sessions.
+	pastCommands uint64
+}
+
+// ErrTooManyClients is the error of a connection past the limit.
+var ErrTooManyClients = errors.New("max number of clients reached")
+
+// Open starts a session, which the caller must Close.
+func (h *Host) Open(peer Peer) (*Session, error) {
+	s := &Session{host: h, peer: peer, opened: h.Store.Now().Mono}
+	s.lastActive = s.opened
+	s.reset()
+	s.publish()
+
+	all := &h.clients
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if int64(len(all.sessions)) >= all.max.Load() {
+		all.refused++
+		return nil, ErrTooManyClients
+	}
+	all.accepted++
+	s.id, all.sessions[all.accepted] = all.accepted, s
+	return s, nil
+}
+
+// Close ends the session.
+func (s *Session) Close() {
+	all := &s.host.clients
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.sessions, s.id)
+	all.pastCommands += s.commands
+}
+
+func (s *Session) reset() {
+	s.role, s.user, s.name, s.db, s.resp3 = s.host.Passwords.Anonymous(), "default", "", 0, false
+}
+
+func (s *Session) publish() {
+	s.mu.Lock()
+	s.shown = s.profile
+	s.mu.Unlock()
+}
+
+func (s *Session) published() profile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shown
+}
+
+// Authenticated says whether the client may run commands.
+func (s *Session) Authenticated() bool { return s.role != Stranger }
+
+// Limits returns the bounds on the client's next command.
+func (s *Session) Limits() *resp.Limits {
+	if s.Authenticated() {
+		return &resp.Authenticated
+	}
+	return &resp.Unauthenticated
+}
+
+// Closing says that the connection is to close once the replies so far are sent.
+func (s *Session) Closing() bool { return s.closing }
+
+// list returns the open sessions, oldest first.
+func (all *clients) list() []*Session {
+	all.mu.Lock()
+	sessions := slices.Collect(maps.Values(all.sessions))
+	all.mu.Unlock()
+	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
+	return sessions
+}

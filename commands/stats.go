@@ -1,0 +1,88 @@
+package commands
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+)
+
+const (
+	// Clients can choose these texts, so only so many are told apart.
+	maxErrorCodes       = 64
+	maxUnsupportedNames = 256
+)
+
+type errorCounts struct {
+	mu          sync.Mutex
+	byCode      map[string]uint64
+	unsupported uint64
+	logged      map[string]bool
+}
+
+// CountError counts an error reply under its code, the first word.
+func (h *Host) CountError(reply string) {
+	code, _, _ := strings.Cut(reply, " ")
+	e := &h.errors
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.byCode == nil {
+		e.byCode = map[string]uint64{}
+	}
+	if _, known := e.byCode[code]; !known && len(e.byCode) >= maxErrorCodes {
+		code = "ERR"
+	}
+	e.byCode[code]++
+}
+
+// noteUnsupported makes a missing command visible to the operator, because some client
+// libraries hide the error and allow the request.
+func (h *Host) noteUnsupported(err error, addr string) {
+	missing, ok := errors.AsType[*unsupportedError](err)
+	// Clients try this on every connection, and do without.
+	if !ok || missing.name == "CLIENT MAINT_NOTIFICATIONS" {
+		return
+	}
+	e := &h.errors
+	e.mu.Lock()
+	if e.logged == nil {
+		e.logged = map[string]bool{}
+	}
+	first := !e.logged[missing.name] && len(e.logged) < maxUnsupportedNames
+	if e.unsupported++; first {
+		e.logged[missing.name] = true
+	}
+	e.mu.Unlock()
+	if first {
+		h.Log.Warn("a client sent a command that limitd does not have", "command", missing.name, "client", addr)
+	}
+}
+
+// Stats is the counts of clients and commands since the start.
+type Stats struct {
+	Clients, MaxClients int64
+	Accepted, Refused   int64
+	Commands            uint64
+	// Errors counts error replies by their code.
+	Errors      map[string]uint64
+	Unsupported uint64
+}
+
+// Stats adds up the sessions' counts.
+func (h *Host) Stats() Stats {
+	all := &h.clients
+	all.mu.Lock()
+	stats := Stats{
+		Clients: int64(len(all.sessions)), MaxClients: all.max.Load(),
+		Accepted: all.accepted, Refused: all.refused, Commands: all.pastCommands,
+	}
+	for _, s := range all.sessions {
+		stats.Commands += s.published().commands
+	}
+	all.mu.Unlock()
+
+	h.errors.mu.Lock()
+	defer h.errors.mu.Unlock()
+	stats.Errors, stats.Unsupported = maps.Clone(h.errors.byCode), h.errors.unsupported
+	return stats
+}

@@ -1,0 +1,95 @@
+package resp
+
+import "github.com/tidwall/redcon"
+
+// Writer appends replies to a buffer, in RESP2 or RESP3.
+type Writer struct {
+	Buf   []byte
+	RESP3 bool
+}
+
+// OK writes the status OK.
+func (w *Writer) OK() { w.Buf = redcon.AppendOK(w.Buf) }
+
+// Status writes a simple string. Line breaks become spaces.
+func (w *Writer) Status(text string) { w.Buf = redcon.AppendString(w.Buf, text) }
+
+// Error writes an error, whose text starts with its code. Line breaks become spaces.
+func (w *Writer) Error(text string) { w.Buf = redcon.AppendError(w.Buf, text) }
+
+// Int writes an integer.
+func (w *Writer) Int(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
+
+// Ints writes an array of integers.
+func (w *Writer) Ints(values ...int64) {
+	buf := redcon.AppendArray(w.Buf, len(values))
+	for _, n := range values {
+		buf = redcon.AppendInt(buf, n)
+	}
+	w.Buf = buf
+}
+
+// Bulk writes a binary string.
+func (w *Writer) Bulk(b []byte) { w.Buf = redcon.AppendBulk(w.Buf, b) }
+
+// String writes a binary string.
+func (w *Writer) String(s string) { w.Buf = redcon.AppendBulkString(w.Buf, s) }
+
+// Strings writes an array of binary strings.
+func (w *Writer) Strings(values ...string) {
+	w.Array(len(values))
+	for _, s := range values {
+		w.String(s)
+	}
+}
+
+// Text writes lines for people to read: in RESP3, a verbatim string.
+func (w *Writer) Text(s string) {
+	if !w.RESP3 {
+		w.String(s)
+		return
+	}
+	start := len(w.Buf)
+	w.String("txt:" + s)
+	w.Buf[start] = '='
+}
+
+// Null writes the absence of a string.
+func (w *Writer) Null() {
+	if w.RESP3 {
+		w.Buf = append(w.Buf, "_\r\n"...)
+	} else {
+		w.Buf = redcon.AppendNull(w.Buf)
+	}
+}
+
+// Array starts an array of n replies.
+func (w *Writer) Array(n int) { w.Buf = redcon.AppendArray(w.Buf, n) }
+
+// Set starts a set of n replies: in RESP2, an array.
+func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
+
+// Map starts n pairs of replies: in RESP2, a flat array.
+func (w *Writer) Map(n int) { w.aggregate('%', n, 2*n) }
+
+func (w *Writer) aggregate(kind byte, length, lengthAsArray int) {
+	if !w.RESP3 {
+		w.Array(lengthAsArray)
+		return
+	}
+	start := len(w.Buf)
+	w.Array(length)
+	w.Buf[start] = kind
+}
+
+// StringField writes one pair of a map.
+func (w *Writer) StringField(name, value string) {
+	w.String(name)
+	w.String(value)
+}
+
+// IntField writes one pair of a map.
+func (w *Writer) IntField(name string, value int64) {
+	w.String(name)
+	w.Int(value)
+}

@@ -1,0 +1,149 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"limitd/commands"
+	"limitd/internal/resp"
+)
+
+// conn is one client's connection, served by one goroutine.
+type conn struct {
+	server *Server
+	socket *net.TCPConn
+	out    outbox
+	// stream is out, or TLS over it.
+	stream  net.Conn
+	session *commands.Session
+	framer  resp.Framer
+	// partial is the start of a command whose rest has not come yet. charged is how much of its
+	// capacity counts against the server's budget.
+	partial []byte
+	charged int
+	// readTimeout is the bound that the read deadline was last set by, or 0.
+	readTimeout time.Duration
+	stopping    atomic.Bool
+}
+
+func newConn(s *Server, socket *net.TCPConn) *conn {
+	c := &conn{server: s, socket: socket}
+	c.out.init(socket, &s.unread)
+	if c.stream = &c.out; s.tls != nil {
+		c.stream = tls.Server(&c.out, s.tls)
+	}
+	return c
+}
+
+// errDone ends a connection in good order, at a stop or at the client's wish.
+var errDone = errors.New("the connection is done")
+
+func (c *conn) serve() {
+	defer c.socket.Close()
+	defer c.survivePanic()
+	var err error
+	c.session, err = c.server.host.Open(commands.Peer{
+		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill,
+	})
+	if err != nil {
+		c.refuse(err)
+		return
+	}
+	c.finish(c.converse())
+}
+
+// survivePanic keeps a fault in one command from ending the process.
+func (c *conn) survivePanic() {
+	if cause := recover(); cause != nil {
+		c.server.host.Log.Error("closing a connection after an internal fault", "cause", cause, "stack", string(debug.Stack()))
+	}
+}
+
+func (c *conn) converse() error {
+	defer c.session.Close()
+	defer c.dropPartial()
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		c.boundReads(handshakeTimeout)
+		if err := secure.Handshake(); err != nil {
+			if !errors.Is(err, io.EOF) && !c.stopping.Load() {
+				c.server.complain("a TLS handshake failed", "client", c.socket.RemoteAddr(), "cause", err)
+			}
+			return err
+		}
+	} else if served, err := c.readDirectly(); served {
+		return err
+	}
+	return c.readStream()
+}
+
+func (c *conn) refuse(cause error) {
+	c.server.complain("refusing connections", "cause", cause)
+	defer c.server.refusing.Add(-1)
+	if c.server.refusing.Add(1) > maxRefusing && c.server.tls != nil {
+		return
+	}
+	c.boundReads(lingerTimeout)
+	if err := c.reject(cause); c.server.refusing.Load() <= maxRefusing {
+		c.finish(err)
+	}
+}
+
+// reject sends the error that a connection closes with.
+func (c *conn) reject(cause error) error {
+	var reply resp.Writer
+	reply.Error("ERR " + cause.Error())
+	c.server.host.CountError("ERR")
+	_, err := c.stream.Write(reply.Buf)
+	return errors.Join(cause, err)
+}
+
+// finish sends what is left and says goodbye. Closing a socket with unread input would reset
+// it, which can destroy the last replies, so input is discarded for a moment first.
+func (c *conn) finish(cause error) {
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		_ = secure.CloseWrite() // there is nobody to tell of a failure
+	}
+	c.out.drain()
+	if c.socket.CloseWrite() != nil || errors.Is(cause, io.EOF) {
+		return
+	}
+	for end := time.Now().Add(lingerTimeout); time.Now().Before(end); {
+		_ = c.socket.SetReadDeadline(time.Now().Add(lingerQuiet)) // it fails only once reads do
+		if n, _ := io.CopyN(io.Discard, c.socket, readSize); n == 0 {
+			return
+		}
+	}
+}
+
+// boundReads sets the read deadline when the kind of wait has changed. 0 is no bound.
+func (c *conn) boundReads(timeout time.Duration) {
+	if timeout == c.readTimeout {
+		return
+	}
+	var deadline time.Time
+	if c.readTimeout = timeout; timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
+	_ = c.socket.SetReadDeadline(deadline) // it fails only once reads do
+	if c.stopping.Load() {
+		c.stopReading()
+	}
+}
+
+// stopReading makes the connection finish once it has answered what it has read.
+func (c *conn) stopReading() {
+	c.stopping.Store(true)
+	_ = c.socket.SetReadDeadline(time.Now()) // it fails only once reads do
+}
+
+// kill closes the connection at once. Close waits for the connection's own goroutine, which
+// may be busy killing the caller's.
+func (c *conn) kill() {
+	c.stopping.Store(true)
+	go c.socket.Close()
+}

@@ -1,0 +1,182 @@
+package server
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+
+	"limitd/commands"
+	"limitd/internal/resp"
+	"limitd/internal/sys"
+)
+
+const (
+	// readSize is the most that one read takes, outside of a large command.
+	readSize = 32 << 10
+	// smallPartial is how much of an unfinished command any connection may hold. It is no less
+	// than the longest command before AUTH.
+	smallPartial = 16 << 10
+	// minStreamBuffer is the input buffer that a TLS connection starts with.
+	minStreamBuffer = 1 << 10
+	// A workspace whose buffers grew past these is not reused.
+	maxKeptReplies = 128 << 10
+	maxKeptArgs    = 4 << 10
+)
+
+// workspace is the memory to serve one read. A connection holds one only while it is busy, so
+// idle ones are cheap and busy ones share a few that stay in the cache.
+type workspace struct {
+	input [readSize]byte
+	args  [][]byte
+	batch commands.Batch
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// release must not follow a panic, which leaves the batch half run.
+func (w *workspace) release() {
+	if cap(w.batch.Out.Buf) <= maxKeptReplies && cap(w.args) <= maxKeptArgs {
+		workspaces.Put(w)
+	}
+}
+
+// readDirectly serves the connection with two system calls a batch. It stays inside one read of
+// the poller, so it can wait as soon as the socket is empty, without a read that fails. served
+// is false if the system does not allow that.
+func (c *conn) readDirectly() (served bool, err error) {
+	raw, err := c.socket.SyscallConn()
+	if err != nil {
+		return true, err
+	}
+	defer func() { c.out.direct = nil }()
+	c.boundReads(c.patience())
+	waitErr := raw.Read(func(fd uintptr) (done bool) {
+		if !served {
+			c.out.direct = sys.NewSocket(fd)
+			if served = c.out.direct != nil; !served {
+				return true
+			}
+		}
+		w := workspaces.Get().(*workspace)
+		err = c.readAvailable(w)
+		w.release()
+		return err != nil
+	})
+	return served || waitErr != nil, errors.Join(err, waitErr)
+}
+
+// readAvailable answers input until the socket is empty.
+func (c *conn) readAvailable(w *workspace) error {
+	for {
+		input, owned := w.input[:0], c.charged > 0
+		if !owned {
+			input = append(input, c.partial...)
+		} else if input = c.partial; len(input) == cap(input) {
+			if err := c.growPartial(len(input) + 1); err != nil {
+				return err
+			}
+			input = c.partial
+		}
+		n, more, err := c.out.direct.Read(input[len(input):cap(input)])
+		if errors.Is(err, sys.ErrWouldBlock) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		input = input[:len(input)+n]
+		rest, err := c.answer(w, input)
+		if err != nil {
+			return err
+		}
+		if err := c.keep(rest, owned && len(rest) == len(input)); err != nil {
+			return err
+		}
+		// Without a reply to send, only another read would notice a reset connection.
+		if !more && len(rest) == 0 {
+			return nil
+		}
+		runtime.Gosched()
+	}
+}
+
+// readStream serves the connection through the net package, or TLS.
+func (c *conn) readStream() error {
+	for size := minStreamBuffer; ; {
+		c.boundReads(c.patience())
+		if len(c.partial) == cap(c.partial) || cap(c.partial) < size {
+			if err := c.growPartial(max(size, len(c.partial)+1)); err != nil {
+				return err
+			}
+		}
+		n, err := c.stream.Read(c.partial[len(c.partial):cap(c.partial)])
+		if n == 0 && err != nil {
+			return err
+		}
+		input := c.partial[:len(c.partial)+n]
+		if len(input) == cap(input) {
+			size = min(2*size, smallPartial)
+		}
+		w := workspaces.Get().(*workspace)
+		rest, err := c.answer(w, input)
+		w.release()
+		if err != nil {
+			return err
+		}
+		if err := c.keep(rest, len(rest) == len(input)); err != nil {
+			return err
+		}
+	}
+}
+
+// answer runs the whole commands in input, sends their replies, and returns what is left.
+func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
+	var frameErr error
+	for more := true; more && err == nil; {
+		input, more, frameErr = c.fillBatch(w, input)
+		for w.batch.Len() > 0 && !c.session.Run(&w.batch) {
+			// After a failure the batch still runs to its end, which empties it for the next user.
+			err = c.send(w)
+		}
+		more = more && !c.session.Closing()
+	}
+	switch err = errors.Join(err, c.send(w)); {
+	case err != nil:
+		return nil, err
+	case c.session.Closing():
+		return nil, errDone
+	case errors.Is(frameErr, resp.ErrHTTP):
+		c.server.host.CountError("ERR")
+		c.server.complain("closing a connection that sent HTTP to the RESP port", "client", c.socket.RemoteAddr())
+		return nil, frameErr
+	case frameErr != nil:
+		return nil, c.reject(frameErr)
+	case c.stopping.Load():
+		return nil, errDone
+	}
+	return input, nil
+}
+
+// fillBatch moves commands from input to the batch. more says that input may hold further ones.
+func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, err error) {
+	limits := c.session.Limits()
+	for w.args = w.args[:0]; len(input) > 0; {
+		first, size := len(w.args), 0
+		if w.args, size, err = c.framer.Next(input, limits, w.args); size == 0 || err != nil {
+			return input, false, err
+		}
+		input = input[size:]
+		// Before AUTH, each command may change the limits on the next.
+		if len(w.args) > first && (!w.batch.Add(w.args[first:]) || !c.session.Authenticated()) {
+			return input, len(input) > 0, nil
+		}
+	}
+	return input, false, nil
+}
+
+func (c *conn) send(w *workspace) (err error) {
+	if out := &w.batch.Out; len(out.Buf) > 0 {
+		_, err = c.stream.Write(out.Buf)
+		out.Buf = out.Buf[:0]
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package server serves RESP connections: it accepts them, bounds what each can cost, and
+// drains them at a stop.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"limitd/commands"
+)
+
+// Every wait has a bound.
+const (
+	// handshakeTimeout is how long a client has for TLS and its password.
+	handshakeTimeout = 30 * time.Second
+	// stallTimeout is how long a client may leave a large command half sent, or take none of
+	// the replies that wait for it.
+	stallTimeout = 60 * time.Second
+	// A closing connection discards input until the client has been quiet for lingerQuiet, and
+	// for at most lingerTimeout.
+	lingerQuiet   = 100 * time.Millisecond
+	lingerTimeout = 2 * time.Second
+	// acceptRetry is the pause after a failure to accept, such as for lack of descriptors.
+	acceptRetry = 20 * time.Millisecond
+	// complaintInterval is the least time between two log lines on one kind of trouble.
+	complaintInterval = time.Minute
+)
+
+// maxRefusing bounds the connections past the limit that are still being told so.
+const maxRefusing = 64
+
+// Server serves one listener.
+type Server struct {
+	host     *commands.Host
+	listener net.Listener
+	tls      *tls.Config
+	// halfSent and unread meter the large commands and the replies that wait for slow clients.
+	halfSent, unread budget
+	refusing         atomic.Int32
+	complaints       sync.Map // of message to time.Time
+
+	mu      sync.Mutex
+	conns   map[*conn]struct{}
+	stopped bool
+	running sync.WaitGroup
+}
+
+// New returns a server for a TCP listener. tlsConfig is nil for plain connections.
+func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
+	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}}
+	s.halfSent.store, s.unread.store = host.Store, host.Store
+	return s
+}
+
+// Serve accepts connections until Shutdown.
+func (s *Server) Serve() {
+	for {
+		socket, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.complain("cannot accept connections", "cause", err)
+			time.Sleep(acceptRetry)
+			continue
+		}
+		s.start(newConn(s, socket.(*net.TCPConn)))
+	}
+}
+
+func (s *Server) start(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		c.kill()
+		return
+	}
+	s.conns[c] = struct{}{}
+	s.running.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.conns, c)
+	})
+}
+
+// Shutdown stops accepting, answers the commands that were read, and closes the connections.
+// When ctx ends it closes those that are left at once. No command runs after it returns.
+func (s *Server) Shutdown(ctx context.Context) {
+	_ = s.listener.Close() // it may be closed already
+	s.stopAll((*conn).stopReading)
+	defer context.AfterFunc(ctx, func() { s.stopAll((*conn).kill) })()
+	s.running.Wait()
+}
+
+func (s *Server) stopAll(stop func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	for c := range s.conns {
+		stop(c)
+	}
+}
+
+// complain logs trouble that clients can cause at any rate.
+func (s *Server) complain(message string, details ...any) {
+	if last, ok := s.complaints.Load(message); !ok || time.Since(last.(time.Time)) >= complaintInterval {
+		s.complaints.Store(message, time.Now())
+		s.host.Log.Warn(message, details...)
+	}
+}

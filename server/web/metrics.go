@@ -1,0 +1,149 @@
+package web
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"limitd/commands"
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
+)
+
+// maxScrapes bounds the scrapes under way, since they need no password.
+const maxScrapes = 4
+
+// Metrics is the Prometheus metrics. Counts are kept where they arise, as plain integers, and
+// read at a scrape. No key ever appears in a label.
+type Metrics struct {
+	latency *prometheus.HistogramVec
+	// PolicyFile, if not nil, is the loader to report on.
+	PolicyFile *policy.Loader
+}
+
+// NewMetrics returns metrics that have seen nothing.
+func NewMetrics() *Metrics {
+	return &Metrics{latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "limitd_command_duration_seconds",
+		Help:    "Time to run a command, for a random sample of about 1 in 256.",
+		Buckets: prometheus.ExponentialBuckets(250e-9, 4, 11),
+	}, []string{"command"})}
+}
+
+// ObserveLatency records one sampled command.
+func (m *Metrics) ObserveLatency(command string, elapsed time.Duration) {
+	m.latency.WithLabelValues(command).Observe(elapsed.Seconds())
+}
+
+func (m *Metrics) handler(host *commands.Host) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
+			s := scrape{host, samples}
+			s.store()
+			s.clients()
+			s.policies(m.PolicyFile)
+		}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}
+
+// scrape is one reading of limitd's own metrics.
+type scrape struct {
+	host    *commands.Host
+	samples chan<- prometheus.Metric
+}
+
+// series adds a sample, with a value for each label.
+type series func(value float64, labelValues ...string)
+
+func (s scrape) define(kind prometheus.ValueType, name, help string, labels []string) series {
+	desc := prometheus.NewDesc("limitd_"+name, help, labels, nil)
+	return func(value float64, labelValues ...string) {
+		s.samples <- prometheus.MustNewConstMetric(desc, kind, value, labelValues...)
+	}
+}
+
+func (s scrape) counter(name, help string, labels ...string) series {
+	return s.define(prometheus.CounterValue, name, help, labels)
+}
+
+func (s scrape) gauge(name, help string, labels ...string) series {
+	return s.define(prometheus.GaugeValue, name, help, labels)
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (s scrape) store() {
+	store := s.host.Store
+	stats := store.Stats()
+	decisions := s.counter("decisions_total", "Calls, by the deciding limit's algorithm and the result.", "algorithm", "result")
+	for algorithm, counts := range stats.Decisions {
+		for result, n := range counts {
+			decisions(float64(n), limiter.Algorithm(algorithm).String(), policy.Result(result).String())
+		}
+	}
+	keys := s.gauge("keys", "Keys in each database that has any, and in database 0.", "db")
+	for db, n := range stats.Keys {
+		if n > 0 || db == 0 {
+			keys(float64(n), strconv.Itoa(db))
+		}
+	}
+	s.counter("expired_keys_total", "Keys removed because they had expired.")(float64(stats.Expired))
+	s.counter("evicted_keys_total", "Keys dropped early because memory was full.")(float64(stats.Evicted))
+	s.gauge("memory_used_bytes", "Memory that counts against the cap.")(float64(store.UsedMemory()))
+	s.gauge("memory_max_bytes", "The memory cap. New keys stop at 90% of it.")(float64(store.MaxMemory()))
+	s.gauge("ready", "1 if limits can be decided.")(oneIf(s.host.Ready()))
+	s.gauge("build_info", "Always 1.", "version")(1, s.host.Version)
+}
+
+func (s scrape) clients() {
+	stats := s.host.Stats()
+	s.gauge("connections", "Open RESP connections.")(float64(stats.Clients))
+	s.gauge("connections_max", "The limit on RESP connections.")(float64(stats.MaxClients))
+	s.counter("connections_accepted_total", "RESP connections accepted.")(float64(stats.Accepted))
+	s.counter("connections_refused_total", "RESP connections refused at the limit.")(float64(stats.Refused))
+	s.counter("commands_total", "Commands run.")(float64(stats.Commands))
+	s.counter("unsupported_commands_total", "Commands that limitd does not have.")(float64(stats.Unsupported))
+	errors := s.counter("errors_total", "Error replies, by their code.", "code")
+	// An alert on a rise needs the series to exist before it.
+	for _, code := range []string{"ERR", "OOM"} {
+		if stats.Errors[code] == 0 {
+			errors(0, code)
+		}
+	}
+	for code, n := range stats.Errors {
+		errors(float64(n), code)
+	}
+}
+
+func (s scrape) policies(file *policy.Loader) {
+	registry := s.host.Store.Policies()
+	serverMode := s.gauge("mode", "1 for the mode of the whole server.", "mode")
+	policyMode := s.gauge("policy_mode", "1 for a policy's own mode.", "policy", "mode")
+	overrides := s.gauge("policy_overrides", "Keys with limits of their own.", "policy")
+	decisions := s.counter("policy_decisions_total", "Calls of a policy, by the result of its own limits.", "policy", "result")
+	for mode := range policy.Off + 1 {
+		serverMode(oneIf(mode == registry.ServerMode()), mode.String())
+	}
+	for _, p := range registry.List() {
+		overrides(float64(p.Overrides), p.Name)
+		for mode := range policy.Off + 1 {
+			policyMode(oneIf(mode == p.Mode), p.Name, mode.String())
+		}
+		for result, n := range p.Results {
+			decisions(float64(n), p.Name, policy.Result(result).String())
+		}
+	}
+	if file != nil {
+		s.gauge("policy_file_failed", "1 if the policy file was refused when it was last read.")(oneIf(file.Failed()))
+	}
+}
