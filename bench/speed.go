@@ -45,6 +45,7 @@ var (
 	throttle     = limit("THROTTLE", "THROTTLE "+key+" 1000 0.001")
 	bucketScript = script("token-bucket script", "bucket", "1000 0.001")
 	increx       = workload{label: "INCREX", server: redis, call: "INCREX " + key + " UBOUND 1000 EX 1000 ENX", replies: []string{"*2 :"}, lines: 3}
+	ping         = workload{label: "PING", call: "PING", replies: []string{"+PONG "}, lines: 1}
 	slide        = limit("SLIDE", "SLIDE "+key+" 100 1000").orDenied()
 	logScript    = script("sorted-set script", "log", "100 1000000 "+idField).orDenied()
 )
@@ -87,9 +88,9 @@ func speedScenarios() []scenario {
 	near := target{atMost: 1.5}
 	all := []scenario{
 		{"throttle", "pipeline 16, 1,000,000 live keys",
-			compare(usual, throttle, rival{bucketScript, target{atLeast: 8}}, rival{increx, target{atLeast: 2}})},
+			compare(usual, throttle, rival{bucketScript, target{atLeast: 8}}, rival{increx, target{atLeast: 2}}, rival{workload: ping})},
 		{"unpipelined", "one call at a time on each connection, 1,000,000 live keys",
-			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{workload: increx})},
+			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{workload: increx}, rival{workload: ping})},
 		{"slide", "limit 100, pipeline 16, 100,000 live keys",
 			compare(logs, slide, rival{logScript, target{atLeast: 8}})},
 		{"algorithms", "each algorithm beside THROTTLE, pipeline 16, 1,000,000 live keys", compare(usual, throttle,
