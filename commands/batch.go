@@ -109,7 +109,7 @@ func (s *Session) prepare(b *Batch) {
 		if p.command, p.err = resolve(p.args); p.err != nil || p.command.keys.first == 0 {
 			continue
 		}
-		p.key = engine.NewKey(p.args[p.command.keys.first])
+		p.key.Set(p.args[p.command.keys.first])
 		if b.count > 1 {
 			store.Expect(&b.ahead, s.db, &p.key)
 			if p.command.flags&namesPolicy != 0 {

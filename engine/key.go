@@ -17,7 +17,13 @@ type Key struct {
 }
 
 // NewKey locates name, which it does not copy.
-func NewKey(name []byte) Key { return Key{name, table.Hash(name), slotOf(name)} }
+func NewKey(name []byte) (k Key) {
+	k.Set(name)
+	return k
+}
+
+// Set is NewKey in place.
+func (k *Key) Set(name []byte) { k.Name, k.hash, k.slot = name, table.Hash(name), slotOf(name) }
 
 // Shards returns the set of the one shard that holds k.
 func (k *Key) Shards() ShardSet { return 1 << k.shard() }

@@ -46,6 +46,8 @@ type Term struct {
 type Call struct {
 	Terms  []Term
 	Action Action
+
+	recent recentLimits
 }
 
 // IsChain says whether the reply names the deciding limit by its position.

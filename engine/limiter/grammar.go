@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // form is the fixed part of a limit command.
@@ -101,8 +102,10 @@ func (c *Call) parse(args [][]byte, keyed bool) (err error) {
 		if len(c.Terms) == MaxTerms {
 			return fmt.Errorf("at most %d limits can be joined with AND", MaxTerms)
 		}
-		c.Terms = append(c.Terms, Term{Cost: 1})
-		if args, err = c.parseTerm(&c.Terms[len(c.Terms)-1], args, keyed); err != nil || len(args) == 0 {
+		c.Terms = slices.Grow(c.Terms, 1)[:len(c.Terms)+1]
+		t := &c.Terms[len(c.Terms)-1]
+		t.Policy, t.ID, t.Cost, t.HasCost = nil, nil, 1, false
+		if args, err = c.parseTerm(t, args, keyed); err != nil || len(args) == 0 {
 			return err
 		}
 		args = args[1:]
@@ -111,6 +114,23 @@ func (c *Call) parse(args [][]byte, keyed bool) (err error) {
 
 // parseTerm reads one command, and returns the arguments from the next AND on.
 func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err error) {
+	// A word after the numbers that is no option may be the rest of a value, as in 1 hour.
+	complete := keyed && (len(args) == 4 || len(args) > 4 && findOption(args[4]) != optionUnknown)
+	if complete && c.recent.recall(args, &t.Limit) {
+		t.Key, rest = args[1], args[4:]
+		err = CheckKey(t.Key)
+	} else if rest, err = t.parseFixed(args, keyed); err == nil && complete && t.Policy == nil {
+		c.recent.remember(args, &t.Limit)
+	}
+	if err != nil || len(rest) == 0 && t.Limit.Calendar.Unit == NoCalendar {
+		return nil, err
+	}
+	return c.parseOptions(t, rest)
+}
+
+// parseFixed reads a command up to its options.
+func (t *Term) parseFixed(args [][]byte, keyed bool) (rest [][]byte, err error) {
+	t.Limit = Limit{}
 	f := findForm(args[0])
 	if f == nil || f.takesPolicy() && !keyed {
 		return nil, fmt.Errorf("%s is not a limit; use THROTTLE, SLIDE, WINDOW, LEAK or ACQUIRE", Quote(args[0]))
@@ -126,14 +146,10 @@ func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err
 		return nil, f.missingArguments(keyed)
 	}
 	if f.takesPolicy() {
-		t.Policy, rest = nonNil(rest[0]), rest[1:]
-	} else if rest, err = t.Limit.parseNumbers(f, rest); err != nil {
-		return nil, err
+		t.Policy = nonNil(rest[0])
+		return rest[1:], nil
 	}
-	if len(rest) > 0 || t.Limit.Calendar.Unit != NoCalendar {
-		return c.parseOptions(t, rest)
-	}
-	return nil, nil
+	return t.Limit.parseNumbers(f, rest)
 }
 
 func nonNil(arg []byte) []byte {

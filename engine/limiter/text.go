@@ -22,12 +22,16 @@ func invalid(name string, arg []byte, cause error) error {
 	return fmt.Errorf("invalid %s %s: %w", name, Quote(arg), cause)
 }
 
-func lower(c byte) byte {
-	if 'A' <= c && c <= 'Z' {
-		return c + 'a' - 'A'
+var lowerCase = func() (table [256]byte) {
+	for c := range table {
+		if table[c] = byte(c); 'A' <= c && c <= 'Z' {
+			table[c] += 'a' - 'A'
+		}
 	}
-	return c
-}
+	return table
+}()
+
+func lower(c byte) byte { return lowerCase[c] }
 
 func appendLower(dst, text []byte) []byte {
 	for _, c := range text {

@@ -3,6 +3,7 @@
 package resp
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -91,7 +92,10 @@ func (f *Framer) checkArray(input []byte, limits *Limits) (size int, err error) 
 		if at = 1; negative {
 			at++
 		}
-		missing, at = readLength(input, at)
+		start := at
+		if missing, at = readShortLength(input, start); at == unfinished {
+			missing, at = readLength(input, start)
+		}
 		switch {
 		case at == invalid:
 			return 0, errArrayLength
@@ -108,12 +112,13 @@ func (f *Framer) checkArray(input []byte, limits *Limits) (size int, err error) 
 		if input[at] != '$' {
 			return 0, protocolError("expected '$', got %+q", input[at])
 		}
-		length, start := readLength(input, at+1)
-		if start == invalid {
-			return 0, errBulkLength
-		}
+		length, start := readShortLength(input, at+1)
 		if start == unfinished {
-			break
+			if length, start = readLength(input, at+1); start == invalid {
+				return 0, errBulkLength
+			} else if start == unfinished {
+				break
+			}
 		}
 		end := start + length + 2
 		if end > limits.Bytes {
@@ -135,11 +140,30 @@ func (f *Framer) checkArray(input []byte, limits *Limits) (size int, err error) 
 	return at, nil
 }
 
+// crlf is a line break as a little-endian number.
+const crlf = '\r' | '\n'<<8
+
 // What readLength returns in place of a position.
 const (
 	unfinished = 0
 	invalid    = -1
 )
+
+// readShortLength is readLength for the usual one or two digits, small enough to be inlined. It
+// leaves all else unfinished.
+func readShortLength(input []byte, start int) (length, next int) {
+	if start+4 <= len(input) {
+		word := binary.LittleEndian.Uint32(input[start:])
+		first, second := byte(word)-'0', byte(word>>8)-'0'
+		if first <= 9 && uint16(word>>8) == crlf {
+			return int(first), start + 3
+		}
+		if first <= 9 && second <= 9 && word>>16 == crlf {
+			return int(10*first + second), start + 4
+		}
+	}
+	return 0, unfinished
+}
 
 // readLength reads digits and CRLF from start on, and returns the position after them. A
 // length far beyond any limit is cut down, so that sums of it cannot overflow.

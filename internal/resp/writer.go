@@ -1,6 +1,11 @@
 package resp
 
-import "github.com/tidwall/redcon"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/tidwall/redcon"
+)
 
 // Writer appends replies to a buffer, in RESP2 or RESP3.
 type Writer struct {
@@ -20,13 +25,43 @@ func (w *Writer) Error(text string) { w.Buf = redcon.AppendError(w.Buf, text) }
 // Int writes an integer.
 func (w *Writer) Int(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
 
-// Ints writes an array of integers.
+// Ints writes an array of integers. It is every decision's reply, so numbers of up to eight
+// digits are written with one store each.
 func (w *Writer) Ints(values ...int64) {
-	buf := redcon.AppendArray(w.Buf, len(values))
+	const longest = len(":-9223372036854775808\r\n")
+	buf := slices.Grow(redcon.AppendArray(w.Buf, len(values)), longest*len(values))
 	for _, n := range values {
-		buf = redcon.AppendInt(buf, n)
+		if uint64(n) >= 1e8 {
+			buf = redcon.AppendInt(buf, n)
+			continue
+		}
+		// A loop that the processor predicts lets it go on to the next number before these
+		// digits are worked out.
+		digits, size := uint64(n)+'0', uint(1)
+		if n >= 10 {
+			size++
+			for power := int64(100); n >= power; power *= 10 {
+				size++
+			}
+			digits = (eightDigits(uint64(n)) + 0x3030303030303030) >> ((64 - 8*size) & 63)
+		}
+		room := (*[11]byte)(buf[len(buf):cap(buf)])
+		room[0] = ':'
+		binary.LittleEndian.PutUint64(room[1:], digits)
+		binary.LittleEndian.PutUint16(room[1+size:], crlf)
+		buf = buf[:len(buf)+int(size)+3]
 	}
 	w.Buf = buf
+}
+
+// eightDigits returns the decimal digits of n, one to a byte, with the first in the lowest. It
+// splits n into halves, quarters and eighths, dividing all parts at once by multiplication.
+func eightDigits(n uint64) uint64 {
+	halves := n/10000 | n%10000<<32
+	hundreds := halves * 10486 >> 20 & 0x0000007f0000007f
+	quarters := hundreds | (halves-100*hundreds)<<16
+	tens := quarters * 103 >> 10 & 0x000f000f000f000f
+	return tens | (quarters-10*tens)<<8
 }
 
 // Bulk writes a binary string.

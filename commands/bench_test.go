@@ -1,0 +1,60 @@
+package commands
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"limitd/engine"
+	"limitd/internal/resp"
+)
+
+// BenchmarkCalls times all that the server does for a call but its system calls. It is for
+// profiling; the targets are in bench/.
+func BenchmarkCalls(b *testing.B) {
+	for _, c := range []struct {
+		command string
+		keys    int
+	}{
+		{"PING", 1}, {"THROTTLE KEY 1000 0.001", 1}, {"THROTTLE KEY 1000 0.001", 1_000_000}, {"SLIDE KEY 100 1000", 100_000},
+	} {
+		b.Run(fmt.Sprint(strings.Fields(c.command)[0], c.keys), func(b *testing.B) {
+			store := engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: 1 << 30})
+			defer store.Close()
+			session, err := NewHost(Config{Store: store, MaxClients: 1}).Open(Peer{})
+			if err != nil {
+				b.Fatal(err)
+			}
+			var frames resp.Writer
+			for range 2_000_000 {
+				key := fmt.Sprintf("user:%011d", rand.IntN(c.keys))
+				frames.Strings(strings.Fields(strings.ReplaceAll(c.command, "KEY", key))...)
+			}
+			var (
+				batch  Batch
+				framer resp.Framer
+				args   [][]byte
+				input  []byte
+			)
+			next := func() {
+				if len(input) == 0 {
+					input = frames.Buf
+				}
+				first, size := len(args), 0
+				args, size, _ = framer.Next(input, &resp.Authenticated, args)
+				input = input[size:]
+				if batch.Add(args[first:]); batch.Len() == 16 {
+					session.Run(&batch)
+					args, batch.Out.Buf = args[:0], batch.Out.Buf[:0]
+				}
+			}
+			for range 2_000_000 {
+				next()
+			}
+			for b.Loop() {
+				next()
+			}
+		})
+	}
+}
