@@ -1,0 +1,94 @@
+package commands
+
+import (
+	"bufio"
+	"bytes"
+	"log/slog"
+	"testing"
+
+	"limitd/engine"
+	"limitd/internal/fakeclock"
+	"limitd/internal/resp"
+	"limitd/internal/resptest"
+)
+
+// testHost is a host on a fake clock.
+type testHost struct {
+	*Host
+	t     testing.TB
+	clock *fakeclock.Clock
+	log   bytes.Buffer
+}
+
+func newTestHost(t testing.TB, passwords Passwords) *testHost {
+	h := &testHost{t: t, clock: fakeclock.New(fakeclock.Start)}
+	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 1 << 30})
+	t.Cleanup(store.Close)
+	h.Host = NewHost(Config{
+		Store: store, Passwords: passwords, MaxClients: 100, ClientCeiling: 1000, Version: "test",
+		Log: slog.New(slog.NewTextHandler(&h.log, nil)), Shutdown: func() {},
+	})
+	return h
+}
+
+type testClient struct {
+	*Session
+	t      testing.TB
+	batch  Batch
+	killed bool
+}
+
+func (h *testHost) connect() *testClient {
+	c := &testClient{t: h.t}
+	var err error
+	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }}); err != nil {
+		h.t.Fatal(err)
+	}
+	return c
+}
+
+// splitLine splits a command as redis-cli does.
+func splitLine(t testing.TB, line string) [][]byte {
+	args, _, err := new(resp.Framer).Next([]byte(line+"\n"), &resp.Authenticated, nil)
+	if err != nil {
+		t.Fatalf("%s: %v", line, err)
+	}
+	return args
+}
+
+// send runs one command, and returns all the replies to it.
+func (c *testClient) send(args [][]byte) (replies []resptest.Reply) {
+	c.batch.Add(args)
+	c.Run(&c.batch)
+	// The arguments are the connection's, and are overwritten by the next read.
+	for _, arg := range args {
+		clear(arg)
+	}
+	r := bufio.NewReader(bytes.NewReader(c.batch.Out.Buf))
+	for _, err := r.Peek(1); err == nil; _, err = r.Peek(1) {
+		reply, err := resptest.Read(r)
+		if err != nil {
+			c.t.Fatalf("%v in %q", err, c.batch.Out.Buf)
+		}
+		replies = append(replies, reply)
+	}
+	c.batch.Out.Buf = c.batch.Out.Buf[:0]
+	return replies
+}
+
+// do runs a command that has one reply.
+func (c *testClient) do(line string) resptest.Reply {
+	c.t.Helper()
+	replies := c.send(splitLine(c.t, line))
+	if len(replies) != 1 {
+		c.t.Fatalf("%s: got the replies %v", line, replies)
+	}
+	return replies[0]
+}
+
+func (c *testClient) expect(line, want string) {
+	c.t.Helper()
+	if got := c.do(line).String(); !matchesReply(want, got) {
+		c.t.Errorf("%s\n got: %s\nwant: %s", line, got, want)
+	}
+}

@@ -1,0 +1,262 @@
+package server
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"limitd/commands"
+	"limitd/engine"
+	"limitd/engine/policy"
+	"limitd/internal/fakeclock"
+	"limitd/internal/resp"
+	"limitd/internal/resptest"
+)
+
+const testTimeout = 30 * time.Second
+
+type testServer struct {
+	*Server
+	t *testing.T
+}
+
+// eachTransport runs a test on plain connections and on TLS, which are read in different ways.
+func eachTransport(t *testing.T, config commands.Config, test func(*testing.T, testServer)) {
+	withCertificate := httptest.NewTLSServer(nil)
+	withCertificate.Close()
+	for name, tlsConfig := range map[string]*tls.Config{"plain": nil, "tls": {Certificates: withCertificate.TLS.Certificates}} {
+		t.Run(name, func(t *testing.T) {
+			config.Store = engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 64 << 20})
+			config.Log, config.MaxClients = slog.New(slog.DiscardHandler), cmp.Or(config.MaxClients, 100)
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			must(t, err)
+			s := testServer{New(commands.NewHost(config), listener, tlsConfig), t}
+			go s.Serve()
+			t.Cleanup(func() {
+				s.Shutdown(t.Context())
+				config.Store.Close()
+				if s.halfSent.used.Load() != 0 || s.unread.used.Load() != 0 || s.host.Stats().Clients != 0 {
+					t.Errorf("left over: %d and %d bytes, %d clients", s.halfSent.used.Load(), s.unread.used.Load(), s.host.Stats().Clients)
+				}
+			})
+			test(t, s)
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// until waits for what the server's goroutines are about to do.
+func until(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for start := time.Now(); !done(); runtime.Gosched() {
+		if time.Since(start) > testTimeout {
+			t.Fatal("timed out before", what)
+		}
+	}
+}
+
+type testClient struct {
+	net.Conn
+	t      *testing.T
+	reader *bufio.Reader
+}
+
+func (s testServer) dial() *testClient {
+	conn, err := net.Dial("tcp", s.listener.Addr().String())
+	must(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	must(s.t, conn.SetDeadline(time.Now().Add(testTimeout)))
+	c := &testClient{Conn: conn, t: s.t}
+	if s.tls != nil {
+		c.Conn = tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+	}
+	c.reader = bufio.NewReader(c.Conn)
+	return c
+}
+
+func (c *testClient) send(text string) *testClient {
+	c.t.Helper()
+	_, err := io.WriteString(c, text)
+	must(c.t, err)
+	return c
+}
+
+// expect reads replies that start as given.
+func (c *testClient) expect(starts ...string) *testClient {
+	c.t.Helper()
+	for _, want := range starts {
+		if got, err := resptest.Read(c.reader); err != nil || !strings.HasPrefix(got.String(), want) {
+			c.t.Fatalf("got %.200s, %v; want %.200s", got, err, want)
+		}
+	}
+	return c
+}
+
+func (c *testClient) expectEnd() {
+	c.t.Helper()
+	if rest, err := io.ReadAll(c.reader); len(rest) > 0 || err != nil {
+		c.t.Fatalf("got %q, %v; want a clean end", rest, err)
+	}
+}
+
+func frame(args ...string) string {
+	var w resp.Writer
+	w.Strings(args...)
+	return string(w.Buf)
+}
+
+func TestCommandsByteByByte(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		c := s.dial()
+		for _, b := range frame("THROTTLE", "k", "2", "1") + "\r\nthrottle k 2 1\r\nQUIT\r\nFLUSHALL" {
+			c.send(string(b))
+		}
+		c.expect("[1 2 1 0 1000]", "[1 2 0 0 2000]", "OK").expectEnd()
+	})
+}
+
+func TestLargeCommandsBetweenSmallOnes(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		c := s.dial()
+		for _, size := range []int{smallPartial - 30, smallPartial, readSize, 100_000, resp.Authenticated.Bytes - 100} {
+			text := strings.Repeat("x", size)
+			c.send("PING\r\n" + frame("ECHO", text) + frame("ECHO", text[:size/2]) + "PI").send("NG\r\n")
+			c.expect("PONG", `"`+text+`"`, `"`+text[:size/2]+`"`, "PONG")
+		}
+		until(t, "the buffer was dropped", func() bool { return s.halfSent.used.Load() == 0 })
+	})
+}
+
+func TestAnEndThatComesWithTheLastCommand(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		for range 50 {
+			c := s.dial().send("PING\r\n")
+			must(t, c.Conn.(interface{ CloseWrite() error }).CloseWrite())
+			c.expect("PONG").expectEnd()
+		}
+	})
+}
+
+func TestBadInputClosesOnlyItsOwnConnection(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		other := s.dial().send("THROTTLE k 1 1\r\n").expect("[1 ")
+		s.dial().send("PING\r\n*1\r\n$-2\r\nFLUSHALL\r\n").expect("PONG", "(error) ERR Protocol error: invalid bulk length").expectEnd()
+		s.dial().send(frame("ECHO", strings.Repeat("x", 9<<20))).expect("(error) ERR Protocol error: a command may take at most 8 MiB").expectEnd()
+		s.dial().send("POST / HTTP/1.1\r\nHost: localhost\r\n\r\nFLUSHALL\r\n").expectEnd()
+		other.send("THROTTLE k 1 1\r\n").expect("[0 ")
+	})
+}
+
+func TestLimitsChangeAtAuth(t *testing.T) {
+	eachTransport(t, commands.Config{Passwords: commands.Passwords{User: "secret"}}, func(_ *testing.T, s testServer) {
+		many := frame(strings.Fields("EXISTS a b c d e f g h i j k")...)
+		s.dial().send("PING\r\nAUTH secret\r\n"+many).expect("(error) NOAUTH", "OK", "0")
+		s.dial().send("AUTH wrong\r\n"+many).expect("(error) WRONGPASS", "(error) ERR Protocol error: a command may have at most 10").expectEnd()
+	})
+}
+
+func TestAWholePipelineCanBeSentBeforeAnyReplyIsRead(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		c, padding := s.dial(), strings.Repeat("x", 1000)
+		var pipeline strings.Builder
+		for i := range 20_000 {
+			pipeline.WriteString(frame("ECHO", fmt.Sprint(i, padding)))
+		}
+		c.send(pipeline.String())
+		for i := range 20_000 {
+			c.expect(fmt.Sprintf(`"%d%s"`, i, padding))
+		}
+	})
+}
+
+func TestAClientThatNeverReadsIsPushedBack(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		c, command := s.dial(), []byte(frame("ECHO", strings.Repeat("x", 10_000)))
+		var err error
+		for sent := 0; err == nil; sent += len(command) {
+			if s.unread.used.Load() > maxUnread {
+				must(t, c.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+			}
+			if _, err = c.Write(command); sent > 4*maxUnread {
+				t.Fatal("the server goes on reading")
+			}
+		}
+		if held := s.unread.used.Load(); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+2*readSize {
+			t.Fatalf("the server holds %d bytes, and the client got %v", held, err)
+		}
+		s.dial().send("CLIENT KILL ID 1\r\n").expect("1")
+		until(t, "the replies were dropped", func() bool { return s.unread.used.Load() == 0 })
+	})
+}
+
+func TestHalfSentCommandsShareABudget(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		half := frame("ECHO", strings.Repeat("x", 8_000_000))[:7_900_000]
+		s.halfSent.add(minBudget - 10<<20)
+		defer s.halfSent.add(10<<20 - minBudget)
+		s.dial().send(half)
+		until(t, "it was read", func() bool { return s.halfSent.used.Load() >= minBudget-10<<20+int64(len(half)) })
+		s.dial().send(half).expect("(error) ERR the memory for half-sent commands is used up").expectEnd()
+		s.dial().send("PI").send("NG\r\n").expect("PONG")
+	})
+}
+
+func TestTheLimitOnClients(t *testing.T) {
+	eachTransport(t, commands.Config{MaxClients: 1}, func(_ *testing.T, s testServer) {
+		first := s.dial().send("PING\r\n").expect("PONG")
+		s.dial().send("PING\r\n").expect("(error) ERR max number of clients reached").expectEnd()
+		first.send("QUIT\r\n").expect("OK").expectEnd()
+		s.dial().send("PING\r\n").expect("PONG")
+	})
+}
+
+func TestAStopAnswersEveryCallThatItCharged(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		idle, busy := s.dial().send("PING\r\n").expect("PONG"), s.dial().send("PING\r\n").expect("PONG")
+		busy.send(strings.Repeat("WINDOW k 1e9 1h\r\n", 20_000)).expect("[1 ")
+		stopped := make(chan struct{})
+		go func() {
+			s.Shutdown(context.Background())
+			close(stopped)
+		}()
+		rest, err := io.ReadAll(busy.reader)
+		must(t, err)
+		idle.expectEnd()
+		<-stopped
+		stats := s.host.Store.Stats()
+		if answered, charged := 1+strings.Count(string(rest), "*5"), stats.Decisions.Total(policy.Allowed); uint64(answered) != charged {
+			t.Fatalf("answered %d of %d", answered, charged)
+		}
+	})
+}
+
+type faultyDecider struct{}
+
+func (faultyDecider) Decide(*engine.Request, *engine.Decision) error { panic("a fault") }
+
+func TestAPanicCostsOneConnection(t *testing.T) {
+	eachTransport(t, commands.Config{Decider: faultyDecider{}}, func(t *testing.T, s testServer) {
+		if reply, err := resptest.Read(s.dial().send("THROTTLE k 1 1\r\nPING\r\n").reader); err == nil {
+			t.Fatalf("got %s", reply)
+		}
+		s.dial().send("ECHO a\r\n").expect(`"a"`)
+	})
+}
