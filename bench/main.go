@@ -27,7 +27,9 @@ type scenario struct {
 	run         func(*bench) error
 }
 
-func scenarios() []scenario { return slices.Concat(speedScenarios(), memoryScenarios()) }
+func scenarios() []scenario {
+	return slices.Concat(speedScenarios(), memoryScenarios(), snapshotScenarios())
+}
 
 // bench is the settings and the findings of one run.
 type bench struct {

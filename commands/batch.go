@@ -29,7 +29,7 @@ type pending struct {
 // Batch is commands that arrived together, their replies, and the working memory to run them.
 // It belongs to no session, so idle connections need not hold one.
 type Batch struct {
-	// Out collects the replies. The caller sends and empties it.
+	// Out collects the replies. The caller calls Commit, then sends and empties it.
 	Out resp.Writer
 
 	pending [MaxBatch]pending
@@ -64,6 +64,8 @@ type call struct {
 	request engine.Request
 	// decision lives here, because one on the stack would escape through the Decider.
 	decision engine.Decision
+	// promised is the replies that must wait for the disk.
+	promised []replySpan
 }
 
 // Run runs the batch's commands and empties it. If their replies grow large it returns false

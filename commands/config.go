@@ -142,5 +142,8 @@ func configSet(c *call) error {
 		changes[i]()
 		c.host.Log.Info("a setting was changed", "name", p.name, "value", p.get(c.host), "client", c.peer.Addr)
 	}
+	if slices.ContainsFunc(changed, func(p *parameter) bool { return p.name == "mode" }) {
+		return c.okOnDisk(nil)
+	}
 	return c.okUnless(nil)
 }

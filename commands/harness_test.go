@@ -26,7 +26,7 @@ func newTestHost(t testing.TB, passwords Passwords) *testHost {
 	t.Cleanup(store.Close)
 	h.Host = NewHost(Config{
 		Store: store, Passwords: passwords, MaxClients: 100, ClientCeiling: 1000, Version: "test",
-		Log: slog.New(slog.NewTextHandler(&h.log, nil)), Shutdown: func() {},
+		Log: slog.New(slog.NewTextHandler(&h.log, nil)), Shutdown: func(bool) {},
 	})
 	return h
 }
@@ -60,6 +60,7 @@ func splitLine(t testing.TB, line string) [][]byte {
 func (c *testClient) send(args [][]byte) (replies []resptest.Reply) {
 	c.batch.Add(args)
 	c.Run(&c.batch)
+	c.Commit(&c.batch)
 	// The arguments are the connection's, and are overwritten by the next read.
 	for _, arg := range args {
 		clear(arg)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/persist"
 )
 
 // RedisVersion is the Redis whose behaviour limitd follows. Clients pick features by it.
@@ -17,7 +18,9 @@ const RedisVersion = "8.8.0"
 type Config struct {
 	Store *engine.Store
 	// Decider decides limit commands. If it is nil, Store does.
-	Decider   engine.Decider
+	Decider engine.Decider
+	// Snapshots is nil without a data directory.
+	Snapshots *persist.Dir
 	Passwords Passwords
 	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
 	// process has descriptors for.
@@ -27,8 +30,8 @@ type Config struct {
 	Log                       *slog.Logger
 	// ReloadPolicies reads the policy file again. It is nil if there is none.
 	ReloadPolicies func() error
-	// Shutdown starts a graceful stop, and does not wait for it.
-	Shutdown func()
+	// Shutdown starts a graceful stop, with or without a last snapshot, and does not wait for it.
+	Shutdown func(save bool)
 	// ObserveLatency, if not nil, is told how long a sample of the commands took.
 	ObserveLatency func(command string, elapsed time.Duration)
 }

@@ -96,6 +96,25 @@ func (r *report) memory() {
 func (r *report) persistence() {
 	r.add("loading", oneIf(!r.host.Ready()))
 	r.add("aof_enabled", 0)
+	r.add("snapshots_enabled", oneIf(r.host.Snapshots != nil))
+	if r.host.Snapshots == nil || !r.host.Ready() {
+		return
+	}
+	s, outcome := r.host.Snapshots.Status(), "ok"
+	if s.Err != nil {
+		outcome = "err"
+	}
+	r.add("rdb_bgsave_in_progress", oneIf(s.InProgress))
+	r.add("rdb_last_save_time", s.LastSave.Unix())
+	r.add("rdb_last_bgsave_status", outcome)
+	r.add("rdb_saves", s.Saves)
+	r.add("snapshot_age_ms", s.Age.Milliseconds())
+	r.add("snapshot_duration_ms", s.Duration.Milliseconds())
+	r.add("snapshot_exposure_ms", s.Exposure.Milliseconds())
+	r.add("snapshot_failures", s.Failures)
+	if s.Err != nil {
+		r.add("snapshot_last_error", strings.Join(strings.Fields(s.Err.Error()), " "))
+	}
 }
 
 func (r *report) totals() {

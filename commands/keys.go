@@ -46,7 +46,7 @@ var keyFamily = family{
 			summary: "Makes a key expire at a Unix time in seconds."},
 		{name: "pexpireat", syntax: "key unix-time-milliseconds" + expireOptions, arity: -3, keys: firstKey, flags: writes | fast, run: expire(unixMilliseconds),
 			summary: "Makes a key expire at a Unix time in milliseconds."},
-		{name: "persist", syntax: "key", arity: 2, keys: firstKey, flags: writes | fast, run: persist,
+		{name: "persist", syntax: "key", arity: 2, keys: firstKey, flags: writes | fast, run: removeExpiry,
 			summary: "Removes a key's expiry."},
 	},
 }
@@ -176,7 +176,7 @@ func expire(form timeForm) func(*call) error {
 	}
 }
 
-func persist(c *call) error {
+func removeExpiry(c *call) error {
 	if c.tx.TimeToLive(c.db, &c.key) > 0 {
 		return errLimiterTimes
 	}

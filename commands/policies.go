@@ -66,9 +66,9 @@ func policySet(c *call) error {
 	}
 	if forKey {
 		c.store.MakeRoom()
-		return c.okUnless(c.store.Policies().SetOverride(string(c.args[2]), key, plan))
+		return c.okOnDisk(c.store.Policies().SetOverride(string(c.args[2]), key, plan))
 	}
-	return c.okUnless(c.store.Policies().Set(string(c.args[2]), plan))
+	return c.okOnDisk(c.store.Policies().Set(string(c.args[2]), plan))
 }
 
 func policyMode(c *call) error {
@@ -79,7 +79,7 @@ func policyMode(c *call) error {
 	if err = c.store.Policies().SetMode(string(c.args[2]), mode); err == nil {
 		c.host.Log.Info("a policy's mode was set", "policy", string(c.args[2]), "mode", mode, "client", c.peer.Addr)
 	}
-	return c.okUnless(err)
+	return c.okOnDisk(err)
 }
 
 func policyGet(c *call) error {
@@ -138,7 +138,7 @@ func policyDel(c *call) (err error) {
 		deleted, err = c.store.Policies().Delete(string(c.args[2]))
 	}
 	if err == nil {
-		c.out.Int(oneIf(deleted))
+		c.onDisk(func() { c.out.Int(oneIf(deleted)) })
 	}
 	return err
 }

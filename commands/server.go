@@ -28,7 +28,7 @@ var serverFamily = family{
 		{name: "cluster", syntax: "subcommand [argument ...]", arity: -2, flags: whileLoading, run: func(*call) error { return errNoCluster },
 			summary: "Gives the error by which clients recognise a single server."},
 		{name: "shutdown", syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", arity: -1, flags: adminOnly | noScript | whileLoading, run: shutdown,
-			summary: "Stops the server, as SIGTERM does."},
+			summary: "Stops the server, as SIGTERM does.", notes: "`NOSAVE` leaves out the last snapshot."},
 	},
 }
 
@@ -84,6 +84,6 @@ func shutdown(c *call) error {
 	}
 	c.host.Log.Info("a client asked for a shutdown", "client", c.peer.Addr)
 	c.closing = true
-	c.host.Shutdown()
+	c.host.Shutdown(!noSave)
 	return nil
 }

@@ -90,7 +90,7 @@ var commandTable struct {
 
 func init() {
 	t := &commandTable
-	t.families = []*family{&limitFamily, &policyFamily, &keyFamily, &connectionFamily, &serverFamily}
+	t.families = []*family{&limitFamily, &policyFamily, &keyFamily, &connectionFamily, &serverFamily, &snapshotFamily}
 	for _, f := range t.families {
 		for _, c := range f.commands {
 			c.family = f

@@ -29,3 +29,20 @@ func (s *Store) Now() Instant {
 	mono, wall := s.clock.Read()
 	return Instant{mono, wall}
 }
+
+type resumedClock struct {
+	Clock
+	offset limiter.Micros
+}
+
+// Resume returns a clock whose monotonic time goes on from an instant of an earlier process, so that
+// stored times keep their meaning. The time in between is the wall clock's, and never negative.
+func Resume(clock Clock, from Instant) Clock {
+	mono, wall := clock.Read()
+	return resumedClock{clock, from.Mono + max(0, wall-from.Wall) - mono}
+}
+
+func (c resumedClock) Read() (mono, wall limiter.Micros) {
+	mono, wall = c.Clock.Read()
+	return mono + c.offset, wall
+}

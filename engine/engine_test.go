@@ -59,7 +59,7 @@ func (s *testStore) decide(format string, args ...any) Decision {
 	return d
 }
 
-func (s *testStore) expire() { s.Expire(func() {}) }
+func (s *testStore) expire() { s.Tend(func() {}) }
 
 func TestSlots(t *testing.T) {
 	// As Redis's CLUSTER KEYSLOT gives them.

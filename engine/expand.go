@@ -40,8 +40,9 @@ type scratch struct {
 	lowestPosition int
 	positions      int
 
-	id                             idPlace
-	released                       statePlace
+	id idPlace
+	// loose is for a state that is no check's.
+	loose                          statePlace
 	identities, value, encodedCall []byte
 	spare                          [1 << 10]byte
 }

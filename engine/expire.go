@@ -25,7 +25,11 @@ func (w *sweeper) Expiry(r table.Record) table.Time {
 }
 
 func (w *sweeper) Removing(r table.Record) {
-	switch stats := &w.tx.store.shards[w.shard].stats; {
+	sh := &w.tx.store.shards[w.shard]
+	if sh.feed.mark != 0 {
+		sh.markRemoved(w.space, slotIn(w.space, r.Key()), r)
+	}
+	switch stats := &sh.stats; {
 	case w.space >= Databases:
 	case statesLeft(r.Value(), &w.tx.now) > 0:
 		stats.evicted++
@@ -58,9 +62,10 @@ type expirer struct {
 	skew limiter.Micros
 }
 
-// Expire makes one pass that removes expired records. It calls pause after each short
-// step, with no shard locked.
-func (s *Store) Expire(pause func()) {
+// Tend makes one pass that removes expired records and keeps the change feed within its bounds. It
+// calls pause after each short step, with no shard locked.
+func (s *Store) Tend(pause func()) {
+	defer s.relieve(pause)
 	e := &s.expirer
 	e.Lock()
 	defer e.Unlock()
@@ -109,7 +114,7 @@ func (s *Store) Maintain(ctx context.Context) {
 			table.Trim(NewPacer().Pause)
 		case <-rest.C:
 			pacer := NewPacer()
-			s.Expire(pacer.Pause)
+			s.Tend(pacer.Pause)
 			if s.memory.inReserve() {
 				rest.Reset(minRest)
 			} else {

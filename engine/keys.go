@@ -46,10 +46,8 @@ func (tx *Tx) Rename(db int, from, to *Key) error {
 
 // Flush removes the keys and ids of a database. tx must hold all shards.
 func (tx *Tx) Flush(db int) {
-	for i := range tx.store.shards {
-		tx.store.shards[i].clear(keySpace(db))
-		tx.store.shards[i].clear(idSpace(db))
-	}
+	tx.clearSpace(keySpace(db))
+	tx.clearSpace(idSpace(db))
 }
 
 // Size counts a database's keys, with those that expired too recently to have been

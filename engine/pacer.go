@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"runtime"
+	"time"
+)
 
 // The bounds on how long background work runs before requests get their turn.
 const (
@@ -9,7 +12,8 @@ const (
 )
 
 // Pacer cuts long background work into slices. On one core, work that merely yields is
-// resumed before the network is polled, so between slices it has to sleep.
+// resumed before the network is polled, so between slices it has to sleep. And work that
+// wakes from sleep jumps the queue, so it then has to yield.
 type Pacer struct {
 	sliceStart time.Time
 	slice      time.Duration
@@ -28,6 +32,7 @@ func (p *Pacer) Pause() {
 	}
 	p.worked += now.Sub(p.sliceStart)
 	time.Sleep(50 * time.Microsecond)
+	runtime.Gosched()
 	p.sliceStart = time.Now()
 	p.slice = min(max(minSlice, p.sliceStart.Sub(now)), maxSlice)
 }

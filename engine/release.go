@@ -5,7 +5,7 @@ import "limitd/engine/limiter"
 // Release ends the lease named id in each of the key's concurrency limits, its policies'
 // too, and says whether any was live.
 func (tx *Tx) Release(db int, key *Key, id []byte) (released bool) {
-	p, w := &tx.work.released, &tx.work
+	p, w := &tx.work.loose, &tx.work
 	if tx.locate(&p.place, keySpace(db), key); p.Record == nil {
 		return false
 	}
@@ -26,10 +26,14 @@ func (tx *Tx) Release(db int, key *Key, id []byte) (released bool) {
 	for _, end := range ends[:count] {
 		p.identity, start = w.identities[start:end], end
 		tx.locateState(p, db, key)
-		if next, ended := limiter.Release(p.state(), &tx.now, lease, w.spare[:0]); ended {
-			tx.saveState(p, next)
-			released = true
+		if !limiter.Holds(p.state(), &tx.now, lease) {
+			continue
 		}
+		if j := tx.willEdit(p); j != nil {
+			j.noteLease(p, &limiter.Demand{Lease: lease}, 0)
+		}
+		tx.saveState(p, limiter.Release(p.state(), &tx.now, lease, w.spare[:0]))
+		released = true
 	}
 	return released
 }

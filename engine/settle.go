@@ -116,7 +116,7 @@ func (tx *Tx) apply(db int, action limiter.Action, checks []check, passes bool) 
 		}
 		var next limiter.State
 		if action != limiter.Clear {
-			next = c.limit.Charge(c.state(), &tx.now, &c.demand, tx.work.spare[:0])
+			next = tx.charge(&c.statePlace, c.limit, &c.demand)
 		}
 		if action == limiter.Take {
 			c.standing.Used += c.demand.Cost - c.standing.Held

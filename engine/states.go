@@ -20,14 +20,7 @@ const MaxStates = 16
 // storedState is a state without its length.
 type storedState []byte
 
-func cutState(value []byte) (state storedState, rest []byte) {
-	size, n := uint64(value[0]), 1
-	if size >= 0x80 {
-		size, n = binary.Uvarint(value)
-	}
-	end := n + int(size)
-	return value[n:end:end], value[end:]
-}
+func cutState(value []byte) (state storedState, rest []byte) { return cutBytes(value) }
 
 func appendState(dst []byte, deadline limiter.Deadline, identity, body []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(limiter.DeadlineSize+len(identity)+len(body)))
@@ -71,6 +64,8 @@ type statePlace struct {
 	identity []byte
 	// stored is nil if the state is new.
 	stored storedState
+	// expired is the state's last incarnation, whose room a new one can take.
+	expired storedState
 	// liveStates counts all of the key's.
 	liveStates int
 	// littered says that expired states hold enough memory to be worth a rewrite.
@@ -83,14 +78,16 @@ const maxLitter = 256
 // locateState fills p with the place of the state that p.identity names.
 func (tx *Tx) locateState(p *statePlace, db int, key *Key) {
 	tx.locate(&p.place, keySpace(db), key)
-	p.stored, p.liveStates, p.littered = nil, 0, false
+	p.stored, p.expired, p.liveStates, p.littered = nil, nil, 0, false
 	if p.Record == nil {
 		return
 	}
 	for value := p.Value(); len(value) > 0; {
 		var s storedState
 		if s, value = cutState(value); s.deadline().Left(&tx.now) <= 0 {
-			p.littered = p.littered || len(s) > maxLitter
+			if p.littered = p.littered || len(s) > maxLitter; s.is(p.identity) {
+				p.expired = s
+			}
 			continue
 		}
 		if p.liveStates++; s.is(p.identity) {
@@ -109,7 +106,12 @@ func (p *statePlace) state() limiter.State {
 // saveState stores what a limiter function made of p.state(). It says whether records
 // may have moved, which makes every place stale.
 func (tx *Tx) saveState(p *statePlace, next limiter.State) (moved bool) {
-	if len(p.stored) != limiter.DeadlineSize+len(p.identity)+len(next.Body) || p.littered {
+	switch size := limiter.DeadlineSize + len(p.identity) + len(next.Body); {
+	case len(p.stored) == size && !p.littered:
+	case len(p.expired) == size && !p.littered:
+		p.stored = p.expired
+		copy(p.stored[size-len(next.Body):], next.Body)
+	default:
 		tx.rewriteStates(p, next)
 		return true
 	}

@@ -37,6 +37,7 @@ type shard struct {
 	mu sync.Mutex
 	// now is the latest time at which anything happened here.
 	now   limiter.Now
+	feed  shardFeed
 	stats shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
 	tables [spaceCount]atomic.Pointer[table.Table]
@@ -58,6 +59,8 @@ type Store struct {
 	policies *policy.Registry
 	evictor  evictor
 	expirer  expirer
+	feed     feed
+	catalogs [catalogCount]Catalog
 }
 
 // New returns an empty store. Run its Maintain to have expired keys removed.
@@ -65,7 +68,11 @@ func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
-	s.policies = policy.NewRegistry(policy.Host{Used: &s.memory.used, HasRoom: s.memory.roomForNewKey, Exclusively: s.exclusively})
+	s.policies = policy.NewRegistry(policy.Host{
+		Used: &s.memory.used, HasRoom: s.memory.roomForNewKey, Exclusively: s.exclusively,
+		Note: func(name, value []byte) { s.Note(PolicyCatalog, name, value) },
+	})
+	s.Attach(PolicyCatalog, s.policies)
 	return s
 }
 

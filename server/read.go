@@ -175,6 +175,7 @@ func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, er
 
 func (c *conn) send(w *workspace) (err error) {
 	if out := &w.batch.Out; len(out.Buf) > 0 {
+		c.session.Commit(&w.batch)
 		_, err = c.stream.Write(out.Buf)
 		out.Buf = out.Buf[:0]
 	}

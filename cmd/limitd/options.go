@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/peterbourgon/ff/v3"
@@ -34,10 +35,12 @@ type options struct {
 	noAuth                 bool
 	tlsCert, tlsKey, tlsCA string
 	// maxMemory is 0 for the default.
-	maxMemory  int64
-	whenFull   engine.WhenFull
-	maxClients int
-	policies   string
+	maxMemory        int64
+	whenFull         engine.WhenFull
+	maxClients       int
+	policies         string
+	dataDir          string
+	snapshotInterval time.Duration
 }
 
 func (o *options) flagSet() *flag.FlagSet {
@@ -58,6 +61,8 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.Var(&o.whenFull, "when-full", "the `choice` at the cap: refuse new keys, or evict those nearest to new")
 	flags.IntVar(&o.maxClients, "max-clients", 20_000, "the `number` of RESP connections allowed")
 	flags.StringVar(&o.policies, "policies", "", "a YAML `file` of policies")
+	flags.StringVar(&o.dataDir, "data-dir", "", "the `directory` for snapshots; without it nothing touches the disk")
+	flags.DurationVar(&o.snapshotInterval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
 	return flags
 }
 
@@ -73,6 +78,8 @@ func parseOptions(args []string) (*options, error) {
 		return nil, fmt.Errorf("%w (limitd --help lists the flags)", err)
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q (limitd --help lists the commands and flags)", flags.Arg(0))
+	case o.snapshotInterval < time.Millisecond:
+		return nil, errors.New("--snapshot-interval must be at least 1ms, such as 500ms")
 	case o.maxClients < 1:
 		return nil, errors.New("--max-clients must be at least 1")
 	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "":

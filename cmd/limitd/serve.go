@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"limitd/commands"
 	"limitd/engine"
 	"limitd/engine/policy"
+	"limitd/persist"
 	"limitd/server"
 	"limitd/server/web"
 )
@@ -36,6 +38,9 @@ type node struct {
 	policyFile *policy.Loader
 	tls        *tls.Config
 	cert       *certificate
+	// snapshots is nil without --data-dir.
+	snapshots        *persist.Dir
+	skipLastSnapshot atomic.Bool
 	// httpListener is nil if HTTP is off.
 	respListener, httpListener net.Listener
 }
@@ -50,10 +55,20 @@ func serve(o *options) error {
 	signal.Ignore(syscall.SIGPIPE)
 
 	n := &node{options: o, log: slog.New(slog.NewTextHandler(os.Stderr, nil)), metrics: web.NewMetrics()}
-	if err := n.setUp(stop); err != nil {
+	shutdown := func(save bool) {
+		n.skipLastSnapshot.Store(!save)
+		stop()
+	}
+	if err := n.setUp(shutdown); err != nil {
 		return err
 	}
 	drain := n.startServers()
+	if err := n.load(ctx); err != nil {
+		if drain(); errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	}
 	go n.store.Maintain(ctx)
 	if n.policyFile != nil {
 		go n.policyFile.Watch(ctx)
@@ -70,11 +85,11 @@ func serve(o *options) error {
 	stop() // a second signal now ends the process at once
 	n.log.Info("stopping")
 	drain()
-	return nil
+	return n.lastSnapshot()
 }
 
 // setUp does all that can fail for a wrong setting, before any client is served.
-func (n *node) setUp(shutdown func()) error {
+func (n *node) setUp(shutdown func(save bool)) error {
 	passwords, err := n.passwords()
 	if err != nil {
 		return err
@@ -86,9 +101,13 @@ func (n *node) setUp(shutdown func()) error {
 	if err != nil {
 		return err
 	}
-	n.store = engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: memoryCap, WhenFull: n.whenFull})
+	clock, err := n.openDataDir()
+	if err != nil {
+		return err
+	}
+	n.store = engine.New(engine.Config{Clock: clock, MaxMemory: memoryCap, WhenFull: n.whenFull})
 	config := commands.Config{
-		Store: n.store, Passwords: passwords, Version: buildVersion(), Log: n.log,
+		Store: n.store, Snapshots: n.snapshots, Passwords: passwords, Version: buildVersion(), Log: n.log,
 		Shutdown: shutdown, ObserveLatency: n.metrics.ObserveLatency,
 	}
 	if n.policies != "" {
@@ -114,6 +133,7 @@ func (n *node) setUp(shutdown func()) error {
 		n.log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-clients", "max_clients", config.MaxClients)
 	}
 	n.host = commands.NewHost(config)
+	n.host.SetLoading(n.snapshots != nil)
 	return nil
 }
 

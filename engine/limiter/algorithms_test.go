@@ -49,6 +49,15 @@ func (s *subject) charge(t interface{ Fatalf(string, ...any) }, l *Limit, cost i
 	}
 }
 
+func (s *subject) release(id string) bool {
+	lease := NewLeaseID([]byte(id))
+	live := Holds(s.state, &s.now, lease)
+	if live {
+		s.state = Release(s.state, &s.now, lease, nil)
+	}
+	return live
+}
+
 func anyCount() *rapid.Generator[int64] {
 	return rapid.OneOf(rapid.Int64Range(0, 12), rapid.Int64Range(0, MaxCount), rapid.Int64Range(MaxCount-2, MaxCount))
 }
@@ -135,11 +144,7 @@ func TestAlgorithmsAgreeWithTheirModels(t *testing.T) {
 				case step == "redraw":
 					redraw(t, l, fractions)
 				case step == "undo" && algorithm == Concurrency:
-					want, ended := held(m, l, s.now.Mono, id) > 0, false
-					if s.state.Body != nil {
-						s.state, ended = Release(s.state, &s.now, NewLeaseID([]byte(id)), nil)
-					}
-					if ended != want {
+					if ended := s.release(id); ended != (held(m, l, s.now.Mono, id) > 0) {
 						t.Fatalf("release gave %v", ended)
 					}
 					h := m.(*historyModel)
@@ -203,8 +208,7 @@ func TestManyLeasesInAnyOrder(t *testing.T) {
 		if growing := step/1500%2 == 0; growing {
 			s.charge(t, l, 1, id)
 			ends[id] = s.now.Mono + l.Period
-		} else if s.state.Body != nil {
-			s.state, _ = Release(s.state, &s.now, NewLeaseID([]byte(id)), nil)
+		} else if s.release(id) {
 			delete(ends, id)
 		}
 		var left []Micros

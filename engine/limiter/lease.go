@@ -1,6 +1,10 @@
 package limiter
 
-import "github.com/zeebo/xxh3"
+import (
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+)
 
 // LeaseID is a 128-bit digest of a lease's id, which gives all leases one size.
 type LeaseID struct{ hi, lo uint64 }
@@ -80,14 +84,32 @@ func (l *Limit) chargeLeases(s State, now *Now, d *Demand, spare []byte) State {
 	return closeLeases(set, tick, now, spare)
 }
 
-// Release ends a lease in the state of a Concurrency limit, and says whether it
-// was live. It treats s.Body and spare as Charge does.
-func Release(s State, now *Now, id LeaseID, spare []byte) (State, bool) {
-	set, tick := openLeases(s, now)
-	own := set.find(id)
-	if own == noLease {
-		return s, false
+// Holds says whether the state of a Concurrency limit has a live lease with that id.
+func Holds(s State, now *Now, id LeaseID) bool {
+	if s.Body == nil {
+		return false
 	}
-	set.remove(own)
-	return closeLeases(set, tick, now, spare), true
+	set, _ := openLeases(s, now)
+	return set.find(id) != noLease
+}
+
+// Release ends a lease that s Holds. It treats s.Body and spare as Charge does.
+func Release(s State, now *Now, id LeaseID, spare []byte) State {
+	set, tick := openLeases(s, now)
+	set.remove(set.find(id))
+	return closeLeases(set, tick, now, spare)
+}
+
+// Append appends d as four little-endian words: the lease's id, the call and the cost.
+func (d *Demand) Append(dst []byte) []byte {
+	for _, word := range [...]uint64{d.Lease.hi, d.Lease.lo, d.Call, uint64(d.Cost)} {
+		dst = binary.LittleEndian.AppendUint64(dst, word)
+	}
+	return dst
+}
+
+// ParseDemand reads what Append wrote.
+func ParseDemand(b []byte) Demand {
+	word := func(i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
+	return Demand{Lease: LeaseID{word(0), word(1)}, Call: word(2), Cost: int64(word(3))}
 }

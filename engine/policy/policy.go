@@ -92,6 +92,13 @@ func (l *layer) overrideCount() int {
 	return 0
 }
 
+func (l *layer) setOverride(used *atomic.Int64, key []byte, plan *Plan) {
+	if l.overrides.Load() == nil {
+		l.overrides.Store(newOverrides(used))
+	}
+	l.overrides.Load().set(key, plan)
+}
+
 func (l *layer) has(key []byte) bool { return l.overrides.Load().find(table.Hash(key), key) != nil }
 
 func (l *layer) isEmpty() bool { return l.settings == settings{} && l.overrideCount() == 0 }

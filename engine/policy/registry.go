@@ -33,6 +33,8 @@ type Host struct {
 	// Exclusively runs a function while no decision is under way. Every change is made
 	// that way, so a decision reads the registry without a lock of its own.
 	Exclusively func(func())
+	// Note is told, within Exclusively, each value that a command sets, or nil for its removal.
+	Note func(name, value []byte)
 }
 
 // Registry holds the policies and the server's mode.
@@ -97,7 +99,10 @@ func (r *Registry) ServerMode() Mode { return Mode(r.mode.Load()) }
 func (r *Registry) SetServerMode(mode Mode) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.host.Exclusively(func() { r.mode.Store(uint32(mode)) })
+	r.host.Exclusively(func() {
+		r.mode.Store(uint32(mode))
+		r.host.Note([]byte(serverModeName), []byte(mode.String()))
+	})
 }
 
 // change edits the command layer of a policy, which it adds or drops as need be.
@@ -135,7 +140,10 @@ func (r *Registry) Set(name string, plan *Plan) error {
 	if r.named(name) == nil && len(*r.policies.Load()) >= MaxPolicies {
 		return errTooMany
 	}
-	r.change(name, func(l *layer) { l.plan = plan })
+	r.change(name, func(l *layer) {
+		l.plan = plan
+		r.host.Note([]byte(limitsPrefix+name), []byte(plan.text))
+	})
 	return nil
 }
 
@@ -146,7 +154,10 @@ func (r *Registry) SetMode(name string, mode Mode) error {
 	if !r.named(name).exists() {
 		return unknown(name)
 	}
-	r.change(name, func(l *layer) { l.mode, l.hasMode = mode, true })
+	r.change(name, func(l *layer) {
+		l.mode, l.hasMode = mode, true
+		r.host.Note([]byte(modePrefix+name), []byte(mode.String()))
+	})
 	return nil
 }
 
@@ -166,10 +177,8 @@ func (r *Registry) SetOverride(name string, key []byte, plan *Plan) error {
 		return err
 	}
 	r.change(name, func(l *layer) {
-		if l.overrides.Load() == nil {
-			l.overrides.Store(newOverrides(r.host.Used))
-		}
-		l.overrides.Load().set(key, plan)
+		l.setOverride(r.host.Used, key, plan)
+		r.host.Note(overrideName(name, key), []byte(plan.text))
 	})
 	return nil
 }
@@ -182,7 +191,10 @@ func (r *Registry) DeleteOverride(name string, key []byte) (bool, error) {
 	case p == nil:
 		return false, unknown(name)
 	case p.layers[FromCommand].has(key):
-		r.change(name, func(l *layer) { l.overrides.Load().remove(key) })
+		r.change(name, func(l *layer) {
+			l.overrides.Load().remove(key)
+			r.host.Note(overrideName(name, key), nil)
+		})
 		return true, nil
 	case p.layers[FromFile].has(key):
 		return false, fmt.Errorf("the override for %s comes from the policy file; remove it there", limiter.Quote(key))
@@ -206,7 +218,12 @@ func (r *Registry) Delete(name string) (bool, error) {
 		}
 	}
 	var unused *overrides
-	r.change(name, func(l *layer) { l.settings, unused = settings{}, l.overrides.Swap(nil) })
+	r.change(name, func(l *layer) {
+		for stored := range p.stored {
+			r.host.Note(stored, nil)
+		}
+		l.settings, unused = settings{}, l.overrides.Swap(nil)
+	})
 	unused.discard()
 	return true, nil
 }
@@ -244,8 +261,7 @@ func (r *Registry) Install(f *File) error {
 	}
 	if user, used := r.userOf(going, ""); user != "" {
 		f.Discard()
-		return fmt.Errorf("%s: policy %s is missing, but is in USE by an override of %s that a command set; "+
-			"put it back, and delete the override first", f.path, quote(used), quote(user))
+		return fmt.Errorf("%s: %w", f.path, missingUse(user, used))
 	}
 	if len(next) > MaxPolicies {
 		f.Discard()

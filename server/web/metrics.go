@@ -46,6 +46,7 @@ func (m *Metrics) handler(host *commands.Host) http.Handler {
 			s := scrape{host, samples}
 			s.store()
 			s.clients()
+			s.snapshots()
 			s.policies(m.PolicyFile)
 		}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
@@ -123,6 +124,18 @@ func (s scrape) clients() {
 	for code, n := range stats.Errors {
 		errors(float64(n), code)
 	}
+}
+
+func (s scrape) snapshots() {
+	if s.host.Snapshots == nil {
+		return
+	}
+	status := s.host.Snapshots.Status()
+	s.gauge("snapshot_age_seconds", "Time since the disk was last known to have everything.")(status.Age.Seconds())
+	s.gauge("snapshot_duration_seconds", "How long the last successful snapshot took.")(status.Duration.Seconds())
+	s.gauge("snapshot_exposure_seconds", "How old an acknowledged change can be and still be lost in a crash.")(status.Exposure.Seconds())
+	s.gauge("snapshot_failing", "1 if the last snapshot failed.")(oneIf(status.Err != nil))
+	s.counter("snapshot_failures_total", "Snapshots that failed.")(float64(status.Failures))
 }
 
 func (s scrape) policies(file *policy.Loader) {

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// Op is the kind of a change.
+type Op uint8
+
+// The kinds of change.
+const (
+	// OpPut gives a key its whole value.
+	OpPut Op = iota
+	// OpDelete removes a key.
+	OpDelete
+	// OpPatch changes a large value by what was done to it since it was last shipped.
+	OpPatch
+	// OpClear removes every key of a space.
+	OpClear
+
+	// afterPatches marks a put or a delete of a key that has had patches.
+	afterPatches Op = 1 << 7
+)
+
+// Change is the resulting state of one key, with absolute times. Its slices point into a round.
+type Change struct {
+	Op Op
+	// EndsPatches says that the key has had patches, which this change makes obsolete.
+	EndsPatches bool
+	// Space is a database's keys (0 to 15), its remembered ids (16 to 31), or a catalog.
+	Space      uint8
+	Slot       uint16
+	Key, Value []byte
+}
+
+// Changes is changes in the order in which they apply, each as
+//
+//	byte     op
+//	byte     space
+//	uint16   slot, big-endian
+//	uvarint  length of the key, then the key
+//	uvarint  length of the value, then the value
+type Changes []byte
+
+func (c Changes) with(op Op, sp space, slot uint16, key []byte, value ...[]byte) Changes {
+	c = append(c, byte(op), byte(sp), byte(slot>>8), byte(slot))
+	c = append(binary.AppendUvarint(c, uint64(len(key))), key...)
+	size := 0
+	for _, part := range value {
+		size += len(part)
+	}
+	c = binary.AppendUvarint(c, uint64(size))
+	for _, part := range value {
+		c = append(c, part...)
+	}
+	return c
+}
+
+// Cut fills change with the first change, and returns the others.
+func (c Changes) Cut(change *Change) (rest Changes) {
+	change.Op, change.EndsPatches = Op(c[0])&^afterPatches, Op(c[0])&afterPatches != 0
+	change.Space, change.Slot = c[1], binary.BigEndian.Uint16(c[2:])
+	change.Key, rest = cutBytes(c[4:])
+	change.Value, rest = cutBytes(rest)
+	return rest
+}
+
+// All yields each change, in a Change that it reuses.
+func (c Changes) All() iter.Seq[*Change] {
+	return func(yield func(*Change) bool) {
+		var change Change
+		for len(c) > 0 {
+			if c = c.Cut(&change); !yield(&change) {
+				return
+			}
+		}
+	}
+}
+
+// cutBytes takes a uvarint length and that many bytes off b.
+func cutBytes(b []byte) (field, rest []byte) {
+	size, n := uint64(b[0]), 1
+	if size >= 0x80 {
+		size, n = binary.Uvarint(b)
+	}
+	end := n + int(size)
+	return b[n:end:end], b[end:]
+}
+
+func appendBytes(dst, field []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+}
+
+// Round is all that changed between two cuts. The state after a whole round is one that really
+// existed, at the instant of its cut. A Round never changes.
+type Round struct {
+	// At is the time of the cut.
+	At Instant
+	// Parts apply in order. None is empty.
+	Parts []Changes
+}
+
+func (r *Round) add(parts ...Changes) {
+	for _, part := range parts {
+		if len(part) > 0 {
+			r.Parts = append(r.Parts, part)
+		}
+	}
+}
+
+// Size returns the bytes in the round.
+func (r *Round) Size() (size int) {
+	for _, part := range r.Parts {
+		size += len(part)
+	}
+	return size
+}

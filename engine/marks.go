@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"limitd/engine/table"
+)
+
+// A record's flags. The low four bits describe its value, and are shipped with it.
+const (
+	valueFlags = 0x0f
+	// A record that changed in an epoch has the mark of that epoch's parity until it is shipped.
+	evenMark  = 1 << 4
+	oddMark   = 1 << 5
+	bothMarks = evenMark | oddMark
+	// unshipped marks a record that no consumer has seen, whose removal is therefore no news.
+	unshipped = 1 << 6
+)
+
+// epoch is what happened in one shard between two cuts.
+type epoch struct {
+	// marked lists the records that got the epoch's mark: space, slot, hash, then the key with its length.
+	marked []byte
+	// removals apply before the marked records.
+	removals Changes
+}
+
+// journal is the patches of a large value, which spare shipping all of it for a small write.
+type journal struct {
+	// pending has not been shipped yet.
+	pending []byte
+	// shipped counts the bytes of patches since the value was shipped whole. Once they outweigh the
+	// value, it is shipped whole again.
+	shipped int
+	// void says that the value has changed in a way that no patch describes.
+	void bool
+}
+
+// shardFeed is a shard's part of the change feed.
+type shardFeed struct {
+	// mark is the present epoch's, or 0 if nobody follows the feed.
+	mark byte
+	// newRecord is the flags that a new record starts with: unshipped, or 0 if nobody follows.
+	newRecord byte
+	open      epoch
+	// uncollected is the marks of the epoch that was cut last, until its round is complete.
+	uncollected []byte
+	// shipped collects their records.
+	shipped  Changes
+	journals [Databases]map[string]*journal
+}
+
+func (f *shardFeed) journalOf(sp space, key []byte) *journal {
+	if sp >= Databases || len(f.journals[sp]) == 0 {
+		return nil
+	}
+	return f.journals[sp][string(key)]
+}
+
+// ship adds a record to the round that was cut last, and takes its mark off.
+func (sh *shard) ship(sp space, slot uint16, r table.Record) {
+	f := &sh.feed
+	*r.Flags() &^= bothMarks | unshipped
+	op, j := OpPut, f.journalOf(sp, r.Key())
+	if j != nil && !j.void {
+		f.shipped = f.shipped.with(OpPatch, sp, slot, r.Key(), j.pending)
+		j.shipped, j.pending = j.shipped+len(j.pending), nil
+		return
+	}
+	if j != nil {
+		op |= afterPatches
+		delete(f.journals[sp], string(r.Key()))
+	}
+	f.shipped = sh.withRecord(f.shipped, op, sp, slot, r)
+}
+
+func (sh *shard) withRecord(changes Changes, op Op, sp space, slot uint16, r table.Record) Changes {
+	return changes.with(op, sp, slot, r.Key(), []byte{*r.Flags() & valueFlags}, r.Value())
+}
+
+// shipIfCut saves a record that belongs to the last cut and is about to change.
+func (sh *shard) shipIfCut(sp space, slot uint16, r table.Record) {
+	if *r.Flags()&(sh.feed.mark^bothMarks) != 0 {
+		sh.ship(sp, slot, r)
+	}
+}
+
+// mark puts the record at p into the present epoch.
+func (p *place) mark() {
+	f := &p.shard.feed
+	if *p.Flags()&f.mark == 0 {
+		p.shard.shipIfCut(p.space, p.key.slot, p.Record)
+		*p.Flags() |= f.mark
+		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
+		f.open.marked = appendBytes(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
+	}
+}
+
+// markedKey is an entry of an epoch's list.
+type markedKey struct {
+	Key
+	space space
+}
+
+func (m *markedKey) cutFrom(marked []byte) (rest []byte) {
+	m.space, m.slot, m.hash = space(marked[0]), binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
+	m.Name, rest = cutBytes(marked[11:])
+	return rest
+}
+
+// markWhole must come before a change to the record at p that no patch describes.
+func (p *place) markWhole() {
+	if p.shard.feed.mark == 0 {
+		return
+	}
+	p.mark()
+	if j := p.shard.feed.journalOf(p.space, p.key.Name); j != nil {
+		j.void, j.pending = true, nil
+	}
+}
+
+// markPatched must come before a change to a value of that size that the caller can describe. It
+// returns the journal to describe it in, or nil if there is no need.
+func (p *place) markPatched(size int) *journal {
+	f := &p.shard.feed
+	if f.mark == 0 {
+		return nil
+	}
+	alreadyChanged := *p.Flags()&f.mark != 0
+	p.mark()
+	j := f.journalOf(p.space, p.key.Name)
+	if j == nil && !alreadyChanged {
+		j = p.startJournal()
+	}
+	if j == nil || j.void || j.shipped+len(j.pending) > size {
+		p.markWhole()
+		return nil
+	}
+	return j
+}
+
+func (p *place) startJournal() *journal {
+	journals, j := &p.shard.feed.journals[p.space], &journal{}
+	if *journals == nil {
+		*journals = map[string]*journal{}
+	}
+	(*journals)[string(p.key.Name)] = j
+	return j
+}
+
+// markRemoved must come before a record is removed.
+func (sh *shard) markRemoved(sp space, slot uint16, r table.Record) {
+	f := &sh.feed
+	sh.shipIfCut(sp, slot, r)
+	op := OpDelete
+	if f.journalOf(sp, r.Key()) != nil {
+		op |= afterPatches
+		delete(f.journals[sp], string(r.Key()))
+	}
+	if *r.Flags()&unshipped == 0 || op != OpDelete {
+		f.open.removals = f.open.removals.with(op, sp, slot, r.Key())
+	}
+}
+
+// slotIn returns the slot of a record's name.
+func slotIn(sp space, name []byte) uint16 {
+	if sp >= Databases {
+		return binary.BigEndian.Uint16(name)
+	}
+	return slotOf(name)
+}

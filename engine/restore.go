@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"limitd/engine/table"
+)
+
+// ErrTooMuchData is the error of restoring more than the memory cap holds.
+var ErrTooMuchData = errors.New("the data does not fit in the memory cap")
+
+// Restorer fills a new store from stored changes. The store must have a follower, which is told of
+// what has expired meanwhile. Nothing else may change the store until Finish.
+type Restorer struct {
+	store *Store
+	tx    Tx
+	// waiting is puts that are applied together, so that their cache misses overlap.
+	waiting Changes
+	count   int
+	ahead   Lookahead
+}
+
+const restoreBatch = 64
+
+// NewRestorer returns a restorer into s.
+func (s *Store) NewRestorer() *Restorer { return &Restorer{store: s} }
+
+// Add takes a put, or a patch to the last put. It copies what it keeps.
+func (r *Restorer) Add(c *Change) error {
+	if catalog := int(c.Space) - spaceCount; catalog >= 0 {
+		if catalog >= catalogCount || r.store.catalogs[catalog] == nil {
+			return fmt.Errorf("unknown space %d", c.Space)
+		}
+		return r.store.catalogs[catalog].Restore(c.Key, c.Value)
+	}
+	r.waiting = r.waiting.with(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
+	if r.count++; r.count < restoreBatch {
+		return nil
+	}
+	return r.flush()
+}
+
+// Finish applies what is left, and checks that the policies fit together.
+func (r *Restorer) Finish() error {
+	if err := r.flush(); err != nil {
+		return err
+	}
+	return r.store.policies.CheckUses()
+}
+
+func (r *Restorer) flush() (err error) {
+	var (
+		changes [restoreBatch]Change
+		keys    [restoreBatch]Key
+		shards  ShardSet
+	)
+	for i, rest := 0, r.waiting; i < r.count; i++ {
+		c := &changes[i]
+		rest = rest.Cut(c)
+		keys[i] = Key{c.Key, table.Hash(c.Key), c.Slot % Slots}
+		shards |= keys[i].Shards()
+		r.ahead.Add(r.store.shards[keys[i].shard()].tables[c.Space].Load(), keys[i].hash)
+	}
+	r.ahead.Load()
+
+	r.store.Begin(&r.tx, shards, r.store.Now())
+	defer r.tx.End()
+	// Values are trusted once their checksums hold, so a fault in reading one means damage.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a record is malformed: %v", cause)
+		}
+	}()
+	for i := range r.count {
+		r.tx.restore(&changes[i], &keys[i])
+	}
+	if r.waiting, r.count = r.waiting[:0], 0; r.store.UsedMemory() > r.store.MaxMemory() {
+		return ErrTooMuchData
+	}
+	return nil
+}
+
+func (tx *Tx) restore(c *Change, key *Key) {
+	p := &tx.work.loose
+	tx.locate(&p.place, space(c.Space), key)
+	f := &p.shard.feed
+	if c.Op == OpPatch {
+		// The value is shipped whole again, which clears its patches off the disk.
+		f.open.removals = f.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
+		tx.patchStates(int(c.Space), key, c.Value)
+		return
+	}
+	flags, value := c.Value[0], c.Value[1:]
+	if left := statesLeft(value, &tx.now); left > 0 {
+		tx.write(&p.place, flags&valueFlags, value, left)
+	} else {
+		f.open.removals = f.open.removals.with(OpDelete, p.space, key.slot, key.Name)
+	}
+}

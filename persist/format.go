@@ -1,0 +1,142 @@
+// Package persist keeps snapshots of a store in a Pebble database.
+//
+// A snapshot is the change feed's rounds since the last one, sorted into one table that Pebble
+// ingests atomically. There is no write-ahead log. So the database always holds the state at some
+// cut, and a failed write is an ordinary error.
+//
+// # Format 1
+//
+//	DIR/SNAPSHOT    text: the format, and the number of a snapshot that is on disk
+//	DIR/LOCK        locked by the process that uses the directory
+//	DIR/pebble/     the database
+//	DIR/backups/    what BACKUP makes: each is a data directory
+//
+// Integers are big-endian. The database has three kinds of key:
+//
+//	+-----+     +-----------+------------+-----------+---------------+----------+
+//	| 'm' | --> | format 4B | generation | number 8B | monotonic 8B  | wall 8B  |
+//	+-----+     +-----------+------------+-----------+---------------+----------+
+//
+//	+------------+-------+---------+----------------+-----+
+//	| generation | space | slot 2B | length uvarint | key | --> value
+//	+------------+-------+---------+----------------+-----+
+//
+//	+------------+-------+---------+----------------+-----+-----------+
+//	| generation | space | slot 2B | length uvarint | key | number 8B | --> patch
+//	+------------+-------+---------+----------------+-----+-----------+
+//
+// The first says which snapshot the database holds, and the time of its cut on both of the store's
+// clocks, in microseconds. Only keys of the generation that it names, 'a' or 'b', count: a whole new
+// copy is built under the other. Spaces, values and patches are those of an engine.Change. A patch
+// carries the number of its snapshot, and applies to the value before it.
+package persist
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+)
+
+const (
+	format = 1
+	// pebbleFormat is pinned, so that a newer Pebble does not upgrade the files unasked.
+	pebbleFormat = pebble.FormatWALSyncChunks
+)
+
+var (
+	errNewerFormat = errors.New("it was written by a newer limitd; run that version, or restore a backup from before the upgrade")
+	errMalformed   = errors.New("a record is malformed")
+)
+
+var headKey = []byte{'m'}
+
+// head describes the snapshot that the database holds.
+type head struct {
+	generation generation
+	number     uint64
+	at         engine.Instant
+}
+
+func (h head) encode() []byte {
+	b := append(binary.BigEndian.AppendUint32(nil, format), byte(h.generation))
+	for _, n := range [...]uint64{h.number, uint64(h.at.Mono), uint64(h.at.Wall)} {
+		b = binary.BigEndian.AppendUint64(b, n)
+	}
+	return b
+}
+
+func decodeHead(b []byte) (head, error) {
+	if len(b) >= 4 && binary.BigEndian.Uint32(b) > format {
+		return head{}, errNewerFormat
+	}
+	if len(b) != len(head{}.encode()) {
+		return head{}, errMalformed
+	}
+	word := func(i int) uint64 { return binary.BigEndian.Uint64(b[5+8*i:]) }
+	return head{generation(b[4]), word(0), engine.Instant{Mono: limiter.Micros(word(1)), Wall: limiter.Micros(word(2))}}, nil
+}
+
+type generation byte
+
+const firstGeneration generation = 'a'
+
+func (g generation) other() generation { return 'a' + 'b' - g }
+
+// span is the keys from start up to, but not including, end.
+type span struct{ start, end []byte }
+
+func (g generation) span() span { return span{[]byte{byte(g)}, []byte{byte(g) + 1}} }
+
+func (g generation) spanOf(space uint8) span {
+	return span{[]byte{byte(g), space}, []byte{byte(g), space + 1}}
+}
+
+func (g generation) appendKey(dst []byte, c *engine.Change) []byte {
+	dst = append(dst, byte(g), c.Space, byte(c.Slot>>8), byte(c.Slot))
+	return append(binary.AppendUvarint(dst, uint64(len(c.Key))), c.Key...)
+}
+
+func patchesOf(key []byte) span {
+	key = key[:len(key):len(key)]
+	return span{append(key, 0), append(key, 0xff)}
+}
+
+// decodeChange fills c from a key of the database and its value.
+func decodeChange(c *engine.Change, key, value []byte) error {
+	if len(key) < 5 {
+		return errMalformed
+	}
+	length, n := binary.Uvarint(key[4:])
+	if n <= 0 || length > uint64(len(key)-4-n) {
+		return errMalformed
+	}
+	end := 4 + n + int(length)
+	c.Op, c.Space, c.Slot, c.Key, c.Value = engine.OpPut, key[1], binary.BigEndian.Uint16(key[2:]), key[4+n:end], value
+	if end < len(key) {
+		c.Op = engine.OpPatch
+	}
+	return nil
+}
+
+// The marker file shows what a directory is without Pebble, and shows a database that has silently
+// lost its latest snapshots, such as by a truncated manifest. It always has one length.
+const (
+	markerName   = "SNAPSHOT"
+	markerLayout = "limitd data directory\nformat %d\nsnapshot %020d\n"
+)
+
+func encodeMarker(number uint64) []byte { return fmt.Appendf(nil, markerLayout, format, number) }
+
+// decodeMarker returns 0 for a marker that cannot be read, which then vouches for nothing.
+func decodeMarker(text []byte) (number uint64, err error) {
+	var version int
+	if _, _ = fmt.Sscanf(string(text), markerLayout, &version, &number); version > format {
+		return 0, errNewerFormat
+	}
+	return number, nil
+}
