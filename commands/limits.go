@@ -52,7 +52,7 @@ var limitFamily = family{
 		notes: "Each is a map of `algorithm`, `policy` (null for none), `period_ms`, `used` (rounded up) and `reset_ms`. " +
 			"A sliding counter adds `buckets`. A calendar window adds `calendar` and `tz`, and its `period_ms` counts a " +
 			"month as 30 days and a year as 365.",
-	}},
+	}, &topDeniedCommand},
 }
 
 // decideRequest decides the terms in c.request, into c.decision.

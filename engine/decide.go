@@ -29,7 +29,9 @@ func (tx *Tx) Decide(r *Request, d *Decision) error {
 	if mode != policy.Off && len(w.enforced) > 0 {
 		c, err := tx.settle(r, r.Action, w.enforced, id.remember, d)
 		if err == nil {
-			allowed, deciding = d.Allowed, c.limit
+			if allowed, deciding = d.Allowed, c.limit; !allowed && r.Action == limiter.Take {
+				tx.noteDenial(r, c, resultOf(false, mode))
+			}
 		} else if mode == policy.Enforce {
 			return err
 		} else {
@@ -88,7 +90,9 @@ func (tx *Tx) settlePolicies(r *Request, serverMode policy.Mode, allowed bool) (
 		default:
 			var would Decision
 			if c, err := tx.settle(r, action, w.shadow[use.first:use.end], false, &would); err == nil && !would.Allowed {
-				passed, shadowDenier = false, c.limit
+				if passed, shadowDenier = false, c.limit; r.Action == limiter.Take {
+					tx.noteDenial(r, c, policy.ShadowDenied)
+				}
 			}
 		}
 		if isTraffic(r.Action) {

@@ -10,6 +10,8 @@ type Request struct {
 	Keys []Key
 	DB   int
 	At   Instant
+	// Quota, if not nil, is filled along with the decision.
+	Quota *Quota
 
 	tx Tx
 }
@@ -50,5 +52,9 @@ func (s *Store) Decide(r *Request, d *Decision) error {
 	s.MakeRoom()
 	s.Begin(&r.tx, shards, r.At)
 	defer r.tx.End()
-	return r.tx.Decide(r, d)
+	err := r.tx.Decide(r, d)
+	if r.Quota != nil && err == nil {
+		*r.Quota = r.tx.quota(r, d)
+	}
+	return err
 }

@@ -40,8 +40,9 @@ type shard struct {
 	feed  shardFeed
 	stats shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
-	tables [spaceCount]atomic.Pointer[table.Table]
-	_      [64]byte // keeps the next shard's lock off these cache lines
+	tables  [spaceCount]atomic.Pointer[table.Table]
+	denials denials
+	_       [64]byte // keeps the next shard's lock off these cache lines
 }
 
 // Config sets a Store up.

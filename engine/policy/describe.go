@@ -14,14 +14,13 @@ type Info struct {
 	Mode   Mode
 	Plan   *Plan
 	Source Source
-	Gate   Gate
 	// Overrides counts them in both layers, so a key that is in both counts twice.
 	Overrides int
 	Results   [NumResults]uint64
 }
 
 func (p *Policy) info() Info {
-	info := Info{Name: p.name, Mode: p.Mode(), Gate: p.gate}
+	info := Info{Name: p.name, Mode: p.Mode()}
 	info.Plan, info.Source = p.plan()
 	info.Overrides = p.layers[FromCommand].overrideCount() + p.layers[FromFile].overrideCount()
 	for i := range p.counts {

@@ -97,7 +97,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 			f.must(f.loadText(text))
 			f.expectMax(map[string]int64{"any": 20, "user:7": 5, "007": 200, "7": 20, "1.50": 3, "1.5": 20, "zoë": 4, "null": 6})
 			info, _, err := f.Get("api", 0)
-			if want := (Gate{ByHeader, "X-Api-Key", 503, true}); info.Mode != Off || info.Gate != want || len(info.Plan.Lines()) != 2 || err != nil {
+			if want := (Gate{ByHeader, "X-Api-Key", 503, true}); info.Mode != Off || f.Gate("api") != want || len(info.Plan.Lines()) != 2 || err != nil {
 				t.Errorf("got %+v, %v", info, err)
 			}
 		})

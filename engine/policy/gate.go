@@ -31,6 +31,24 @@ type Gate struct {
 
 var defaultGate = Gate{Status: http.StatusTooManyRequests}
 
+// Gate returns what the file says about a policy's gate, or the defaults. It takes no lock.
+func (r *Registry) Gate(name string) Gate {
+	if gates := r.gates.Load(); gates != nil {
+		if gate, ok := (*gates)[name]; ok {
+			return gate
+		}
+	}
+	return defaultGate
+}
+
+func (f *File) gates() *map[string]Gate {
+	gates := make(map[string]Gate, len(f.policies))
+	for name, p := range f.policies {
+		gates[name] = p.gate
+	}
+	return &gates
+}
+
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
 func (g *Gate) setKey(text string) error {

@@ -42,7 +42,6 @@ const counterStripes = 8
 type Policy struct {
 	name   string
 	layers [2]layer
-	gate   Gate
 	counts [counterStripes]struct {
 		results [NumResults]atomic.Uint64
 		_       [40]byte

@@ -45,6 +45,8 @@ type Registry struct {
 	// policies is replaced, never changed, for the sake of Expect.
 	policies atomic.Pointer[map[string]*Policy]
 	mode     atomic.Uint32
+	// gates is nil until there is a file. It is replaced, never changed.
+	gates atomic.Pointer[map[string]Gate]
 }
 
 // NewRegistry returns a registry with no policies, in Enforce mode.
@@ -109,7 +111,7 @@ func (r *Registry) SetServerMode(mode Mode) {
 func (r *Registry) change(name string, edit func(*layer)) {
 	p := r.named(name)
 	if p == nil {
-		p = &Policy{name: name, gate: defaultGate}
+		p = &Policy{name: name}
 		next := maps.Clone(*r.policies.Load())
 		next[name] = p
 		r.policies.Store(&next)
@@ -270,13 +272,14 @@ func (r *Registry) Install(f *File) error {
 
 	var unused []*overrides
 	r.host.Exclusively(func() {
+		r.gates.Store(f.gates())
 		for _, p := range *r.policies.Swap(&next) {
 			l := &p.layers[FromFile]
-			l.settings, p.gate, unused = settings{}, defaultGate, append(unused, l.overrides.Swap(nil))
+			l.settings, unused = settings{}, append(unused, l.overrides.Swap(nil))
 		}
 		for name, from := range f.policies {
 			p := next[name]
-			p.layers[FromFile].settings, p.gate = from.settings, from.gate
+			p.layers[FromFile].settings = from.settings
 			p.layers[FromFile].overrides.Store(from.overrides)
 		}
 	})
