@@ -13,6 +13,7 @@ import (
 
 	"limitd/commands"
 	"limitd/engine"
+	"limitd/server/web"
 )
 
 const usage = `limitd is a rate-limiter server that speaks the Redis protocol.
@@ -41,6 +42,7 @@ type options struct {
 	policies         string
 	dataDir          string
 	snapshotInterval time.Duration
+	web              web.Options
 }
 
 func (o *options) flagSet() *flag.FlagSet {
@@ -63,6 +65,7 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.policies, "policies", "", "a YAML `file` of policies")
 	flags.StringVar(&o.dataDir, "data-dir", "", "the `directory` for snapshots; without it nothing touches the disk")
 	flags.DurationVar(&o.snapshotInterval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
+	defineHTTPFlags(flags, &o.web)
 	return flags
 }
 
@@ -82,6 +85,8 @@ func parseOptions(args []string) (*options, error) {
 		return nil, errors.New("--snapshot-interval must be at least 1ms, such as 500ms")
 	case o.maxClients < 1:
 		return nil, errors.New("--max-clients must be at least 1")
+	case o.web.MaxClients < web.MinClients:
+		return nil, fmt.Errorf("--max-http-clients must be at least %d", web.MinClients)
 	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "":
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}

@@ -24,7 +24,7 @@ import (
 const (
 	// drainTimeout is how long a stop waits for clients to take their last replies.
 	drainTimeout = 5 * time.Second
-	// reservedDescriptors are kept from RESP clients, for HTTP, files and refusals.
+	// reservedDescriptors are kept from RESP clients, for files and refusals.
 	reservedDescriptors = 256
 )
 
@@ -128,7 +128,7 @@ func (n *node) setUp(shutdown func(save bool)) error {
 		}
 	}
 	config.Port = n.respListener.Addr().(*net.TCPAddr).Port
-	config.ClientCeiling = max(descriptorLimit()-reservedDescriptors, descriptorLimit()/2)
+	config.ClientCeiling = max(descriptorLimit()-n.reserveForHTTP()-reservedDescriptors, descriptorLimit()/2)
 	if config.MaxClients = min(n.maxClients, config.ClientCeiling); config.MaxClients < n.maxClients {
 		n.log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-clients", "max_clients", config.MaxClients)
 	}
@@ -139,7 +139,7 @@ func (n *node) setUp(shutdown func(save bool)) error {
 
 // startServers returns the function that stops them gracefully.
 func (n *node) startServers() (drain func()) {
-	respServer, webServer := server.New(n.host, n.respListener, n.tls), web.NewServer(n.host, n.metrics, n.tls)
+	respServer, webServer := server.New(n.host, n.respListener, n.tls), web.NewServer(n.host, n.metrics, n.tls, n.web)
 	go respServer.Serve()
 	if n.httpListener != nil {
 		go n.serveHTTP(webServer)

@@ -39,7 +39,7 @@ func (m *Metrics) ObserveLatency(command string, elapsed time.Duration) {
 	m.latency.WithLabelValues(command).Observe(elapsed.Seconds())
 }
 
-func (m *Metrics) handler(host *commands.Host) http.Handler {
+func (m *Metrics) handler(host *commands.Host, traffic *traffic) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
@@ -47,6 +47,7 @@ func (m *Metrics) handler(host *commands.Host) http.Handler {
 			s.store()
 			s.clients()
 			s.snapshots()
+			s.http(traffic)
 			s.policies(m.PolicyFile)
 		}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})

@@ -1,4 +1,4 @@
-// Package web serves limitd's HTTP port.
+// Package web serves limitd's HTTP port: decisions, the status page, metrics and health checks.
 package web
 
 import (
@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
+	"sync"
 	"time"
 
 	"limitd/commands"
+	"limitd/engine/limiter"
 )
 
 // Every wait and buffer of a request has a bound.
@@ -16,24 +19,69 @@ const (
 	requestTimeout = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
 	maxHeaderSize  = 64 << 10
+	maxBodySize    = 64 << 10
 )
 
+// Options is the settings of the HTTP port.
+type Options struct {
+	// MaxClients bounds the connections. It is at least MinClients.
+	MaxClients     int
+	TrustedProxies Proxies
+	// OpenGate serves the gate without the password.
+	OpenGate bool
+}
+
+// site answers every path of the port.
+type site struct {
+	Options
+	host    *commands.Host
+	mux     *http.ServeMux
+	traffic traffic
+	started limiter.Micros
+	// anonymous is the role of a request without a password.
+	anonymous commands.Role
+	// stopping is closed when the server starts to shut down.
+	stopping chan struct{}
+}
+
 // NewServer returns the server for the HTTP port. tlsConfig is nil for plain HTTP.
-func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config) *http.Server {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", metrics.handler(host))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, options Options) *http.Server {
+	s := &site{Options: options, host: host, mux: http.NewServeMux(), anonymous: host.Passwords.Anonymous(), stopping: make(chan struct{})}
+	s.started = host.Store.Now().Mono
+	s.traffic.maxConnections, s.traffic.log = int64(options.MaxClients), host.Log
+	s.mux.Handle("GET /metrics", metrics.handler(host, &s.traffic))
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !host.Ready() {
 			http.Error(w, "loading", http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	return &http.Server{
-		Handler: mux, TLSConfig: tlsConfig.Clone(),
+	s.mux.HandleFunc("/v1/check", func(w http.ResponseWriter, r *http.Request) { s.serveDecision(checkEndpoint, w, r) })
+	s.routeStatusPage()
+
+	server := &http.Server{
+		Handler: s, TLSConfig: tlsConfig.Clone(), ConnState: s.traffic.track, Protocols: new(http.Protocols),
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderSize,
 		// These are clients' faults, such as failed handshakes, and can come at any rate.
 		ErrorLog: slog.NewLogLogger(host.Log.Handler(), slog.LevelDebug),
 	}
+	// Without HTTP/2, the bound on connections is a bound on requests too.
+	server.Protocols.SetHTTP1(true)
+	server.RegisterOnShutdown(sync.OnceFunc(func() { close(s.stopping) }))
+	return server
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.traffic.crowded() {
+		w.Header().Set("Connection", "close")
+	}
+	// The gate's path can end in the end user's. The mux would tidy that up, and answer
+	// /v1/gate/api/../lax with a redirect to another policy.
+	if strings.HasPrefix(r.URL.Path, gatePath) {
+		s.serveDecision(gateEndpoint, w, r)
+		return
+	}
+	s.mux.ServeHTTP(w, r)
 }

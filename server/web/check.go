@@ -1,0 +1,175 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"limitd/commands"
+	"limitd/engine/limiter"
+)
+
+// check serves /v1/check.
+func (s *site) check(x *exchange, w http.ResponseWriter, r *http.Request) outcome {
+	switch {
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		return wrongMethod.reply(w, "use POST, with a body such as "+exampleBody)
+	// A browser puts Origin on every POST. No origin is let through, since a page whose name was
+	// rebound to limitd's address counts as limitd's own.
+	case r.Header["Origin"] != nil:
+		return forbidden.reply(w, "web pages may not call limitd, and this request has an Origin header")
+	case !s.proves(r, commands.User):
+		return askForPassword(w)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodySize))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge.reply(w, "the body is longer than 64 KiB")
+	}
+	if err == nil {
+		x.args, err = appendCommands(x.args[:0], body)
+	}
+	if err == nil {
+		err = s.decide(x)
+	}
+	if err != nil {
+		return outcomeOf(err).reply(w, err.Error())
+	}
+	result := allowed
+	if !x.decision.Allowed {
+		result = rateLimited
+	}
+	return x.answer(w, outcomes[result].status, result)
+}
+
+const exampleBody = `{"key":"user:42","policy":"api"}`
+
+// checkBody is one limit command, or in All several. Their values are left to the one grammar.
+type checkBody struct {
+	Key     *string     `json:"key"`
+	Policy  *string     `json:"policy"`
+	Limit   *string     `json:"limit"`
+	Cost    json.Number `json:"cost"`
+	Buckets json.Number `json:"buckets"`
+	TZ      *string     `json:"tz"`
+	From    *string     `json:"from"`
+
+	All    []checkBody `json:"all"`
+	ID     *string     `json:"id"`
+	Peek   bool        `json:"peek"`
+	Force  bool        `json:"force"`
+	Refund bool        `json:"refund"`
+	Clear  bool        `json:"clear"`
+}
+
+// appendCommands appends the arguments of the limit commands that a body stands for.
+func appendCommands(args [][]byte, text []byte) (_ [][]byte, err error) {
+	var body checkBody
+	if err := body.decode(text); err != nil {
+		return nil, err
+	}
+	switch {
+	case body.All == nil:
+		return body.appendCommand(args)
+	case len(body.All) == 0 || len(body.All) > limiter.MaxTerms:
+		return nil, fmt.Errorf(`"all" takes 1 to %d limits`, limiter.MaxTerms)
+	case cmp.Or(body.Key, body.Policy, body.Limit, body.TZ, body.From) != nil || body.Cost != "" || body.Buckets != "":
+		return nil, errors.New(`only "id", "peek", "force", "refund" and "clear" can stand beside "all"; put the other fields in its entries`)
+	}
+	for i, entry := range body.All {
+		if i > 0 {
+			args = append(args, []byte("AND"))
+		}
+		entry.ID = cmp.Or(entry.ID, body.ID)
+		if args, err = entry.appendCommand(args); err != nil {
+			return nil, fmt.Errorf(`entry %d of "all": %w`, i+1, err)
+		}
+	}
+	return body.appendAction(args), nil
+}
+
+func (b *checkBody) decode(text []byte) error {
+	// The decoder would replace bad bytes, and so give different keys one state.
+	if !utf8.Valid(text) {
+		return errors.New("the body is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(b)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%q must be %s, not a JSON %s", cmp.Or(wrong.Field, "the body"), jsonKind(wrong.Type), wrong.Value)
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return errors.New("the body is empty; send JSON such as " + exampleBody)
+	case err != nil:
+		return fmt.Errorf("invalid body: %.200s; send JSON such as %s", strings.TrimPrefix(err.Error(), "json: "), exampleBody)
+	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
+		return errors.New(`the body goes on after its object; send several limits as {"all":[...]}`)
+	}
+	return nil
+}
+
+func jsonKind(t reflect.Type) string {
+	if t == reflect.TypeFor[json.Number]() {
+		return "a number"
+	}
+	return map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array", reflect.Struct: "an object"}[t.Kind()]
+}
+
+func (b *checkBody) appendCommand(args [][]byte) ([][]byte, error) {
+	switch {
+	case b.All != nil:
+		return nil, errors.New(`"all" cannot be nested`)
+	case b.Key == nil:
+		return nil, errors.New(`"key" is missing, as in ` + exampleBody)
+	case (b.Policy == nil) == (b.Limit == nil):
+		return nil, errors.New(`give either "policy", such as "api", or "limit", such as "THROTTLE 10 1"`)
+	case b.Policy != nil:
+		args = append(args, limitWord, []byte(*b.Key), []byte(*b.Policy))
+	default:
+		// The limit must be whole by itself, or it would take the options below for its values.
+		words := bytes.Fields([]byte(*b.Limit))
+		if limits, err := limiter.ParseLimits(words); err != nil {
+			return nil, err
+		} else if len(limits) > 1 {
+			return nil, errors.New(`"limit" takes one limit; send several as {"all":[...]}`)
+		}
+		args = append(append(args, words[0], []byte(*b.Key)), words[1:]...)
+	}
+	for _, option := range [...]struct {
+		word  string
+		value *string
+	}{{"COST", given(b.Cost)}, {"BUCKETS", given(b.Buckets)}, {"TZ", b.TZ}, {"FROM", b.From}, {"ID", b.ID}} {
+		if option.value != nil {
+			args = append(args, []byte(option.word), []byte(*option.value))
+		}
+	}
+	return b.appendAction(args), nil
+}
+
+func given(n json.Number) *string {
+	if n == "" {
+		return nil
+	}
+	return new(n.String())
+}
+
+func (b *checkBody) appendAction(args [][]byte) [][]byte {
+	for _, action := range [...]struct {
+		word string
+		set  bool
+	}{{"PEEK", b.Peek}, {"FORCE", b.Force}, {"REFUND", b.Refund}, {"CLEAR", b.Clear}} {
+		if action.set {
+			args = append(args, []byte(action.word))
+		}
+	}
+	return args
+}

@@ -1,0 +1,81 @@
+package web
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"limitd/engine"
+	"limitd/engine/policy"
+)
+
+// outcome is how a request ended. Its name is the error field of the body, and a metric's label.
+type outcome uint8
+
+const (
+	allowed outcome = iota
+	rateLimited
+	queueFull
+	unavailable
+	badRequest
+	unauthorized
+	forbidden
+	unknownPolicy
+	wrongMethod
+	tooLarge
+)
+
+var outcomes = [...]struct {
+	name   string
+	status int
+}{
+	allowed:       {"allowed", http.StatusOK},
+	rateLimited:   {"rate_limited", http.StatusTooManyRequests},
+	queueFull:     {"queue_full", http.StatusTooManyRequests},
+	unavailable:   {"unavailable", http.StatusServiceUnavailable},
+	badRequest:    {"bad_request", http.StatusBadRequest},
+	unauthorized:  {"unauthorized", http.StatusUnauthorized},
+	forbidden:     {"forbidden", http.StatusForbidden},
+	unknownPolicy: {"unknown_policy", http.StatusNotFound},
+	wrongMethod:   {"method_not_allowed", http.StatusMethodNotAllowed},
+	tooLarge:      {"too_large", http.StatusRequestEntityTooLarge},
+}
+
+var (
+	errLoading  = errors.New("limitd is loading its data")
+	errStopping = errors.New("limitd is stopping")
+)
+
+// outcomeOf tells what limitd cannot decide from what the caller got wrong. Only the first may
+// fail open, or an end user could pass the gate by sending nonsense.
+func outcomeOf(err error) outcome {
+	switch {
+	case errors.Is(err, engine.ErrOutOfMemory), errors.Is(err, errLoading), errors.Is(err, errStopping):
+		return unavailable
+	case errors.Is(err, policy.ErrUnknown):
+		return unknownPolicy
+	}
+	return badRequest
+}
+
+// reply answers with an error, under o's usual status.
+func (o outcome) reply(w http.ResponseWriter, message string) outcome {
+	return o.replyAs(outcomes[o].status, w, message)
+}
+
+func (o outcome) replyAs(status int, w http.ResponseWriter, message string) outcome {
+	if o == unavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, status, map[string]string{"error": outcomes[o].name, "message": message})
+	return o
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header()["Content-Type"] = jsonType
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the client may have left
+}
+
+var jsonType = []string{"application/json"}
