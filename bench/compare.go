@@ -149,7 +149,7 @@ func printRuns(entrants []*entrant) {
 		}
 		rows = append(rows, []string{
 			e.title(),
-			column("%.0f", func(m measurement) float64 { return float64(m.calls) / m.elapsed.Seconds() }),
+			column("%.0f", measurement.perSecond),
 			column("%.2f", func(m measurement) float64 { return m.microsPerCall(m.serverCPU) }),
 			column("%.2f", func(m measurement) float64 { return m.microsPerCall(m.loadCPU) }),
 			percentile(50), percentile(99), percentile(99.9),

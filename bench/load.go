@@ -44,6 +44,8 @@ func (m measurement) microsPerCall(cpu time.Duration) float64 {
 	return float64(cpu.Nanoseconds()) / 1000 / float64(m.calls)
 }
 
+func (m measurement) perSecond() float64 { return float64(m.calls) / m.elapsed.Seconds() }
+
 // client is one connection of a generator.
 type client struct {
 	socket *sys.Socket
@@ -95,8 +97,12 @@ func drive(p *process, w *workload, l load) (measurement, error) {
 		return measurement{}, err
 	}
 	defer unix.Close(poller)
+	port := p.port
+	if w.wire != nil {
+		port = p.httpPort
+	}
 	for i := range l.connections {
-		fd, err := connect(p.port)
+		fd, err := connect(port)
 		if err != nil {
 			return measurement{}, err
 		}

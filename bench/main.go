@@ -28,7 +28,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), memoryScenarios(), snapshotScenarios())
+	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios())
 }
 
 // bench is the settings and the findings of one run.
@@ -50,6 +50,9 @@ func main() {
 }
 
 func run() (err error) {
+	if address := os.Getenv(emptyServerVariable); address != "" {
+		return serveEmpty(address)
+	}
 	b := &bench{}
 	filter := flag.String("run", "", "run only the scenarios whose names match this `regexp`")
 	list := flag.Bool("list", false, "list the scenarios")

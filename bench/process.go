@@ -25,6 +25,8 @@ import (
 // program is a kind of server, with flags beyond the usual ones.
 type program struct {
 	redis bool
+	// empty is a net/http server whose handler does nothing.
+	empty bool
 	flags []string
 }
 
@@ -34,12 +36,15 @@ var (
 )
 
 func (p program) with(flags ...string) program {
-	return program{p.redis, slices.Concat(p.flags, flags)}
+	p.flags = slices.Concat(p.flags, flags)
+	return p
 }
 
 func (p program) String() string {
 	if p.redis {
 		return "redis"
+	} else if p.empty {
+		return "Go"
 	}
 	return "limitd"
 }
@@ -83,6 +88,9 @@ func (b *bench) launch(p *process) error {
 	p.cmd = exec.Command(b.limitd, "--listen", loopback(p.port), "--http", loopback(p.httpPort))
 	if p.redis {
 		p.cmd = exec.Command(b.redis, "--bind", "127.0.0.1", "--port", strconv.Itoa(p.port), "--save", "", "--maxclients", "15000")
+	} else if p.empty {
+		p.cmd = exec.Command("/proc/self/exe")
+		p.cmd.Env = append(os.Environ(), emptyServerVariable+"="+loopback(p.httpPort))
 	}
 	p.cmd.Args = append(p.cmd.Args, p.flags...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = p.dir, &p.output, &p.output
@@ -91,7 +99,7 @@ func (b *bench) launch(p *process) error {
 		return err
 	}
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		_, err := p.do("PING")
+		err := p.probe()
 		if err == nil {
 			return nil
 		}
@@ -100,6 +108,23 @@ func (b *bench) launch(p *process) error {
 			return fmt.Errorf("%s did not start: %w\n%s", p.program, err, &p.output)
 		}
 	}
+}
+
+// probe returns nil if the server is ready.
+func (p *process) probe() error {
+	if p.redis {
+		_, err := p.do("PING")
+		return err
+	}
+	response, err := http.Get("http://" + loopback(p.httpPort) + "/readyz")
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
 }
 
 func (p *process) pid() int { return p.cmd.Process.Pid }

@@ -46,6 +46,8 @@ type workload struct {
 	keys int
 	// ids, if set, is how many values idField takes.
 	ids int
+	// wire, if set, is a call to the HTTP port, in place of call and its replies.
+	wire *template
 }
 
 // words splits a command, and puts scripts in.
@@ -66,11 +68,15 @@ func words(command string) []string {
 type template struct {
 	call             []byte
 	keysAt, idsAt    []int
+	splitKeysAt      []int
 	replies          [][]byte
 	remainingOfReply []int
 }
 
 func (w *workload) compile() *template {
+	if w.wire != nil {
+		return w.wire
+	}
 	var out resp.Writer
 	for command := range strings.SplitSeq(w.call, " ; ") {
 		out.Strings(words(command)...)
@@ -108,6 +114,11 @@ func hexDigits(n uint32) uint64 {
 func (t *template) fill(call []byte, key, id uint32) {
 	for _, at := range t.keysAt {
 		binary.BigEndian.PutUint64(call[at:], hexDigits(key))
+	}
+	for _, at := range t.splitKeysAt {
+		digits := hexDigits(key)
+		binary.BigEndian.PutUint32(call[at:], uint32(digits>>32))
+		binary.BigEndian.PutUint32(call[at+len("KKKK:"):], uint32(digits))
 	}
 	for _, at := range t.idsAt {
 		binary.BigEndian.PutUint64(call[at:], hexDigits(id))
