@@ -49,7 +49,7 @@ func footprint(w workload, keys, callsPerKey int, t target) func(*bench) error {
 func slowest(m measurement) float64 { return float64(m.latency.Max()) / 1000 }
 
 func growth(label, key string) func(*bench) error {
-	const lifetime = 15 * time.Second
+	const lifetime = 25 * time.Second
 	noStall := target{atMost: 25}
 	return func(b *bench) error {
 		p, err := b.start(limitd)

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"limitd/engine"
@@ -16,15 +17,6 @@ const (
 	// sampleEvery is how many commands there are, on average, to one that is timed.
 	sampleEvery = 256
 )
-
-// pending is a command of a batch.
-type pending struct {
-	args    [][]byte
-	command *command
-	err     error
-	// key is the first key, if the command has any.
-	key engine.Key
-}
 
 // Batch is commands that arrived together, their replies, and the working memory to run them.
 // It belongs to no session, so idle connections need not hold one.
@@ -51,23 +43,6 @@ func (b *Batch) Add(args [][]byte) (more bool) {
 // Len returns the number of commands.
 func (b *Batch) Len() int { return b.count }
 
-// call is the command that is running.
-type call struct {
-	*Session
-	*pending
-	out   *resp.Writer
-	store *engine.Store
-	at    engine.Instant
-	// tx holds the shards of keys while a command that needs them runs.
-	tx      engine.Tx
-	keys    []engine.Key
-	request engine.Request
-	// decision lives here, because one on the stack would escape through the Decider.
-	decision engine.Decision
-	// promised is the replies that must wait for the disk.
-	promised []replySpan
-}
-
 // Run runs the batch's commands and empties it. If their replies grow large it returns false
 // early: the caller then sends them, and calls Run again.
 func (s *Session) Run(b *Batch) (finished bool) {
@@ -80,18 +55,22 @@ func (s *Session) Run(b *Batch) (finished bool) {
 	timeAll := s.host.slowLog.wantsFastCommands()
 	for ; b.done < b.count && !s.closing && len(b.Out.Buf) < replyChunk; b.done++ {
 		c.pending = &b.pending[b.done]
-		err := c.check()
-		if err == nil {
-			s.lastCommand = c.command
-			s.commands++
-			if b.untilSample--; b.untilSample > 0 && c.command.flags&fast != 0 && !timeAll {
-				err = c.execute()
-			} else {
-				err = b.executeTimed()
-			}
+		if err := c.check(); err != nil {
+			c.refuse(err)
+			continue
 		}
-		if err != nil {
-			c.fail(err)
+		s.lastCommand = c.command
+		if s.transaction.open && c.command.flags&notQueued == 0 {
+			if err := c.enqueue(); err != nil {
+				c.refuse(err)
+			}
+			continue
+		}
+		s.commands++
+		if b.untilSample--; b.untilSample > 0 && c.command.flags&fast != 0 && !timeAll {
+			c.answer(c.execute)
+		} else {
+			c.answer(b.executeTimed)
 		}
 	}
 	s.lastActive = c.at.Mono
@@ -108,10 +87,14 @@ func (s *Session) prepare(b *Batch) {
 	store := s.host.Store
 	for i := range b.count {
 		p := &b.pending[i]
-		if p.command, p.err = resolve(p.args); p.err != nil || p.command.keys.first == 0 {
+		if p.command, p.err = resolve(p.args); p.err != nil {
 			continue
 		}
-		p.key.Set(p.args[p.command.keys.first])
+		first := p.firstKey()
+		if first == 0 {
+			continue
+		}
+		p.key.Set(p.args[first])
 		if b.count > 1 {
 			store.Expect(&b.ahead, s.db, &p.key)
 			if p.command.flags&namesPolicy != 0 {
@@ -135,37 +118,21 @@ func (c *call) check() error {
 		return errNoAuth
 	case c.role != Admin && flags&adminOnly != 0:
 		return notAdmin(c.command)
+	case c.subscriptions > 0 && !c.resp3 && flags&whileSubscribed == 0:
+		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.command.fullName())
 	}
 	return nil
 }
 
-func (c *call) execute() error {
-	if cmd := c.command; cmd.flags&decides != 0 || cmd.keys.first == 0 && cmd.flags&locksAll == 0 {
-		return cmd.run(c)
+// refuse answers a command that does not get to run, which dooms an open transaction.
+func (c *call) refuse(err error) {
+	if c.transaction.refused = c.transaction.open; is(c.args[0], "exec") {
+		c.endTransaction()
+		err = errorf("EXECABORT Transaction discarded because of: %s", strings.TrimPrefix(replyText(err), "ERR "))
 	}
-	return c.locked(c.locateKeys(), c.command.run)
-}
-
-// locateKeys fills c.keys, and returns the shards that the command needs.
-func (c *call) locateKeys() engine.ShardSet {
-	keys := c.command.keys
-	if keys.first == 0 {
-		return engine.AllShards
+	if c.fail(err); c.err != nil && c.role != Stranger {
+		c.host.noteUnsupported(c.err, c.peer.Addr)
 	}
-	c.keys = append(c.keys[:0], c.key)
-	shards := c.key.Shards()
-	for i := keys.first + keys.step; i <= keys.lastIn(len(c.args)); i += keys.step {
-		c.keys = append(c.keys, engine.NewKey(c.args[i]))
-		shards |= c.keys[len(c.keys)-1].Shards()
-	}
-	return shards
-}
-
-// locked runs f with c.tx holding shards.
-func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
-	c.store.Begin(&c.tx, shards, c.at)
-	defer c.tx.End()
-	return f(c)
 }
 
 func (b *Batch) executeTimed() error {
@@ -187,11 +154,3 @@ func (b *Batch) executeTimed() error {
 	return err
 }
 
-func (c *call) fail(err error) {
-	text := replyText(err)
-	c.out.Error(text)
-	c.host.CountError(text)
-	if c.err != nil && c.role != Stranger {
-		c.host.noteUnsupported(err, c.peer.Addr)
-	}
-}

@@ -104,10 +104,14 @@ func (c *call) describeClients(sessions ...*Session) {
 		if p.lastCommand != nil {
 			last = p.lastCommand.fullName()
 		}
-		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=N db=%d sub=0 psub=0 ssub=0 multi=-1 watch=0 "+
+		flags := "N"
+		if p.subscriptions > 0 {
+ flags = "P"
+}
+		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=0 ssub=0 "+
 			"cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s tot-cmds=%d\n",
-			s.id, s.peer.Addr, s.peer.LocalAddr, p.name, c.ageOf(s), max(0, c.at.Mono-p.lastActive)/limiter.Second, p.db,
-			last, p.user, 2+oneIf(p.resp3), p.libName, p.libVersion, p.commands)
+			s.id, s.peer.Addr, s.peer.LocalAddr, p.name, c.ageOf(s), max(0, c.at.Mono-p.lastActive)/limiter.Second,
+			flags, p.db, p.subscriptions, last, p.user, 2+oneIf(p.resp3), p.libName, p.libVersion, p.commands)
 	}
 	c.out.Text(text.String())
 }
@@ -129,7 +133,10 @@ func (c *call) clientsThat(filters ...clientFilter) []*Session {
 func typeFilter(name []byte) (clientFilter, error) {
 	for _, known := range []string{"normal", "master", "replica", "slave", "pubsub"} {
 		if is(name, known) {
-			return func(*Session) bool { return known == "normal" }, nil
+			return func(s *Session) bool {
+				subscriber := s.published().subscriptions > 0
+				return known == "normal" && !subscriber || known == "pubsub" && subscriber
+			}, nil
 		}
 	}
 	return nil, errorf("ERR Unknown client type '%s'", echo(name, maxEcho))

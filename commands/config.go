@@ -21,7 +21,7 @@ var configCommand = command{
 	subcommands: []*command{
 		{name: "get", syntax: "pattern ...", arity: -3, flags: noScript | whileLoading, run: configGet,
 			summary: "Gives the settings that match."},
-		{name: "set", syntax: "<parameter value> ...", arity: -4, flags: adminOnly | noScript, run: configSet,
+		{name: "set", syntax: "<parameter value> ...", arity: -4, flags: adminOnly | noScript | noMulti, run: configSet,
 			summary: "Changes settings, all or none.", notes: "[Running limitd](running.md#changing-settings) lists them."},
 	},
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"math"
 
 	"limitd/engine"
@@ -15,13 +16,13 @@ var connectionFamily = family{
 			summary: "Picks RESP2 or RESP3, and describes the server."},
 		{name: "auth", syntax: "[username] password", arity: -2, flags: handshake | secret, run: auth,
 			summary: "Gives a password.", notes: "The user names are `default` and `admin`."},
-		{name: "ping", syntax: "[message]", arity: -1, flags: fast, run: ping,
+		{name: "ping", syntax: "[message]", arity: -1, flags: fast | whileSubscribed, run: ping,
 			summary: "Replies PONG, or the message."},
 		{name: "echo", syntax: "message", arity: 2, flags: whileLoading | fast, run: echoMessage,
 			summary: "Replies the message."},
-		{name: "quit", arity: -1, flags: handshake, run: quit,
+		{name: "quit", arity: -1, flags: handshake | notQueued | whileSubscribed, run: quit,
 			summary: "Closes the connection."},
-		{name: "reset", arity: 1, flags: handshake, run: reset,
+		{name: "reset", arity: 1, flags: handshake | notQueued | whileSubscribed, run: reset,
 			summary: "Makes the connection as new."},
 		{name: "select", syntax: "index", arity: 2, flags: whileLoading | fast, run: selectDB,
 			summary: "Switches to one of 16 separate databases.", notes: "Policies and modes are the same in all of them."},
@@ -98,14 +99,17 @@ func hello(c *call) (err error) {
 }
 
 func ping(c *call) error {
-	switch len(c.args) {
-	case 1:
-		c.out.Status("PONG")
-		return nil
-	case 2:
+	switch {
+	case len(c.args) > 2:
+		return wrongArity(c.command)
+	case c.subscriptions > 0 && !c.resp3:
+		c.out.Strings("pong", string(bytes.Join(c.args[1:], nil)))
+	case len(c.args) == 2:
 		return echoMessage(c)
+	default:
+		c.out.Status("PONG")
 	}
-	return wrongArity(c.command)
+	return nil
 }
 
 func echoMessage(c *call) error {
@@ -120,6 +124,9 @@ func quit(c *call) error {
 }
 
 func reset(c *call) error {
+	c.leaveAll()
+	c.flushMessages()
+	c.endTransaction()
 	c.reset()
 	c.out.RESP3 = false
 	c.out.Status("RESET")

@@ -39,6 +39,9 @@ func replyText(err error) string {
 	if errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, policy.ErrNoRoom) {
 		return "OOM " + err.Error()
 	}
+	if errors.Is(err, engine.ErrWrongType) {
+ return "WRONGTYPE " + engine.ErrWrongType.Error()
+}
 	return "ERR " + err.Error()
 }
 

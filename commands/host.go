@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"limitd/commands/script"
 	"limitd/engine"
 	"limitd/persist"
 )
@@ -45,6 +46,12 @@ type Host struct {
 	clients clients
 	errors  errorCounts
 	slowLog slowLog
+	channels channels
+	scripts scripts
+	// scriptLogged is the second in which scripts last logged, times maxScriptLines, plus their lines in it.
+	scriptLogged atomic.Int64
+	// queued counts what transactions hold beyond their free share.
+	queued atomic.Int64
 }
 
 // NewHost returns a host that is ready to serve.
@@ -56,6 +63,9 @@ func NewHost(config Config) *Host {
 	rand.Read(runID[:])
 	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
 	h.clients.sessions = map[int64]*Session{}
+	h.channels.listeners = map[string]map[*Session]bool{}
+	h.scripts.Cache, h.scripts.loaded = script.NewCache(), map[string]bool{}
+	h.Store.Attach(engine.ScriptCatalog, &h.scripts)
 	h.clients.max.Store(int64(config.MaxClients))
 	h.slowLog.threshold.Store(defaultSlowThreshold.Microseconds())
 	h.slowLog.maxLength.Store(defaultSlowLogLength)

@@ -51,7 +51,15 @@ func info(c *call) error {
 	}
 	all := len(c.args) == 1 || asked("all") || asked("default") || asked("everything")
 	c.publish()
-	r := report{call: c, stats: c.host.Stats(), data: c.store.Stats()}
+	r := report{call: c, stats: c.host.Stats()}
+	if !c.atomic {
+		r.data = c.store.Stats()
+	} else if err := c.locked(engine.AllShards, func(c *call) error {
+		r.data = c.tx.Stats()
+		return nil
+	}); err != nil {
+		return err
+	}
 	for _, section := range infoSections {
 		if all || asked(strings.ToLower(section.title)) {
 			if r.text.Len() > 0 {
@@ -154,7 +162,7 @@ func (r *report) cluster() { r.add("cluster_enabled", 0) }
 func (r *report) keyspace() {
 	for db, keys := range r.data.Keys {
 		if keys > 0 {
-			r.add(fmt.Sprint("db", db), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", keys, keys))
+			r.add(fmt.Sprint("db", db), fmt.Sprint("keys=", keys))
 		}
 	}
 }

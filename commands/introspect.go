@@ -28,11 +28,16 @@ var commandCommand = command{
 // flagNames are Redis's, in the order of the flags.
 var flagNames = []string{"write", "readonly", "denyoom", "admin", "noscript", "loading", "fast", "no_auth"}
 
+func (c *command) hasKeys() bool { return c.keys.first > 0 || c.flags&runsScript != 0 }
+
 func (c *command) flagWords() (words []string) {
 	for i, name := range flagNames {
 		if c.flags&(1<<i) != 0 {
 			words = append(words, name)
 		}
+	}
+	if c.flags&runsScript != 0 {
+		words = append(words, "movablekeys")
 	}
 	return words
 }
@@ -101,11 +106,11 @@ func writeInfo(out *resp.Writer, commands []*command) {
 }
 
 func writeKeySpecs(out *resp.Writer, c *command) {
-	if out.Set(int(oneIf(c.keys.first > 0))); c.keys.first == 0 {
+	if out.Set(int(oneIf(c.hasKeys()))); !c.hasKeys() {
 		return
 	}
 	access, last := []string{"RO", "access"}, c.keys.last
-	if c.flags&writes != 0 {
+	if c.flags&reads == 0 {
 		access = []string{"RW", "access", "update"}
 	}
 	if last > 0 {
@@ -122,6 +127,14 @@ func writeKeySpecs(out *resp.Writer, c *command) {
 	out.String("flags")
 	writeWords(out, access...)
 	method("begin_search", "index", 1)
+	if c.flags&runsScript != 0 {
+		out.IntField("index", 2)
+		method("find_keys", "keynum", 3)
+		out.IntField("keynumidx", 0)
+		out.IntField("firstkey", 1)
+		out.IntField("keystep", 1)
+		return
+	}
 	out.IntField("index", int64(c.keys.first))
 	method("find_keys", "range", 3)
 	out.IntField("lastkey", int64(last))
@@ -187,14 +200,19 @@ func commandGetKeys(c *call) error {
 	if _, unknown := errors.AsType[*unsupportedError](err); unknown {
 		return replyError("ERR Invalid command specified")
 	}
-	if lookup(args[0]).keys.first == 0 {
+	if !lookup(args[0]).hasKeys() {
 		return replyError("ERR The command has no key arguments")
 	}
 	if err != nil {
 		return replyError("ERR Invalid number of arguments specified for command")
 	}
 	var keys []string
-	if cmd.flags&decides != 0 && c.request.Parse(args) == nil {
+	if cmd.flags&runsScript != 0 {
+		declared, _, _ := scriptKeys(args)
+		for _, key := range declared {
+			keys = append(keys, string(key))
+		}
+	} else if cmd.flags&decides != 0 && c.request.Parse(args) == nil {
 		for _, term := range c.request.Terms {
 			keys = append(keys, string(term.Key))
 		}

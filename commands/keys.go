@@ -3,6 +3,7 @@ package commands
 import (
 	"math"
 
+	"limitd/engine"
 	"limitd/engine/limiter"
 )
 
@@ -24,10 +25,10 @@ var keyFamily = family{
 			summary: "Gives a key's type."},
 		{name: "rename", syntax: "key newkey", arity: 3, keys: keyRange{1, 2, 1}, flags: writes, run: rename,
 			summary: "Moves a value to another key, in place of what was there."},
-		{name: "scan", syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", arity: -2, flags: reads, run: scan,
+		{name: "scan", syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", arity: -2, flags: reads | roams, run: scan,
 			summary: "Goes through the keys, some at a time.",
 			notes:   "A key that exists throughout comes exactly once. A call can give a few hundred keys more than `COUNT`."},
-		{name: "keys", syntax: "pattern", arity: 2, flags: reads, run: keys,
+		{name: "keys", syntax: "pattern", arity: 2, flags: reads | roams, run: keys,
 			summary: "Lists the keys that match a pattern.",
 			notes:   "Other clients are served meanwhile, so a key that comes or goes during the call may be listed or not."},
 		{name: "ttl", syntax: "key", arity: 2, keys: firstKey, flags: reads | fast, run: timeToLive(seconds),
@@ -51,8 +52,6 @@ var keyFamily = family{
 	},
 }
 
-const limiterType = "limiter"
-
 func del(c *call) error {
 	var deleted int64
 	for i := range c.keys {
@@ -65,18 +64,14 @@ func del(c *call) error {
 func exists(c *call) error {
 	var found int64
 	for i := range c.keys {
-		found += oneIf(c.tx.TimeToLive(c.db, &c.keys[i]) > 0)
+		found += oneIf(c.tx.Open(c.db, &c.keys[i]).Type != engine.None)
 	}
 	c.out.Int(found)
 	return nil
 }
 
 func keyType(c *call) error {
-	if c.tx.TimeToLive(c.db, &c.key) > 0 {
-		c.out.Status(limiterType)
-	} else {
-		c.out.Status("none")
-	}
+	c.out.Status(c.tx.Open(c.db, &c.key).Type.String())
 	return nil
 }
 
@@ -105,22 +100,28 @@ func (f timeForm) parse(c *call, arg []byte) (int64, error) {
 	}
 	base := c.unixMillis() * oneIf(!f.unix)
 	if n > (math.MaxInt64-base)/f.millis || n < math.MinInt64/f.millis {
-		return 0, errorf("ERR invalid expire time in '%s' command", c.command.name)
+		return 0, invalidExpiry(c)
 	}
 	return base + n*f.millis, nil
 }
 
+func invalidExpiry(c *call) error { return errorf("ERR invalid expire time in '%s' command", c.command.name) }
+
 func timeToLive(form timeForm) func(*call) error {
 	return func(c *call) error {
-		left := c.tx.TimeToLive(c.db, &c.key)
-		if left <= 0 {
+		it := c.tx.Open(c.db, &c.key)
+		millis := int64(it.Expiry) - c.unixMillis()*oneIf(!form.unix)
+		switch {
+		case it.Type == engine.None:
 			c.out.Int(-2)
 			return nil
+		case it.Expiry == engine.NoExpiry:
+			c.out.Int(-1)
+			return nil
+		case it.Type == engine.Limiter && !form.unix:
+			millis = it.TimeLeft().CeilTo(limiter.Millisecond)
 		}
-		if form.unix {
-			left += c.tx.Now().Wall
-		}
-		c.out.Int((left.CeilTo(limiter.Millisecond) + form.millis/2) / form.millis)
+		c.out.Int((millis + form.millis/2) / form.millis)
 		return nil
 	}
 }
@@ -162,24 +163,32 @@ func expire(form timeForm) func(*call) error {
 		if err != nil {
 			return err
 		}
-		left := c.tx.TimeToLive(c.db, &c.key)
-		current := (c.tx.Now().Wall + left).CeilTo(limiter.Millisecond)
+		it := c.tx.Open(c.db, &c.key)
+		current, expires := int64(it.Expiry), it.Expiry != engine.NoExpiry
 		switch {
-		case left <= 0 || when.nx || when.gt && at <= current || when.lt && at >= current:
+		case it.Type == engine.None, when.nx && expires, when.xx && !expires,
+			when.gt && (!expires || at <= current), when.lt && expires && at >= current:
 			c.out.Int(0)
+			return nil
 		case at <= c.unixMillis():
-			c.out.Int(oneIf(c.tx.Delete(c.db, &c.key)))
-		default:
+			c.tx.Delete(c.db, &c.key)
+		case it.Type == engine.Limiter:
 			return errLimiterTimes
+		default:
+			it.SetExpiry(engine.Expiry(at))
 		}
+		c.out.Int(1)
 		return nil
 	}
 }
 
 func removeExpiry(c *call) error {
-	if c.tx.TimeToLive(c.db, &c.key) > 0 {
+	it := c.tx.Open(c.db, &c.key)
+	if it.Type == engine.Limiter {
 		return errLimiterTimes
 	}
-	c.out.Int(0)
+	if c.out.Int(oneIf(it.Expiry != engine.NoExpiry)); it.Expiry != engine.NoExpiry {
+		it.SetExpiry(engine.NoExpiry)
+	}
 	return nil
 }

@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"fmt"
-
 	"limitd/engine/limiter"
 )
 
@@ -60,6 +58,9 @@ func (c *call) decideRequest() error {
 	r := &c.request
 	r.DB, r.At = c.db, c.at
 	r.LocateKeys(&c.key)
+	if c.atomic {
+		return c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
+	}
 	return c.host.Decider.Decide(r, &c.decision)
 }
 
@@ -104,14 +105,15 @@ func release(c *call) error {
 	if err := limiter.CheckID(c.args[2]); err != nil {
 		return err
 	}
-	c.out.Int(oneIf(c.tx.Release(c.db, &c.key, c.args[2])))
-	return nil
+	released, err := c.tx.Release(c.db, &c.key, c.args[2])
+	c.out.Int(oneIf(released))
+	return err
 }
 
 func inspect(c *call) error {
 	states, err := c.tx.Inspect(c.db, &c.key)
 	if err != nil {
-		return fmt.Errorf("a state cannot be read: %w", err)
+		return err
 	}
 	c.out.Array(len(states))
 	for _, s := range states {

@@ -16,26 +16,26 @@ var policyFamily = family{
 	commands: []*command{{
 		name: "policy", arity: -2, summary: "Manages named limits.",
 		subcommands: []*command{{
-			name: "set", syntax: "name [FOR key] <limit [AND limit ...]|USE other>", arity: -4, flags: adminOnly | noScript, run: policySet,
+			name: "set", syntax: "name [FOR key] <limit [AND limit ...]|USE other>", arity: -4, flags: adminOnly | noScript | noMulti, run: policySet,
 			summary: "Gives a policy its limits, or overrides them for one key.",
 			notes:   "Each limit is written as its command without the key. `USE` needs `FOR`.",
 		}, {
-			name: "mode", syntax: "name <ENFORCE|SHADOW|OFF>", arity: 4, flags: adminOnly | noScript, run: policyMode,
+			name: "mode", syntax: "name <ENFORCE|SHADOW|OFF>", arity: 4, flags: adminOnly | noScript | noMulti, run: policyMode,
 			summary: "Changes a policy's mode.",
 		}, {
-			name: "get", syntax: "name [FOR key]", arity: -3, flags: noScript, run: policyGet,
+			name: "get", syntax: "name [FOR key]", arity: -3, flags: noScript | noMulti, run: policyGet,
 			summary: "Describes a policy, or what applies to one key.",
 			notes: "The reply is a map of `name`, `mode`, `limits` and their `source` (`file` or `command`). Without `FOR` it " +
 				"adds `override_count`, and up to 1,000 `overrides`. With `FOR` it adds `overridden`, 1 or 0.",
 		}, {
-			name: "list", arity: 2, flags: noScript, run: policyList,
+			name: "list", arity: 2, flags: noScript | noMulti, run: policyList,
 			summary: "Lists the policies' names.",
 		}, {
-			name: "del", syntax: "name [FOR key]", arity: -3, flags: adminOnly | noScript, run: policyDel,
+			name: "del", syntax: "name [FOR key]", arity: -3, flags: adminOnly | noScript | noMulti, run: policyDel,
 			summary: "Removes what commands set for a policy, or for one key.",
 			notes:   "Replies 1 if it removed anything, and otherwise 0. What the policy file says applies again.",
 		}, {
-			name: "reload", arity: 2, flags: adminOnly | noScript, run: policyReload,
+			name: "reload", arity: 2, flags: adminOnly | noScript | noMulti, run: policyReload,
 			summary: "Reads the policy file again.",
 			notes:   "A bad file gives an error with its line and cause, and the old policies stay.",
 		}},

@@ -21,12 +21,12 @@ type keyScan struct {
 
 // run goes on from cursor until it has looked at that many keys. Each step locks one shard
 // just to copy names, so a slow pattern holds nobody up.
-func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) engine.Cursor {
+func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Cursor, error) {
 	var names []byte
 	var ends []int
 	step := func(c *call) error {
-		next, seen := c.tx.Scan(c.db, cursor, func(name []byte) {
-			if s.keyType == nil || is(s.keyType, limiterType) {
+		next, seen := c.tx.Scan(c.db, cursor, func(name []byte, t engine.Type) {
+			if s.keyType == nil || is(s.keyType, t.String()) {
 				names = append(names, name...)
 				ends = append(ends, len(names))
 			}
@@ -34,9 +34,11 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) engine.Curso
 		cursor, atLeast = next, atLeast-int64(seen)
 		return nil
 	}
-	for pacer := engine.NewPacer(); ; pacer.Pause() {
+	for pacer := engine.NewPacer(); ; {
 		names, ends = names[:0], ends[:0]
-		_ = c.locked(cursor.Shards(), step) // a step cannot fail
+		if err := c.locked(cursor.Shards(), step); err != nil {
+ return 0, err
+}
 		start := 0
 		for _, end := range ends {
 			if name := names[start:end]; glob.Match(s.pattern, sys.String(name)) {
@@ -46,8 +48,11 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) engine.Curso
 			start = end
 		}
 		if cursor == 0 || atLeast <= 0 {
-			return cursor
+			return cursor, nil
 		}
+ if !c.atomic {
+ pacer.Pause()
+}
 	}
 }
 
@@ -58,9 +63,9 @@ func (s *keyScan) reply(out *resp.Writer) {
 
 func keys(c *call) error {
 	s := keyScan{pattern: string(c.args[1])}
-	s.run(c, 0, math.MaxInt64)
+	_, err := s.run(c, 0, math.MaxInt64)
 	s.reply(c.out)
-	return nil
+	return err
 }
 
 func scan(c *call) error {
@@ -87,9 +92,9 @@ func scan(c *call) error {
 			return errSyntax
 		}
 	}
-	next := s.run(c, engine.Cursor(cursor), count)
+	next, err := s.run(c, engine.Cursor(cursor), count)
 	c.out.Array(2)
 	c.out.String(strconv.FormatUint(uint64(next), 10))
 	s.reply(c.out)
-	return nil
+	return err
 }

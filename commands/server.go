@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"strconv"
-
 	"limitd/engine"
 	"limitd/engine/limiter"
 )
@@ -10,7 +8,7 @@ import (
 var serverFamily = family{
 	group: "server", title: "Server",
 	commands: []*command{
-		{name: "info", syntax: "[section ...]", arity: -1, flags: whileLoading, run: info,
+		{name: "info", syntax: "[section ...]", arity: -1, flags: whileLoading | roams, run: info,
 			summary: "Describes the server.", notes: "The `limits` section has the mode and the counts of decisions."},
 		{name: "time", arity: 1, flags: whileLoading | fast, run: serverTime,
 			summary: "Gives the Unix time, as seconds and microseconds."},
@@ -27,14 +25,16 @@ var serverFamily = family{
 			summary: "Gives the server's role in replication."},
 		{name: "cluster", syntax: "subcommand [argument ...]", arity: -2, flags: whileLoading, run: func(*call) error { return errNoCluster },
 			summary: "Gives the error by which clients recognise a single server."},
-		{name: "shutdown", syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", arity: -1, flags: adminOnly | noScript | whileLoading, run: shutdown,
+		{name: "shutdown", syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", arity: -1, flags: adminOnly | noScript | noMulti | whileLoading, run: shutdown,
 			summary: "Stops the server, as SIGTERM does.", notes: "`NOSAVE` leaves out the last snapshot."},
 	},
 }
 
 func serverTime(c *call) error {
-	wall := c.at.Wall
-	c.out.Strings(strconv.FormatInt(int64(wall/limiter.Second), 10), strconv.FormatInt(int64(wall%limiter.Second), 10))
+	wall := c.now().Wall
+	c.out.Array(2)
+	c.out.Bulk(c.intText(int64(wall / limiter.Second)))
+	c.out.Bulk(c.intText(int64(wall % limiter.Second)))
 	return nil
 }
 

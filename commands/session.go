@@ -17,6 +17,8 @@ type Peer struct {
 	Addr, LocalAddr string
 	// Kill closes the connection from any goroutine, without waiting.
 	Kill func()
+	// Notify says, from any goroutine, that TakeMessages has something. It must not wait.
+	Notify func()
 }
 
 // profile is the part of a session that other sessions can see.
@@ -28,6 +30,7 @@ type profile struct {
 	lastCommand               *command
 	lastActive                limiter.Micros
 	commands                  uint64
+	subscriptions int
 }
 
 // Session is the state of one client. One goroutine at a time may use it.
@@ -39,6 +42,12 @@ type Session struct {
 	opened  limiter.Micros
 	role    Role
 	closing bool
+
+	transaction transaction
+	running scriptState
+	subscribed map[string]bool
+	subscribedSize int
+	inbox inbox
 
 	// shown is a copy of the profile as of the last batch.
 	mu    sync.Mutex
@@ -81,6 +90,8 @@ func (h *Host) Open(peer Peer) (*Session, error) {
 
 // Close ends the session.
 func (s *Session) Close() {
+	s.leaveAll()
+	s.endTransaction()
 	all := &s.host.clients
 	all.mu.Lock()
 	defer all.mu.Unlock()

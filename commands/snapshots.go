@@ -11,13 +11,13 @@ var snapshotFamily = family{
 	group: "server", title: "Snapshots",
 	notes: "These need `--data-dir`. [Persistence](persistence.md) explains snapshots and backups.",
 	commands: []*command{
-		{name: "save", arity: 1, flags: adminOnly | noScript, run: withSnapshots(save),
+		{name: "save", arity: 1, flags: adminOnly | noScript | noMulti, run: withSnapshots(save),
 			summary: "Returns once all earlier changes are on disk.", notes: "Other clients are served meanwhile."},
-		{name: "bgsave", syntax: "[SCHEDULE]", arity: -1, flags: adminOnly | noScript, run: withSnapshots(saveInBackground),
+		{name: "bgsave", syntax: "[SCHEDULE]", arity: -1, flags: adminOnly | noScript | noMulti, run: withSnapshots(saveInBackground),
 			summary: "Starts a snapshot now."},
 		{name: "lastsave", arity: 1, flags: fast, run: lastSave,
 			summary: "Gives the Unix time at which the disk last had everything.", notes: "Without `--data-dir` it is 0."},
-		{name: "backup", arity: 1, flags: adminOnly | noScript, run: withSnapshots(backup),
+		{name: "backup", arity: 1, flags: adminOnly | noScript | noMulti, run: withSnapshots(backup),
 			summary: "Makes a consistent copy of the data directory, and gives its path."},
 	},
 }
@@ -90,7 +90,7 @@ func (c *call) onDisk(reply func()) {
 // once for a whole pipeline. If the disk fails, those replies become errors. The changes stay, because an
 // operator may need the kill switch just then.
 func (s *Session) Commit(b *Batch) {
-	if len(b.call.promised) == 0 {
+	if len(b.call.promised) == 0 && !b.call.awaitsDisk {
 		return
 	}
 	if err := s.host.Snapshots.Save(); err != nil {
@@ -101,5 +101,5 @@ func (s *Session) Commit(b *Batch) {
 			s.host.CountError("MISCONF")
 		}
 	}
-	b.call.promised = b.call.promised[:0]
+	b.call.promised, b.call.awaitsDisk = b.call.promised[:0], false
 }

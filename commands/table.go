@@ -44,7 +44,7 @@ func (k keyRange) lastIn(args int) int {
 	return k.last
 }
 
-type flags uint16
+type flags uint32
 
 const (
 	writes flags = 1 << iota
@@ -66,6 +66,16 @@ const (
 	// namesPolicy marks a command whose second argument is a policy.
 	namesPolicy
 	locksAll
+	// locksItself marks a command that takes its own locks, and roams one that may need any shard.
+	locksItself
+	roams
+	// runsScript marks a command whose keys follow their number.
+	runsScript
+	// notQueued runs at once in a transaction. noMulti is refused in one, because it cannot run with shards locked.
+	notQueued
+	noMulti
+	whileSubscribed
+	publishes
 	// secret keeps the arguments out of the slow log.
 	secret
 )
@@ -90,7 +100,10 @@ var commandTable struct {
 
 func init() {
 	t := &commandTable
-	t.families = []*family{&limitFamily, &policyFamily, &keyFamily, &connectionFamily, &serverFamily, &snapshotFamily}
+	t.families = []*family{
+		&limitFamily, &policyFamily, &keyFamily, &stringFamily, &hashFamily, &sortedSetFamily, &listFamily, &transactionFamily,
+		&scriptFamily, &pubSubFamily, &connectionFamily, &serverFamily, &snapshotFamily,
+	}
 	for _, f := range t.families {
 		for _, c := range f.commands {
 			c.family = f

@@ -214,7 +214,7 @@ func TestScanVisitsEachKeyOnce(t *testing.T) {
 	var tx Tx
 	for at := Cursor(0); visits == 0 || at != 0; tx.End() {
 		s.Begin(&tx, at.Shards(), s.Now())
-		at, _ = tx.Scan(0, at, func(name []byte) {
+		at, _ = tx.Scan(0, at, func(name []byte, _ Type) {
 			seen[string(name)] = true
 			visits++
 		})

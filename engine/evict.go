@@ -50,7 +50,7 @@ func (s *Store) evict() {
 	}
 }
 
-// soonestOfSample returns 0 if it finds nothing to evict.
+// soonestOfSample returns 0 if it finds nothing to evict. A key without an expiry is never evicted.
 func (s *Store) soonestOfSample() table.Time {
 	total := 0
 	s.eachTable(func(t *table.Table) { total += t.Len() })

@@ -43,7 +43,8 @@ type scratch struct {
 	id idPlace
 	// loose is for a state that is no check's.
 	loose                          statePlace
-	identities, value, encodedCall []byte
+	item Item
+	identities, value, packed, encodedCall []byte
 	spare                          [1 << 10]byte
 }
 

@@ -21,17 +21,19 @@ type sweeper struct {
 }
 
 func (w *sweeper) Expiry(r table.Record) table.Time {
-	return w.tx.expiryIn(statesLeft(r.Value(), &w.tx.now))
+	return w.tx.expiryIn(formOf(*r.Flags()).left(r.Value(), &w.tx.now))
 }
 
 func (w *sweeper) Removing(r table.Record) {
 	sh := &w.tx.store.shards[w.shard]
+	var slot uint16
 	if sh.feed.mark != 0 {
-		sh.markRemoved(w.space, slotIn(w.space, r.Key()), r)
+		slot = slotIn(w.space, r.Key())
 	}
+	sh.removing(w.space, slot, r, &w.tx.store.memory)
 	switch stats := &sh.stats; {
 	case w.space >= Databases:
-	case statesLeft(r.Value(), &w.tx.now) > 0:
+	case w.Expiry(r) > w.tx.expiryIn(0):
 		stats.evicted++
 	default:
 		stats.expired++

@@ -184,8 +184,9 @@ func (tx *Tx) clearSpace(sp space) {
 			sh.feed.uncollected = m.cutFrom(sh.feed.uncollected)
 			sh.collectOne(&m)
 		}
-		sh.clear(sp)
+		sh.clear(sp, &tx.store.memory)
 	}
+	tx.wrote = true
 	tx.store.feed.note(OpClear, sp, nil, nil)
 }
 

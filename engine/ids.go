@@ -87,7 +87,7 @@ func (tx *Tx) locateID(db int, owner *Key, digest xxh3.Uint128) (p *idPlace, con
 
 func (tx *Tx) putID(p *idPlace, contents []byte) {
 	value := appendState(tx.work.value[:0], limiter.MonoDeadline(tx.now.Mono+idLifetime), contents, nil)
-	tx.put(&p.place, value)
+	tx.put(&p.place, form(Limiter), value)
 	tx.work.keepValue(value)
 }
 

@@ -13,9 +13,9 @@ type StateInfo struct {
 
 // Inspect returns the live states of key.
 func (tx *Tx) Inspect(db int, key *Key) (states []StateInfo, err error) {
-	var p place
-	if tx.locate(&p, keySpace(db), key); p.Record == nil {
-		return nil, nil
+	p, err := tx.OpenAs(db, key, Limiter)
+	if err != nil || p.Type == None {
+		return nil, err
 	}
 	for value := p.Value(); len(value) > 0; {
 		var s storedState

@@ -4,43 +4,40 @@ import (
 	"bytes"
 	"errors"
 
-	"limitd/engine/limiter"
 	"limitd/engine/table"
 )
 
 // ErrNoSuchKey is the error of renaming a key that does not exist.
 var ErrNoSuchKey = errors.New("no such key")
 
-// TimeToLive returns how long key still lives, or 0 if it does not exist.
-func (tx *Tx) TimeToLive(db int, key *Key) limiter.Micros {
-	var p place
-	tx.locate(&p, keySpace(db), key)
-	return tx.timeLeft(&p)
-}
-
 // Delete removes key, forgets its ids, and says whether it existed.
 func (tx *Tx) Delete(db int, key *Key) bool {
-	var p place
-	tx.locate(&p, keySpace(db), key)
-	existed := tx.timeLeft(&p) > 0
-	tx.remove(&p)
+	it := tx.Open(db, key)
+	if it.Type != None {
+		it.Delete()
+	}
 	tx.forgetIDs(db, key)
-	return existed
+	return it.Type != None
 }
 
 // Rename moves the value of from to the key to, in place of what was there.
 func (tx *Tx) Rename(db int, from, to *Key) error {
-	var p place
-	if tx.locate(&p, keySpace(db), from); tx.timeLeft(&p) <= 0 {
+	it := tx.Open(db, from)
+	switch longer := len(to.Name) - len(from.Name); {
+	case it.Type == None:
 		return ErrNoSuchKey
-	}
-	if longer := len(to.Name) - len(from.Name); longer > 0 && !tx.store.memory.roomToGrow(longer) {
+	case bytes.Equal(from.Name, to.Name):
+		return nil
+	case longer > 0 && !tx.admitted && !tx.store.memory.roomToGrow(longer):
 		return ErrOutOfMemory
 	}
-	value := bytes.Clone(p.Value())
-	tx.remove(&p)
-	tx.locate(&p, keySpace(db), to)
-	tx.put(&p, value)
+	f, value, expiry, large := it.form(), bytes.Clone(it.Value()), it.Expiry, it.Large
+	it.Delete()
+	if it = tx.Open(db, to); large != nil {
+		it.store(f, expiry, nil, large)
+	} else {
+		tx.put(&it.place, f, value)
+	}
 	return nil
 }
 
@@ -76,12 +73,12 @@ func (c Cursor) Shards() ShardSet { return 1 << (c >> 32 % shardCount) }
 // Scan takes a short step of a scan. It visits live keys, whose names are valid only
 // during the visit, and returns how many keys it looked at. A key that exists throughout
 // a scan is visited exactly once.
-func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte)) (next Cursor, seen int) {
+func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte, t Type)) (next Cursor, seen int) {
 	index, position := at>>32%shardCount, uint64(0)
 	if t := tx.store.shards[index].tables[keySpace(db)].Load(); t != nil {
 		position = t.Scan(uint64(at)<<32, func(r table.Record) {
-			if seen++; statesLeft(r.Value(), &tx.now) > 0 {
-				visit(r.Key())
+			if seen++; formOf(*r.Flags()).left(r.Value(), &tx.now) > 0 {
+				visit(r.Key(), formOf(*r.Flags()).valueType())
 			}
 		})
 	}

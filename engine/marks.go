@@ -74,8 +74,16 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	f.shipped = sh.withRecord(f.shipped, op, sp, slot, r)
 }
 
+// withRecord appends a record's form and value. A large collection is shipped packed.
 func (sh *shard) withRecord(changes Changes, op Op, sp space, slot uint16, r table.Record) Changes {
-	return changes.with(op, sp, slot, r.Key(), []byte{*r.Flags() & valueFlags}, r.Value())
+	f, value := formOf(*r.Flags()), r.Value()
+	if !f.isBoxed() {
+		return changes.with(op, sp, slot, r.Key(), []byte{byte(f)}, value)
+	}
+	expiry, contents := f.split(value)
+	large := sh.boxes[sp].at(contents)
+	value, f = startValue(make([]byte, 0, expirySize+large.PackedSize()), f-boxed, expiry)
+	return changes.with(op, sp, slot, r.Key(), []byte{byte(f)}, large.AppendPacked(value))
 }
 
 // shipIfCut saves a record that belongs to the last cut and is about to change.

@@ -71,5 +71,29 @@ func (s *Store) WhenFull() WhenFull { return WhenFull(s.memory.whenFull.Load()) 
 // SetWhenFull changes what happens at the cap.
 func (s *Store) SetWhenFull(w WhenFull) { s.memory.whenFull.Store(uint32(w)) }
 
+// IsFull says whether new keys are refused, or make others be evicted.
+func (s *Store) IsFull() bool { return s.memory.inReserve() }
+
 // UsedMemory returns the bytes that count against the cap.
 func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }
+
+// Admit returns ErrOutOfMemory unless there is room to write that many bytes to keys, each of which may be new.
+// As with limits, keys that exist may use the reserve.
+func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
+	m := &tx.store.memory
+	if tx.admitted || m.used.Load()+int64(bytes) < m.max.Load()/10*9 {
+		return nil
+	}
+	if !m.roomToGrow(bytes) {
+		return ErrOutOfMemory
+	}
+	for i := range keys {
+		if !m.evicts() && tx.Open(db, &keys[i]).Type == None {
+			return ErrOutOfMemory
+		}
+	}
+	return nil
+}
+
+// AdmitAll stops full memory from refusing anything more in tx, which could otherwise be left half done.
+func (tx *Tx) AdmitAll() { tx.admitted = true }

@@ -5,8 +5,8 @@ import (
 	"limitd/engine/table"
 )
 
-// place is where a key's record is, or would be. Every change to a record goes through
-// its methods.
+// place is where a key's record is, or would be. Every change to a record goes through the methods here, or
+// follows willWrite.
 type place struct {
 	table.Entry
 	key   *Key
@@ -18,45 +18,63 @@ type place struct {
 
 // locate fills p with the place of key. The record there may have expired.
 func (tx *Tx) locate(p *place, sp space, key *Key) {
-	p.key, p.shard, p.space, p.Entry = key, &tx.store.shards[key.shard()], sp, table.Entry{}
-	p.described = false
+	p.key, p.shard, p.space, p.described = key, &tx.store.shards[key.shard()], sp, false
 	if t := p.table(); t != nil {
 		p.Entry = t.Find(key.hash, key.Name)
+	} else {
+		p.Entry = table.Entry{}
 	}
 }
 
 func (p *place) table() *table.Table { return p.shard.tables[p.space%spaceCount].Load() }
+
+func (p *place) form() form { return formOf(*p.Flags()) }
+
+func (p *place) boxes() *boxes { return &p.shard.boxes[p.space%Databases] }
 
 // timeLeft returns how long the record at p still lives: zero or less if there is none.
 func (tx *Tx) timeLeft(p *place) limiter.Micros {
 	if p.Record == nil {
 		return 0
 	}
-	return statesLeft(p.Value(), &tx.now)
+	return p.form().left(p.Value(), &tx.now)
 }
 
-func (tx *Tx) expiryIn(left limiter.Micros) table.Time { return table.Time(tx.now.Mono + left) }
+func (tx *Tx) expiryIn(left limiter.Micros) table.Time {
+	if left == forever {
+		return table.Forever
+	}
+	return table.Time(tx.now.Mono + left)
+}
 
 // willWrite must come before any change to the record at p, or to its absence.
-func (tx *Tx) willWrite(p *place) {}
+func (tx *Tx) willWrite(p *place) {
+	tx.wrote = true
+	if tx.undo.active || len(p.shard.watches) > 0 {
+		tx.undo.save(p)
+		p.shard.touchWatch(p)
+	}
+}
 
-// put stores value at p, or removes the record if value has expired.
-func (tx *Tx) put(p *place, value []byte) {
-	left := statesLeft(value, &tx.now)
+// put stores a value at p, or removes the record if the value has expired.
+func (tx *Tx) put(p *place, f form, value []byte) {
+	left := f.left(value, &tx.now)
 	if left <= 0 {
+		p.boxes().drop(f, value, &tx.store.memory)
 		tx.remove(p)
 		return
 	}
 	tx.willWrite(p)
-	if p.Record != nil {
-		if !p.described {
-			p.markWhole()
-		}
-		tx.write(p, *p.Flags()&^valueFlags, value, left)
-	} else {
-		tx.write(p, p.shard.feed.newRecord, value, left)
+	if p.Record == nil {
+		tx.write(p, p.shard.feed.newRecord|byte(f), value, left)
+		p.markWhole()
+		return
+	}
+	if !p.described {
 		p.markWhole()
 	}
+	p.boxes().drop(p.form(), p.Value(), &tx.store.memory)
+	tx.write(p, *p.Flags()&^valueFlags|byte(f), value, left)
 }
 
 // write is put without any bookkeeping.
@@ -74,18 +92,26 @@ func (tx *Tx) remove(p *place) {
 	if p.Record == nil {
 		return
 	}
-	if tx.willWrite(p); p.shard.feed.mark != 0 {
-		p.shard.markRemoved(p.space, p.key.slot, p.Record)
-	}
+	tx.willWrite(p)
+	p.shard.removing(p.space, p.key.slot, p.Record, &tx.store.memory)
 	p.table().Delete(p.Entry, p.key.hash)
 	p.Entry = table.Entry{}
 }
 
-func (sh *shard) clear(sp space) {
+// removing does the bookkeeping for a record that is about to go.
+func (sh *shard) removing(sp space, slot uint16, r table.Record, m *memory) {
+	if sh.feed.mark != 0 {
+		sh.markRemoved(sp, slot, r)
+	}
+	sh.boxes[sp%Databases].drop(formOf(*r.Flags()), r.Value(), m)
+}
+
+func (sh *shard) clear(sp space, m *memory) {
 	if t := sh.tables[sp].Load(); t != nil {
 		t.Clear()
 	}
 	if sp < Databases {
 		sh.feed.journals[sp] = nil
+		sh.boxes[sp].clear(m)
 	}
 }

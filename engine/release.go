@@ -4,16 +4,17 @@ import "limitd/engine/limiter"
 
 // Release ends the lease named id in each of the key's concurrency limits, its policies'
 // too, and says whether any was live.
-func (tx *Tx) Release(db int, key *Key, id []byte) (released bool) {
+func (tx *Tx) Release(db int, key *Key, id []byte) (released bool, err error) {
 	p, w := &tx.work.loose, &tx.work
-	if tx.locate(&p.place, keySpace(db), key); p.Record == nil {
-		return false
+	it, err := tx.OpenAs(db, key, Limiter)
+	if err != nil || it.Type == None {
+		return false, err
 	}
 	// Saving a state can move the others, so their identities are copied out first.
 	var ends [MaxStates]int
 	count := 0
 	w.identities = w.identities[:0]
-	for value := p.Value(); len(value) > 0; {
+	for value := it.Value(); len(value) > 0; {
 		var s storedState
 		s, value = cutState(value)
 		if l, _, body, _ := limiter.ParseIdentity(s.contents()); l.Algorithm == limiter.Concurrency && s.deadline().Left(&tx.now) > 0 {
@@ -35,5 +36,5 @@ func (tx *Tx) Release(db int, key *Key, id []byte) (released bool) {
 		tx.saveState(p, limiter.Release(p.state(), &tx.now, lease, w.spare[:0]))
 		released = true
 	}
-	return released
+	return released, nil
 }

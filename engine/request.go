@@ -22,6 +22,14 @@ func (r *Request) LocateKeys(first *Key) {
 	}
 }
 
+// Shards returns the shards of the keys.
+func (r *Request) Shards() (shards ShardSet) {
+	for i := range r.Keys {
+		shards |= r.Keys[i].Shards()
+	}
+	return shards
+}
+
 // Decision answers a Request. It describes the deciding limit.
 type Decision struct {
 	Allowed   bool
@@ -43,12 +51,8 @@ type Decider interface {
 
 // Decide locks the request's keys and decides it.
 func (s *Store) Decide(r *Request, d *Decision) error {
-	var shards ShardSet
-	for i := range r.Keys {
-		shards |= r.Keys[i].Shards()
-	}
 	s.MakeRoom()
-	s.Begin(&r.tx, shards, r.At)
+	s.Begin(&r.tx, r.Shards(), r.At)
 	defer r.tx.End()
 	return r.tx.Decide(r, d)
 }

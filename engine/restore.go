@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"limitd/engine/collection"
 	"limitd/engine/table"
 )
 
@@ -84,17 +85,53 @@ func (r *Restorer) flush() (err error) {
 func (tx *Tx) restore(c *Change, key *Key) {
 	p := &tx.work.loose
 	tx.locate(&p.place, space(c.Space), key)
-	f := &p.shard.feed
+	feed := &p.shard.feed
 	if c.Op == OpPatch {
 		// The value is shipped whole again, which clears its patches off the disk.
-		f.open.removals = f.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
-		tx.patchStates(int(c.Space), key, c.Value)
+		feed.open.removals = feed.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
+		if p.Record == nil || p.form() == form(Limiter) {
+			tx.patchStates(int(c.Space), key, c.Value)
+		} else {
+			tx.patchCollection(int(c.Space), key, c.Value)
+		}
 		return
 	}
-	flags, value := c.Value[0], c.Value[1:]
-	if left := statesLeft(value, &tx.now); left > 0 {
-		tx.write(&p.place, flags&valueFlags, value, left)
-	} else {
-		f.open.removals = f.open.removals.with(OpDelete, p.space, key.slot, key.Name)
+	f, value := form(c.Value[0]), c.Value[1:]
+	left, t := f.left(value, &tx.now), f.valueType()
+	if t >= Hash {
+		// It stays even if it has expired, because a patch may change that.
+		if expiry, packed := f.split(value); collection.Packed(packed).Outgrown(t.kind()) {
+			value, f = startValue(nil, f+boxed, expiry)
+			value = p.boxes().add(value, collection.Unpack(t.kind(), packed), &tx.store.memory)
+		}
+	} else if left <= 0 {
+		feed.open.removals = feed.open.removals.with(OpDelete, p.space, key.slot, key.Name)
+		return
+	}
+	tx.write(&p.place, byte(f), value, left)
+}
+
+func (tx *Tx) patchCollection(db int, key *Key, patch []byte) {
+	// The patch was made while the key lived, so it is applied at the dawn of time.
+	wall := tx.now.Wall
+	tx.now.Wall = 0
+	it := tx.Open(db, key)
+	it.markWhole()
+	for expiry := it.Expiry; ; {
+		var edit collection.Edit
+		switch {
+		case len(patch) == 0:
+			it.Save()
+			it = tx.Open(db, key)
+			it.SetExpiry(expiry)
+			tx.now.Wall = wall
+			it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))
+			return
+		case patch[0] == expiryPatch:
+			expiry, patch = expires.split(patch[1:])
+		default:
+			patch = edit.Cut(patch, it.Kind)
+			it.Edit(&edit)
+		}
 	}
 }

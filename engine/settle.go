@@ -13,7 +13,9 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 	passes, leases, repeats := true, 0, 0
 	for i := range checks {
 		c := &checks[i]
-		tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term])
+		if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) {
+ return nil, ErrWrongType
+}
 		state := c.state()
 		if action == limiter.Clear {
 			state = limiter.State{}
@@ -39,7 +41,7 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 	passes = passes || action == limiter.Force || action == limiter.Refund
 
 	if passes && action != limiter.Peek {
-		if remembered && !tx.store.memory.roomForID() {
+		if remembered && !tx.admitted && !tx.store.memory.roomForID() {
 			return nil, ErrOutOfMemory
 		}
 		if isTraffic(action) {
@@ -72,14 +74,14 @@ func (tx *Tx) admit(checks []check) error {
 		case c.demand.Cost == 0:
 		case c.stored != nil:
 			growth += c.standing.Growth
-		case !tx.store.memory.roomForNewKey():
+		case !tx.admitted && !tx.store.memory.roomForNewKey():
 			return ErrOutOfMemory
 		case c.liveStates+newStatesOn(c.key, checks[:i]) >= MaxStates:
 			return fmt.Errorf("key %s would hold more than %d limits; each algorithm, period and policy is one, "+
 				"so keep the window or the rate's duration the same from call to call", limiter.Quote(c.key.Name), MaxStates)
 		}
 	}
-	if growth > 0 && !tx.store.memory.roomToGrow(growth) {
+	if growth > 0 && !tx.admitted && !tx.store.memory.roomToGrow(growth) {
 		return ErrOutOfMemory
 	}
 	return nil

@@ -13,7 +13,7 @@ const minPatchedSize = 32 << 10
 // willEdit must come before a limiter function changes the state at p in place. It returns the
 // journal to describe the change in, or nil if there is no need.
 func (tx *Tx) willEdit(p *statePlace) *journal {
-	if p.Record == nil {
+	if p.Record == nil || p.form() != form(Limiter) {
 		return nil
 	}
 	if tx.willWrite(&p.place); p.shard.feed.mark == 0 {

@@ -75,12 +75,13 @@ type statePlace struct {
 // maxLitter is the size of an expired state that a key keeps, in case it comes back.
 const maxLitter = 256
 
-// locateState fills p with the place of the state that p.identity names.
-func (tx *Tx) locateState(p *statePlace, db int, key *Key) {
+// locateState fills p with the place of the state that p.identity names. It returns false if the key
+// has another type.
+func (tx *Tx) locateState(p *statePlace, db int, key *Key) (ok bool) {
 	tx.locate(&p.place, keySpace(db), key)
 	p.stored, p.expired, p.liveStates, p.littered = nil, nil, 0, false
-	if p.Record == nil {
-		return
+	if p.Record == nil || p.form() != form(Limiter) {
+		return tx.timeLeft(&p.place) <= 0
 	}
 	for value := p.Value(); len(value) > 0; {
 		var s storedState
@@ -94,6 +95,7 @@ func (tx *Tx) locateState(p *statePlace, db int, key *Key) {
 			p.stored = s
 		}
 	}
+	return true
 }
 
 func (p *statePlace) state() limiter.State {
@@ -124,7 +126,7 @@ func (tx *Tx) saveState(p *statePlace, next limiter.State) (moved bool) {
 
 func (tx *Tx) rewriteStates(p *statePlace, next limiter.State) {
 	value := tx.work.value[:0]
-	if p.Record != nil {
+	if p.liveStates > 0 {
 		for old := p.Value(); len(old) > 0; {
 			var s storedState
 			if s, old = cutState(old); s.deadline().Left(&tx.now) > 0 && !s.is(p.identity) {
@@ -135,6 +137,6 @@ func (tx *Tx) rewriteStates(p *statePlace, next limiter.State) {
 	if next.Deadline.Left(&tx.now) > 0 {
 		value = appendState(value, next.Deadline, p.identity, next.Body)
 	}
-	tx.put(&p.place, value)
+	tx.put(&p.place, form(Limiter), value)
 	tx.work.keepValue(value)
 }

@@ -41,6 +41,14 @@ func (s *Store) Stats() (total Stats) {
 	return total
 }
 
+// Stats is the store's Stats, for a tx that holds all shards.
+func (tx *Tx) Stats() (total Stats) {
+	for i := range tx.store.shards {
+		total.add(&tx.store.shards[i])
+	}
+	return total
+}
+
 func (total *Stats) add(sh *shard) {
 	for algorithm, counts := range sh.stats.decisions {
 		for result, n := range counts {

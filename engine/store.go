@@ -38,9 +38,11 @@ type shard struct {
 	// now is the latest time at which anything happened here.
 	now   limiter.Now
 	feed  shardFeed
+	watches map[watchName]*watched
 	stats shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
 	tables [spaceCount]atomic.Pointer[table.Table]
+	boxes [Databases]boxes
 	_      [64]byte // keeps the next shard's lock off these cache lines
 }
 
@@ -84,7 +86,7 @@ func (s *Store) Close() {
 	s.exclusively(func() {
 		for i := range s.shards {
 			for sp := range space(spaceCount) {
-				s.shards[i].clear(sp)
+				s.shards[i].clear(sp, &s.memory)
 			}
 		}
 	})
@@ -105,13 +107,18 @@ type Tx struct {
 	store  *Store
 	shards ShardSet
 	now    limiter.Now
+	// wrote says that a record has been changed.
+	wrote bool
+	// admitted says that full memory refuses nothing more.
+	admitted bool
+	undo undoLog
 	work   scratch
 }
 
 // Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.
 // Its time is at, unless one of the shards has already seen a later one.
 func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
-	tx.store, tx.shards = s, shards
+	tx.store, tx.shards, tx.wrote, tx.admitted = s, shards, false, false
 	tx.now = limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall}
 	for rest := shards; rest != 0; rest &= rest - 1 {
 		sh := s.lowest(rest)
@@ -127,12 +134,17 @@ func (tx *Tx) End() {
 		sh.now = tx.now
 		sh.mu.Unlock()
 	}
-	tx.shards = 0
+	if tx.shards = 0; tx.undo.active || len(tx.undo.records) > 0 {
+ tx.undo.reset()
+}
 }
 
 func (s *Store) lowest(set ShardSet) *shard {
 	return &s.shards[uint(bits.TrailingZeros64(uint64(set)))%shardCount]
 }
+
+// Wrote says whether tx has changed anything.
+func (tx *Tx) Wrote() bool { return tx.wrote }
 
 // Now returns the frozen time.
 func (tx *Tx) Now() Instant { return Instant{tx.now.Mono, tx.now.Wall} }

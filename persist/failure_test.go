@@ -119,13 +119,13 @@ func TestALongOutageEndsInAWholeCopy(t *testing.T) {
 	work()
 	// These keys come and go, and leave more news than may wait.
 	n.do("SELECT 7")
-	for i := range 15_000 {
+	for i := range 25_000 {
 		n.do("SLIDE %04000d 1 1", i)
-		if n.do("DEL %04000d", i); i%1000 == 0 {
+		if n.do("DEL %04000d", i-2500); i%500 == 0 {
 			n.host.Store.Tend(func() {})
 		}
 	}
-	for allowance := int64(0); ; allowance += 7 {
+	for allowance := int64(0); ; allowance += 3 + allowance/2 {
 		disk.allowance.Store(allowance)
 		err := n.Save()
 		restored := start(t, afterPowerLoss(disk.MemFS, 0), clock)
@@ -135,6 +135,9 @@ func TestALongOutageEndsInAWholeCopy(t *testing.T) {
 		}
 		restored.stop()
 	}
+	if !strings.Contains(n.log.String(), "writing all data anew") {
+ t.Fatal("there was no copy")
+}
 	disk.allowance.Store(healthy)
 	work()
 	if n.Save() != nil {

@@ -27,6 +27,7 @@ type node struct {
 	*persist.Dir
 	*client
 	host *commands.Host
+	log *bytes.Buffer
 	stop func()
 }
 
@@ -38,13 +39,14 @@ func must(t testing.TB, err error) {
 }
 
 func tryStart(t testing.TB, fs vfs.FS, path string, clock *fakeclock.Clock, maxMemory int64) (*node, error) {
-	log := slog.New(slog.DiscardHandler)
+	logged := new(bytes.Buffer)
+	log := slog.New(slog.NewTextHandler(logged, nil))
 	dir, err := persist.Open(persist.Config{Path: path, FS: fs, Clock: clock, Interval: time.Second, Log: log})
 	if err != nil {
 		return nil, err
 	}
 	store := engine.New(engine.Config{Clock: dir.Clock, MaxMemory: maxMemory})
-	n := &node{Dir: dir, host: commands.NewHost(commands.Config{Store: store, Snapshots: dir, MaxClients: 100, Log: log})}
+	n := &node{Dir: dir, log: logged, host: commands.NewHost(commands.Config{Store: store, Snapshots: dir, MaxClients: 100, Log: log})}
 	n.stop = func() {
 		n.stop = func() {}
 		dir.Close()

@@ -6,11 +6,13 @@ import (
 	"io"
 	"net"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"limitd/commands"
 	"limitd/internal/resp"
+	"limitd/internal/sys"
 )
 
 // conn is one client's connection, served by one goroutine.
@@ -20,6 +22,12 @@ type conn struct {
 	out    outbox
 	// stream is out, or TLS over it.
 	stream  net.Conn
+	// direct is nil unless the socket is read without the net package.
+	direct *sys.Socket
+	// busy is held while commands run or replies are written.
+	busy sync.Mutex
+	// notified counts the notices of messages that have not been acted on.
+	notified atomic.Int64
 	session *commands.Session
 	framer  resp.Framer
 	// partial is the start of a command whose rest has not come yet. charged is how much of its
@@ -48,7 +56,7 @@ func (c *conn) serve() {
 	defer c.survivePanic()
 	var err error
 	c.session, err = c.server.host.Open(commands.Peer{
-		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill,
+		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify,
 	})
 	if err != nil {
 		c.refuse(err)
@@ -105,6 +113,8 @@ func (c *conn) reject(cause error) error {
 // finish sends what is left and says goodbye. Closing a socket with unread input would reset
 // it, which can destroy the last replies, so input is discarded for a moment first.
 func (c *conn) finish(cause error) {
+	c.busy.Lock()
+	defer c.busy.Unlock()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // there is nobody to tell of a failure
 	}

@@ -43,7 +43,7 @@ func (o *outbox) init(socket net.Conn, unread *budget) {
 	o.Conn, o.budget, o.progress.L = socket, unread, &o.mu
 }
 
-// Write is for the connection's own goroutine.
+// Write is for one goroutine at a time.
 func (o *outbox) Write(b []byte) (sent int, err error) {
 	if !o.backedUp.Load() {
 		if sent, err = o.writeNow(b); sent == len(b) || err != nil {

@@ -45,6 +45,8 @@ func (c *conn) growPartial(size int) error {
 		if c.charged = capacity; c.server.halfSent.exceeded() {
 			c.server.complain("refusing large commands", "cause", errNoInputMemory)
 			c.dropPartial()
+			c.busy.Lock()
+			defer c.busy.Unlock()
 			return c.reject(errNoInputMemory)
 		}
 	}

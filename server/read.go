@@ -48,12 +48,11 @@ func (c *conn) readDirectly() (served bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	defer func() { c.out.direct = nil }()
 	c.boundReads(c.patience())
 	waitErr := raw.Read(func(fd uintptr) (done bool) {
 		if !served {
-			c.out.direct = sys.NewSocket(fd)
-			if served = c.out.direct != nil; !served {
+			c.direct = sys.NewSocket(fd)
+			if served = c.direct != nil; !served {
 				return true
 			}
 		}
@@ -77,7 +76,7 @@ func (c *conn) readAvailable(w *workspace) error {
 			}
 			input = c.partial
 		}
-		n, more, err := c.out.direct.Read(input[len(input):cap(input)])
+		n, more, err := c.direct.Read(input[len(input):cap(input)])
 		if errors.Is(err, sys.ErrWouldBlock) {
 			return nil
 		} else if err != nil {
@@ -130,6 +129,13 @@ func (c *conn) readStream() error {
 
 // answer runs the whole commands in input, sends their replies, and returns what is left.
 func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
+	c.busy.Lock()
+	// The descriptor is sure to stay open only while this goroutine is reading from it.
+	c.out.direct = c.direct
+	defer func() {
+		c.out.direct = nil
+		c.busy.Unlock()
+	}()
 	var frameErr error
 	for more := true; more && err == nil; {
 		input, more, frameErr = c.fillBatch(w, input)

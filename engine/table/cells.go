@@ -91,6 +91,7 @@ func (t *Table) returnPage(p pageID) {
 func (t *Table) allocate(size int) ref {
 	if size > maxCellSize {
 		record := append(Record(nil), make(Record, size)...) // append reveals the true capacity
+		record = record[:cap(record)]
 		t.used.Add(int64(cap(record) + largeOverhead))
 		t.large = append(t.large, largeRecord{record, Forever})
 		return largeRef | ref(len(t.large)-1)

@@ -99,7 +99,7 @@ func (t *Table) Put(old Entry, hash uint64, flags byte, key, value []byte, expir
 // fits says whether a record of that size belongs in the place of e.
 func (e Entry) fits(size int) bool {
 	if e.ref&largeRef != 0 {
-		return size > maxCellSize && size <= len(e.Record) && size > len(e.Record)*7/8
+		return size > maxCellSize && size <= len(e.Record) && size > len(e.Record)*3/4
 	}
 	return size <= maxCellSize && classFor(size) == classFor(e.size())
 }

@@ -98,6 +98,27 @@ func (w *Writer) Null() {
 	}
 }
 
+// NullArray writes the absence of an array.
+func (w *Writer) NullArray() {
+	if w.RESP3 {
+		w.Null()
+	} else {
+		w.Array(-1)
+	}
+}
+
+// DoubleText writes a floating-point number that is already text: in RESP2, a string.
+func (w *Writer) DoubleText(text []byte) {
+	if w.RESP3 {
+		w.Buf = append(append(append(w.Buf, ','), text...), "\r\n"...)
+	} else {
+		w.Bulk(text)
+	}
+}
+
+// Push starts a message of n replies that no command asked for: in RESP2, an array.
+func (w *Writer) Push(n int) { w.aggregate('>', n, n) }
+
 // Array starts an array of n replies.
 func (w *Writer) Array(n int) { w.Buf = redcon.AppendArray(w.Buf, n) }
 

@@ -1,0 +1,139 @@
+package commands
+
+import (
+	"limitd/engine"
+	"limitd/internal/resp"
+)
+
+// pending is a command that is ready to run.
+type pending struct {
+	args    [][]byte
+	command *command
+	// err is why the command cannot be resolved.
+	err error
+	// key is the first key, if the command has any.
+	key engine.Key
+}
+
+// firstKey returns the position of the first key, or of what is one if a script has any, or 0.
+func (p *pending) firstKey() int {
+	if p.command.flags&runsScript != 0 && len(p.args) > 3 {
+		return 3
+	}
+	return p.command.keys.first
+}
+
+// size returns the bytes in the arguments.
+func (p *pending) size() (bytes int) {
+	for _, arg := range p.args {
+		bytes += len(arg)
+	}
+	return bytes
+}
+
+// call is the command that is running: a client's, or one in its transaction or script.
+type call struct {
+	*Session
+	*pending
+	out *resp.Writer
+	store      *engine.Store
+	at         engine.Instant
+	// tx holds the shards of keys while a command that needs them runs.
+	tx engine.Tx
+	// atomic says that tx stays open for a whole transaction or script.
+	atomic bool
+	// script is nil unless one is running, and is then spareRun.
+	script, spareRun *scriptRun
+
+	keys    []engine.Key
+	request engine.Request
+	// decision lives here, because one on the stack would escape through the Decider.
+	decision engine.Decision
+	digits   [32]byte
+	// promised is the replies that must wait for the disk.
+	promised []replySpan
+	// awaitsDisk says that the replies wait for it even if none fails with it.
+	awaitsDisk bool
+}
+
+// maxRepeatedReply bounds a reply in which a short command can repeat a large value.
+const (
+	maxRepeatedReply            = 256 << 20
+	errReplyTooLarge replyError = "ERR the reply would be larger than 256 MiB"
+)
+
+func (c *call) replyTooLarge() bool { return len(c.out.Buf) > maxRepeatedReply }
+
+// answer runs f. If that fails, its error takes the place of whatever it has written.
+func (c *call) answer(f func() error) {
+	start := len(c.out.Buf)
+	if err := f(); err != nil {
+		c.out.Buf = c.out.Buf[:start]
+		c.fail(err)
+	}
+}
+
+func (c *call) fail(err error) {
+	text := replyText(err)
+	c.out.Error(text)
+	c.host.CountError(text)
+}
+
+// execute runs a command that is allowed to, with the shards that it needs.
+func (c *call) execute() error {
+	cmd := c.command
+	switch {
+	case cmd.flags&locksAll != 0:
+		return c.locked(engine.AllShards, cmd.run)
+	case cmd.flags&(decides|locksItself) != 0 || cmd.keys.first == 0:
+		return cmd.run(c)
+	case cmd.flags&grows == 0:
+		return c.locked(c.locateKeys(), cmd.run)
+	case !c.atomic:
+		c.store.MakeRoom()
+	}
+	return c.locked(c.locateKeys(), runIfRoom)
+}
+
+func runIfRoom(c *call) error {
+	if err := c.tx.Admit(c.db, c.keys, c.size()); err != nil {
+		return err
+	}
+	return c.command.run(c)
+}
+
+// locateKeys fills c.keys, and returns their shards.
+func (c *call) locateKeys() engine.ShardSet {
+	keys := c.command.keys
+	if c.keys = c.keys[:0]; keys.first == 0 {
+		return 0
+	}
+	c.keys = append(c.keys, c.key)
+	shards := c.key.Shards()
+	for i := keys.first + keys.step; i <= keys.lastIn(len(c.args)); i += keys.step {
+		c.keys = append(c.keys, engine.NewKey(c.args[i]))
+		shards |= c.keys[len(c.keys)-1].Shards()
+	}
+	return shards
+}
+
+// locked runs f with c.tx holding shards.
+func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
+	if c.atomic {
+		if needed, ok := c.tx.Extend(shards); !ok {
+			return needsShards(needed)
+		}
+		return f(c)
+	}
+	c.store.Begin(&c.tx, shards, c.at)
+	defer c.tx.End()
+	return f(c)
+}
+
+// now is the time that the command sees.
+func (c *call) now() engine.Instant {
+	if c.atomic {
+		return c.tx.Now()
+	}
+	return c.at
+}

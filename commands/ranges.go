@@ -1,0 +1,202 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"limitd/engine"
+	"limitd/engine/collection"
+	"limitd/internal/sys"
+)
+
+// boundKind is how the ends of a range of a sorted set are stated.
+type boundKind uint8
+
+const (
+	positionBounds boundKind = iota
+	scoreBounds
+	nameBounds
+)
+
+// bound is one end of a range of scores or of names.
+type bound struct {
+	kind  boundKind
+	open  bool
+	score float64
+	name  string
+	// beyond is -1 or 1 for an end below or above all names.
+	beyond int
+}
+
+func (b *bound) parse(kind boundKind, arg []byte) (ok bool) {
+	b.kind, b.open = kind, len(arg) > 0 && arg[0] == '('
+	if kind == scoreBounds {
+		b.score, ok = parseScoreBound(arg[oneIf(b.open):])
+		return ok
+	}
+	if string(arg) == "-" || string(arg) == "+" {
+		b.beyond = int(2*oneIf(arg[0] == '+') - 1)
+		return true
+	}
+	if b.open || len(arg) > 0 && arg[0] == '[' {
+		b.name = sys.String(arg[1:])
+		return true
+	}
+	return false
+}
+
+// parseScoreBound is laxer than parseDouble, as in Redis: nothing is 0, and too much is infinite.
+func parseScoreBound(arg []byte) (float64, bool) {
+	if n, err := parseInt(arg); err == nil || len(arg) == 0 {
+		return float64(n), true
+	}
+	if string(arg) == "-inf" {
+		return math.Inf(-1), true
+	}
+	n, err := strconv.ParseFloat(cSyntax(bytes.TrimLeft(arg, " \t\r\n")), 64)
+	return n, err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+// compare says which side of b a member is on.
+func (b *bound) compare(e collection.Entry) int {
+	if b.kind == scoreBounds {
+		return cmp.Compare(e.Score, b.score)
+	}
+	return cmp.Or(-b.beyond, strings.Compare(e.Name, b.name))
+}
+
+// bounds is both ends of a range.
+type bounds struct{ low, high bound }
+
+func (b *bounds) parse(kind boundKind, low, high []byte) error {
+	switch {
+	case b.low.parse(kind, low) && b.high.parse(kind, high):
+		return nil
+	case kind == scoreBounds:
+		return replyError("ERR min or max is not a float")
+	}
+	return replyError("ERR min or max not valid string range item")
+}
+
+func (b *bounds) spanIn(it *engine.Item) span {
+	from := it.Search(func(e collection.Entry) bool { return b.low.compare(e) >= int(oneIf(b.low.open)) })
+	to := it.Search(func(e collection.Entry) bool { return b.high.compare(e) >= int(oneIf(!b.high.open)) })
+	return span{from, max(from, to)}
+}
+
+// byScore makes a command whose arguments are key, min and max.
+func byScore(run func(*call, *engine.Item, span)) func(*call) error {
+	return func(c *call) error {
+		var b bounds
+		if err := b.parse(scoreBounds, c.args[2], c.args[3]); err != nil {
+			return err
+		}
+		it, err := c.open(engine.SortedSet)
+		if err == nil {
+			run(c, it, b.spanIn(it))
+		}
+		return err
+	}
+}
+
+// rangeQuery is ZRANGE or one of its older forms.
+type rangeQuery struct {
+	by                   boundKind
+	reversed, withScores bool
+	// chooses says that the command takes BYSCORE, BYLEX and REV.
+	chooses       bool
+	offset, count int64
+}
+
+func (q *rangeQuery) parseOptions(args [][]byte) (err error) {
+	for q.count = -1; len(args) > 0 && err == nil; args = args[1:] {
+		switch {
+		case is(args[0], "withscores"):
+			q.withScores = true
+		case is(args[0], "limit") && len(args) > 2:
+			q.offset, q.count, err = parsePositions(args[1:])
+			args = args[2:]
+		case q.chooses && !q.reversed && is(args[0], "rev"):
+			q.reversed = true
+		case q.chooses && q.by == positionBounds && is(args[0], "byscore"):
+			q.by = scoreBounds
+		case q.chooses && q.by == positionBounds && is(args[0], "bylex"):
+			q.by = nameBounds
+		default:
+			return errSyntax
+		}
+	}
+	switch {
+	case err == nil && q.count != -1 && q.by == positionBounds:
+		return replyError("ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX")
+	case err == nil && q.withScores && q.by == nameBounds:
+		return replyError("ERR syntax error, WITHSCORES not supported in combination with BYLEX")
+	}
+	return err
+}
+
+// within returns the part of s that positions stand for, which count from its top if the query is reversed.
+func (q *rangeQuery) within(s, positions span) span {
+	if q.reversed {
+		return span{s.to - positions.to, s.to - positions.from}
+	}
+	return span{s.from + positions.from, s.from + positions.to}
+}
+
+func (q *rangeQuery) limit(s span) span {
+	if q.offset < 0 || q.offset >= int64(s.len()) {
+		return span{}
+	}
+	positions := span{int(q.offset), s.len()}
+	if q.count >= 0 && q.count < int64(positions.len()) {
+		positions.to = positions.from + int(q.count)
+	}
+	return q.within(s, positions)
+}
+
+func (q *rangeQuery) find(c *call) (it *engine.Item, s span, err error) {
+	var b bounds
+	var start, stop int64
+	switch {
+	case q.by == positionBounds:
+		start, stop, err = parsePositions(c.args[2:])
+	case q.reversed:
+		err = b.parse(q.by, c.args[3], c.args[2])
+	default:
+		err = b.parse(q.by, c.args[2], c.args[3])
+	}
+	if err != nil {
+		return nil, s, err
+	}
+	if it, err = c.open(engine.SortedSet); err != nil {
+		return nil, s, err
+	}
+	if q.by == positionBounds {
+		return it, q.within(span{0, it.Len()}, spanOf(start, stop, it.Len())), nil
+	}
+	return it, q.limit(b.spanIn(it)), nil
+}
+
+func memberRange(base rangeQuery) func(*call) error {
+	return func(c *call) error {
+		q := base
+		if err := q.parseOptions(c.args[4:]); err != nil {
+			return err
+		}
+		it, s, err := q.find(c)
+		switch {
+		case err != nil:
+			return err
+		case q.withScores:
+			c.replyScored(it, s, q.reversed, c.out.RESP3)
+		default:
+			c.out.Array(s.len())
+			c.replyNames(it, s, q.reversed)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,226 @@
+package commands
+
+import (
+	"slices"
+
+	"limitd/engine"
+)
+
+const (
+	// maxQueued bounds one transaction's commands, and one connection's watched keys.
+	maxQueued = 32 << 20
+	// freeQueued is how much of that any connection may hold, whatever the others do.
+	freeQueued = 16 << 10
+	// What a queued command, one of its arguments and a watch cost beyond their text.
+	pendingOverhead, argOverhead, watchOverhead = 96, 24, 160
+
+	transactionFlags = noScript | whileLoading | fast | locksItself
+)
+
+var transactionFamily = family{
+	group: "transactions", category: "transaction", title: "Transactions",
+	notes: "A transaction is atomic, and sees one frozen time. It may hold limit commands. " +
+		"Commands that change policies or settings, wait for the disk or subscribe are refused in one.",
+	commands: []*command{
+		{name: "multi", arity: 1, flags: transactionFlags | notQueued, run: multi, summary: "Starts to queue commands."},
+		{name: "exec", arity: 1, flags: transactionFlags | notQueued, run: exec, summary: "Runs the queued commands at once.",
+			notes: "If memory is too full for any of them, it gives `OOM` and runs none."},
+		{name: "discard", arity: 1, flags: transactionFlags | notQueued, run: discard, summary: "Drops the queued commands."},
+		{name: "watch", syntax: "key ...", arity: -2, keys: allKeys, flags: noScript | fast | notQueued, run: watch,
+			summary: "Makes the next EXEC fail if a key changes first."},
+		{name: "unwatch", arity: 1, flags: transactionFlags, run: unwatch, summary: "Forgets the watched keys."},
+	},
+}
+
+const errQueueFull replyError = "ERR a transaction may queue and watch at most 32 MiB, and less while others hold much"
+
+// transaction is a session's MULTI and WATCH.
+type transaction struct {
+	open bool
+	// refused says that a command could not be queued.
+	refused bool
+	queue   []pending
+	// args and text hold the queued commands' arguments.
+	args    [][]byte
+	text    []byte
+	watches []engine.Watch
+	// watching has the database and name of each watch.
+	watching map[watchedKey]bool
+	size     int
+}
+
+type watchedKey struct {
+	db   int
+	name string
+}
+
+// reserve accounts for memory that the transaction is about to hold.
+func (s *Session) reserve(bytes int) error {
+	t := &s.transaction
+	if t.size+bytes > freeQueued {
+		extra := int64(t.size + bytes - max(t.size, freeQueued))
+		if all := s.host.queued.Add(extra); t.size+bytes > maxQueued || all > max(2*maxQueued, s.host.Store.MaxMemory()/16) {
+			s.host.queued.Add(-extra)
+			return errQueueFull
+		}
+	}
+	t.size += bytes
+	return nil
+}
+
+func (c *call) enqueue() error {
+	if c.command.flags&noMulti != 0 {
+		return replyError("ERR Command not allowed inside a transaction")
+	}
+	if t := &c.transaction; !t.refused {
+		if err := c.reserve(pendingOverhead + argOverhead*len(c.args) + c.size()); err != nil {
+			return err
+		}
+		first := len(t.args)
+		for _, arg := range c.args {
+			t.text = append(t.text, arg...)
+			t.args = append(t.args, t.text[len(t.text)-len(arg):])
+		}
+		t.queue = append(t.queue, *c.pending)
+		p := &t.queue[len(t.queue)-1]
+		if p.args = t.args[first:]; p.firstKey() > 0 {
+			p.key.Name = p.args[p.firstKey()]
+		}
+	}
+	c.out.Status("QUEUED")
+	return nil
+}
+
+// watchedShards returns the shards of the watched keys.
+func (t *transaction) watchedShards() (shards engine.ShardSet) {
+	for i := range t.watches {
+		shards |= t.watches[i].Key.Shards()
+	}
+	return shards
+}
+
+// unwatch ends the watches, whose shards tx holds, and says whether any key has changed.
+func (t *transaction) unwatch(tx *engine.Tx) (changed bool) {
+	for i := range t.watches {
+		changed = tx.Unwatch(&t.watches[i]) || changed
+	}
+	t.watches, t.watching = nil, nil
+	return changed
+}
+
+// endTransaction drops the queue and the watches. No shard may be locked, unless there are no watches.
+func (s *Session) endTransaction() {
+	t := &s.transaction
+	if len(t.watches) > 0 {
+		tx := new(engine.Tx)
+		s.host.Store.Begin(tx, t.watchedShards(), s.host.Store.Now())
+		t.unwatch(tx)
+		tx.End()
+	}
+	if t.size > freeQueued {
+		s.host.queued.Add(int64(freeQueued - t.size))
+		*t = transaction{}
+	}
+	t.open, t.refused, t.queue, t.args, t.text, t.size = false, false, t.queue[:0], t.args[:0], t.text[:0], 0
+}
+
+func multi(c *call) error {
+	if c.transaction.open {
+		return replyError("ERR MULTI calls can not be nested")
+	}
+	c.transaction.open = true
+	return c.okUnless(nil)
+}
+
+func discard(c *call) error {
+	if !c.transaction.open {
+		return replyError("ERR DISCARD without MULTI")
+	}
+	c.endTransaction()
+	return c.okUnless(nil)
+}
+
+func watch(c *call) error {
+	t := &c.transaction
+	if t.open {
+		return replyError("ERR WATCH inside MULTI is not allowed")
+	}
+	if t.watching == nil {
+		t.watching = map[watchedKey]bool{}
+	}
+	for i := range c.keys {
+		key := watchedKey{c.db, string(c.keys[i].Name)}
+		if t.watching[key] {
+			continue
+		}
+		if err := c.reserve(watchOverhead + 2*len(key.name)); err != nil {
+			return err
+		}
+		t.watching[key], t.watches = true, append(t.watches, c.tx.Watch(c.db, &c.keys[i]))
+	}
+	return c.okUnless(nil)
+}
+
+func unwatch(c *call) error {
+	if !c.atomic {
+		c.endTransaction()
+	}
+	return c.okUnless(nil)
+}
+
+// shardsOfQueued returns all that a queued command can need, so that EXEC never has to start again.
+func (c *call) shardsOfQueued() engine.ShardSet {
+	isAnd := func(arg []byte) bool { return is(arg, "and") }
+	if flags := c.command.flags; flags&(locksAll|roams) != 0 || flags&decides != 0 && slices.ContainsFunc(c.args, isAnd) {
+		return engine.AllShards
+	}
+	return c.locateKeys()
+}
+
+func exec(c *call) error {
+	t := &c.transaction
+	if !t.open {
+		return replyError("ERR EXEC without MULTI")
+	}
+	defer c.endTransaction()
+	if t.refused {
+		return replyError("EXECABORT Transaction discarded because of previous errors.")
+	}
+	self, shards := c.pending, t.watchedShards()
+	defer func() { c.pending, c.atomic = self, false }()
+	for i := range t.queue {
+		c.pending = &t.queue[i]
+		shards |= c.shardsOfQueued()
+	}
+	c.store.MakeRoom()
+	return c.locked(shards, runQueue)
+}
+
+func runQueue(c *call) error {
+	t := &c.transaction
+	if t.unwatch(&c.tx) {
+		c.out.NullArray()
+		return nil
+	}
+	if c.store.IsFull() || t.size > freeQueued {
+		for i := range t.queue {
+			if c.pending = &t.queue[i]; c.command.flags&grows != 0 {
+				c.locateKeys()
+				if err := c.tx.Admit(c.db, c.keys, len(t.text)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	c.tx.AdmitAll()
+	c.atomic = true
+	c.out.Array(len(t.queue))
+	for i := range t.queue {
+		if c.pending = &t.queue[i]; c.replyTooLarge() && c.command.flags&reads != 0 {
+			c.fail(errReplyTooLarge)
+		} else {
+			c.answer(c.execute)
+		}
+	}
+	return nil
+}

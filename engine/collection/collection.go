@@ -1,0 +1,97 @@
+// Package collection is Redis's hashes, sorted sets and lists.
+//
+// A small one is packed into bytes, which its owner stores as they are. One that outgrows that becomes a
+// Large. Every change to either is an Edit, which can be written down, and on a Large taken back.
+package collection
+
+// Kind is the type of a collection.
+type Kind uint8
+
+// The kinds.
+const (
+	Hash Kind = iota
+	SortedSet
+	List
+)
+
+// Entry is a field with its Value, a member with its Score, or an element. Its strings may be views of
+// memory that the next edit changes.
+type Entry struct {
+	Name, Value string
+	Score       float64
+}
+
+// Before orders the members of a sorted set.
+func (e Entry) Before(other Entry) bool {
+	return e.Score < other.Score || e.Score == other.Score && e.Name < other.Name
+}
+
+// Collection is either form. A small hash keeps the order in which its fields came.
+type Collection struct {
+	Kind Kind
+	// Packed is nil for an empty one. Edits change it in place, so it must be a copy by then.
+	Packed Packed
+	// Large, if not nil, is the collection, and Packed is not.
+	Large *Large
+}
+
+// Len returns the number of entries.
+func (c *Collection) Len() int {
+	if c.Large != nil {
+		return c.Large.len()
+	}
+	return c.Packed.len()
+}
+
+// Get finds a field or a member.
+func (c *Collection) Get(name string) (e Entry, found bool) {
+	if c.Large != nil {
+		return c.Large.get(name)
+	}
+	_, _, found = c.Packed.find(c.Kind, name, &e)
+	return e, found
+}
+
+// Range visits the entries from one position up to another, until visit returns false. A hash is only ever
+// visited whole.
+func (c *Collection) Range(from, to int, visit func(Entry) bool) {
+	if from >= to {
+		return
+	}
+	if c.Large != nil {
+		c.Large.walk(from, to, visit)
+		return
+	}
+	var e Entry
+	for at, i := c.Packed.skip(c.Kind, headerSize, from), from; i < to; i++ {
+		if at = c.Packed.read(c.Kind, at, &e); !visit(e) {
+			return
+		}
+	}
+}
+
+// Search returns the position of the first member of a sorted set that has been reached, or Len. reached must
+// hold for all members after one that it holds for.
+func (c *Collection) Search(reached func(Entry) bool) (position int) {
+	if c.Large != nil {
+		return c.Large.search(reached)
+	}
+	var e Entry
+	for at := headerSize; at < len(c.Packed); position++ {
+		if at = c.Packed.read(SortedSet, at, &e); reached(e) {
+			break
+		}
+	}
+	return position
+}
+
+// Apply makes an edit. If undo is not nil, a Large appends to it what takes the edit back.
+func (c *Collection) Apply(edit *Edit, undo *[]func()) {
+	if c.Large != nil {
+		c.Large.apply(edit, undo)
+		return
+	}
+	if c.Packed = c.Packed.apply(c.Kind, edit); !c.Packed.canHold(c.Kind, &edit.Entry) {
+		c.Large = Unpack(c.Kind, c.Packed)
+	}
+}

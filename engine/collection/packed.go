@@ -1,0 +1,188 @@
+package collection
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"limitd/internal/sys"
+)
+
+// Packed is a collection in bytes. Numbers are little-endian.
+//
+//	uint32   the number of entries, each of which is
+//	uvarint  length of the name, then the name
+//	         in a hash: uvarint length of the value, then the value
+//	         in a sorted set: float64 score
+//
+// A sorted set's entries are in order.
+type Packed []byte
+
+const (
+	headerSize = 4
+	scoreSize  = 8
+)
+
+// A collection stays packed as long as Redis keeps it in one listpack, because that is when programs can rely
+// on a hash's order. It also does while it is tiny in all.
+const (
+	maxPackedFields   = 512
+	maxPackedMembers  = 128
+	maxPackedText     = 64
+	maxPackedListSize = 8 << 10
+	tinySize          = 512
+)
+
+// canHold says whether p stays packed after it has gained e.
+func (p Packed) canHold(kind Kind, e *Entry) bool {
+	switch {
+	case len(p) <= tinySize:
+		return true
+	case kind == List:
+		return len(p) <= maxPackedListSize
+	case len(e.Name) > maxPackedText || len(e.Value) > maxPackedText:
+		return false
+	}
+	return p.len() <= maxPackedMembers || kind == Hash && p.len() <= maxPackedFields
+}
+
+// Outgrown says whether p, which may have been a Large, has to be one again.
+func (p Packed) Outgrown(kind Kind) bool {
+	const largestEntry = 2 * (maxPackedText + 1)
+	return !p.canHold(kind, &Entry{}) || len(p) > tinySize+largestEntry*p.len()
+}
+
+func (p Packed) len() int {
+	if len(p) == 0 {
+		return 0
+	}
+	return int(binary.LittleEndian.Uint32(p))
+}
+
+// text returns where the text whose length is at that offset starts and ends.
+func (p Packed) text(at int) (start, end int) {
+	if length := int(p[at]); length < 0x80 {
+		return at + 1, at + 1 + length
+	}
+	return p.longText(at)
+}
+
+func (p Packed) longText(at int) (start, end int) {
+	length, n := binary.Uvarint(p[at:])
+	return at + n, at + n + int(length)
+}
+
+// read fills e with the entry at an offset, and returns the next one's.
+func (p Packed) read(kind Kind, at int, e *Entry) (next int) {
+	start, next := p.text(at)
+	e.Name = sys.String(p[start:next])
+	switch kind {
+	case Hash:
+		start, next = p.text(next)
+		e.Value = sys.String(p[start:next])
+	case SortedSet:
+		e.Score = math.Float64frombits(binary.LittleEndian.Uint64(p[next:]))
+		next += scoreSize
+	}
+	return next
+}
+
+// skipRest goes from the end of a name to the next entry.
+func (p Packed) skipRest(kind Kind, at int) int {
+	switch kind {
+	case Hash:
+		_, at = p.text(at)
+	case SortedSet:
+		at += scoreSize
+	}
+	return at
+}
+
+func (p Packed) skip(kind Kind, at, entries int) int {
+	for range entries {
+		_, at = p.text(at)
+		at = p.skipRest(kind, at)
+	}
+	return at
+}
+
+// find returns where the entry with that name lies, or else the end of p.
+func (p Packed) find(kind Kind, name string, e *Entry) (from, to int, found bool) {
+	for at := headerSize; at < len(p); {
+		start, end := p.text(at)
+		// Names often share a prefix, so the last byte tells them apart soonest.
+		if end-start == len(name) && (name == "" || p[end-1] == name[len(name)-1] && string(p[start:end]) == name) {
+			return at, p.read(kind, at, e), true
+		}
+		at = p.skipRest(kind, end)
+	}
+	return len(p), len(p), false
+}
+
+func appendEntry(dst []byte, kind Kind, e *Entry) []byte {
+	dst = append(binary.AppendUvarint(dst, uint64(len(e.Name))), e.Name...)
+	switch kind {
+	case Hash:
+		dst = append(binary.AppendUvarint(dst, uint64(len(e.Value))), e.Value...)
+	case SortedSet:
+		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(e.Score))
+	}
+	return dst
+}
+
+// splice replaces bytes that hold some entries with e, or with nothing.
+func (p Packed) splice(kind Kind, from, to, entries int, e *Entry) Packed {
+	var buf [256]byte
+	added := buf[:0]
+	if e != nil {
+		added, entries = appendEntry(added, kind, e), entries-1
+	}
+	binary.LittleEndian.PutUint32(p, uint32(p.len()-entries))
+	if len(added) == to-from {
+		copy(p[from:], added)
+		return p
+	}
+	return slices.Replace(p, from, to, added...)
+}
+
+// placeFor returns the offset at which a member belongs.
+func (p Packed) placeFor(e *Entry) int {
+	at := headerSize
+	for at < len(p) {
+		start, end := p.text(at)
+		if score := math.Float64frombits(binary.LittleEndian.Uint64(p[end:])); score > e.Score || score == e.Score && string(p[start:end]) > e.Name {
+			break
+		}
+		at = end + scoreSize
+	}
+	return at
+}
+
+func (p Packed) apply(kind Kind, edit *Edit) Packed {
+	if len(p) == 0 {
+		p = append(p, make([]byte, headerSize)...)
+	}
+	switch edit.Op {
+	case PushFront:
+		return p.splice(kind, headerSize, headerSize, 0, &edit.Entry)
+	case PushBack:
+		return p.splice(kind, len(p), len(p), 0, &edit.Entry)
+	case RemoveRange:
+		from := p.skip(kind, headerSize, edit.From)
+		return p.splice(kind, from, p.skip(kind, from, edit.To-edit.From), edit.To-edit.From, nil)
+	}
+	var old Entry
+	from, to, found := p.find(kind, edit.Name, &old)
+	switch {
+	case edit.Op == Delete:
+		return p.splice(kind, from, to, 1, nil)
+	case kind == Hash && found:
+		return p.splice(kind, from, to, 1, &edit.Entry)
+	case kind == SortedSet:
+		if found {
+			p = p.splice(kind, from, to, 1, nil)
+		}
+		from = p.placeFor(&edit.Entry)
+	}
+	return p.splice(kind, from, from, 0, &edit.Entry)
+}

@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"limitd/engine/collection"
+	"limitd/engine/limiter"
+)
+
+// Item is a key that a Tx has opened. Its changes to a collection take effect at Save, and all others at once.
+// It is valid until the Tx opens or changes another key.
+type Item struct {
+	// Collection is for reading. Change it with Edit.
+	collection.Collection
+	// Type is None for a key that does not exist.
+	Type Type
+	// Expiry is rounded up for a limiter.
+	Expiry Expiry
+	// Text is a string's value.
+	Text []byte
+
+	tx *Tx
+	place
+	edited  bool
+	journal *journal
+}
+
+// Open looks a key up.
+func (tx *Tx) Open(db int, key *Key) *Item {
+	it := &tx.work.item
+	it.tx, it.edited = tx, false
+	it.Type, it.Expiry, it.Text, it.Packed, it.Large = None, NoExpiry, nil, nil, nil
+	tx.locate(&it.place, keySpace(db), key)
+	left := tx.timeLeft(&it.place)
+	if left <= 0 {
+		return it
+	}
+	f := it.form()
+	if it.Type = f.valueType(); it.Type == Limiter {
+		it.Expiry = Expiry((tx.now.Wall + left).CeilTo(limiter.Millisecond))
+		return it
+	}
+	var contents []byte
+	switch it.Expiry, contents = f.split(it.Value()); {
+	case it.Type == String:
+		it.Text = contents
+	case f.isBoxed():
+		it.Kind, it.Large = it.Type.kind(), it.boxes().at(contents).Large
+	default:
+		it.Kind, it.Packed = it.Type.kind(), contents
+	}
+	return it
+}
+
+// OpenAs is Open for a key that must have that type or not exist.
+func (tx *Tx) OpenAs(db int, key *Key, t Type) (*Item, error) {
+	it := tx.Open(db, key)
+	if it.Type != t && it.Type != None {
+		return nil, ErrWrongType
+	}
+	it.Kind = t.kind()
+	return it, nil
+}
+
+// TimeLeft returns how long the key still lives, which is exact for a limiter.
+func (it *Item) TimeLeft() limiter.Micros { return it.tx.timeLeft(&it.place) }
+
+// Delete removes the key.
+func (it *Item) Delete() { it.tx.remove(&it.place) }
+
+// SetText makes the key a string, whatever it was. text must not be the item's own.
+func (it *Item) SetText(text []byte, expiry Expiry) {
+	it.store(form(String), expiry, text, nil)
+}
+
+// store puts contents, or a box for large, with an expiry.
+func (it *Item) store(f form, expiry Expiry, contents []byte, large *collection.Large) {
+	tx := it.tx
+	value, f := startValue(tx.work.value[:0], f, expiry)
+	if large != nil {
+		value = it.boxes().add(value, large, &tx.store.memory)
+	} else {
+		value = append(value, contents...)
+	}
+	tx.put(&it.place, f, value)
+	tx.work.keepValue(value)
+}
+
+// expiryPatch is the entry of a collection's patch that is no collection.Edit. An Expiry follows it.
+const expiryPatch = byte(collection.NumOps)
+
+// SetExpiry changes when a key that exists, and is no limiter, expires.
+func (it *Item) SetExpiry(expiry Expiry) {
+	tx, f := it.tx, it.form()
+	if tx.willWrite(&it.place); it.Large == nil {
+		it.markWhole()
+	} else if j := it.markPatched(it.Large.PackedSize()); j != nil {
+		j.pending, it.described = binary.LittleEndian.AppendUint64(append(j.pending, expiryPatch), uint64(expiry)), true
+	}
+	if f&expires == 0 || expiry == NoExpiry {
+		_, contents := f.split(it.Value())
+		it.store(f, expiry, contents, it.Large)
+		return
+	}
+	binary.LittleEndian.PutUint64(it.Value(), uint64(expiry))
+	if expiry < it.Expiry {
+		it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))
+	}
+}
+
+// Edit changes a collection that was opened with OpenAs.
+func (it *Item) Edit(edit *collection.Edit) {
+	tx := it.tx
+	if !it.edited {
+		it.edited, it.journal = true, nil
+		if it.Large == nil {
+			it.Packed = append(tx.work.packed[:0], it.Packed...)
+		} else {
+			tx.willWrite(&it.place)
+			it.journal = it.markPatched(it.Large.PackedSize())
+		}
+	}
+	if it.journal != nil {
+		it.journal.pending = edit.Append(it.journal.pending, it.Kind)
+	}
+	var undo *[]func()
+	if tx.undo.active && it.wasLarge() {
+		undo = &tx.undo.steps
+	}
+	it.Apply(edit, undo)
+}
+
+func (it *Item) wasLarge() bool { return it.Type != None && it.form().isBoxed() }
+
+// Save stores the edits. A collection that has become empty is removed.
+func (it *Item) Save() {
+	if !it.edited {
+		return
+	}
+	switch f := form(Hash) + form(it.Kind); {
+	case it.Len() == 0:
+		it.Delete()
+	case it.wasLarge():
+		_, contents := it.form().split(it.Value())
+		it.boxes().at(contents).recharge(&it.tx.store.memory)
+	case it.Large != nil:
+		it.store(f+boxed, it.Expiry, nil, it.Large)
+	default:
+		it.store(f, it.Expiry, it.Packed, nil)
+	}
+	if it.Packed != nil && cap(it.Packed) <= maxKeptBuffer {
+		it.tx.work.packed = it.Packed
+	}
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"bytes"
+	"slices"
+
+	"limitd/engine/collection"
+)
+
+// undoLog has what takes a transaction's writes back.
+type undoLog struct {
+	active bool
+	// steps take edits of large collections back. They run first, since they do not depend on records.
+	steps   []func()
+	records []savedRecord
+	// text holds the records' names and values.
+	text []byte
+}
+
+// savedRecord is a record as it was before a write.
+type savedRecord struct {
+	key     Key
+	space   space
+	existed bool
+	form    form
+	value   []byte
+	large   *collection.Large
+}
+
+func (u *undoLog) keep(b []byte) []byte {
+	u.text = append(u.text, b...)
+	return u.text[len(u.text)-len(b):]
+}
+
+func (u *undoLog) save(p *place) {
+	if !u.active {
+		return
+	}
+	// Only the first saving of a record counts. Looking at the last few avoids most others.
+	const recent = 8
+	for i := max(0, len(u.records)-recent); i < len(u.records); i++ {
+		if r := &u.records[i]; r.key.hash == p.key.hash && r.space == p.space && bytes.Equal(r.key.Name, p.key.Name) {
+			return
+		}
+	}
+	u.records = append(u.records, savedRecord{key: Key{u.keep(p.key.Name), p.key.hash, p.key.slot}, space: p.space})
+	if r := &u.records[len(u.records)-1]; p.Record != nil {
+		r.existed, r.form, r.value = true, p.form(), u.keep(p.Value())
+		if _, contents := r.form.split(r.value); r.form.isBoxed() {
+			r.large = p.boxes().at(contents).Large
+		}
+	}
+}
+
+func (u *undoLog) reset() {
+	if cap(u.text) > maxKeptBuffer || cap(u.steps) > maxKeptBuffer/8 {
+		*u = undoLog{}
+	}
+	clear(u.steps)
+	clear(u.records)
+	u.active, u.steps, u.records, u.text = false, u.steps[:0], u.records[:0], u.text[:0]
+}
+
+// maxUndo bounds what a transaction saves. Beyond it, the transaction is to start again with all shards, when it
+// needs to save nothing.
+const maxUndo = 1 << 20
+
+// AllowRollback makes the writes from now on ones that Rollback can take back.
+func (tx *Tx) AllowRollback() { tx.undo.active = tx.shards != AllShards }
+
+// Extend tries to add shards to those that tx holds. It never waits, so it cannot deadlock. It fails if one is busy
+// or has seen a later time, or if the writes so far are too many to keep track of. The caller then has to Rollback
+// and start again with the shards that it returns.
+func (tx *Tx) Extend(shards ShardSet) (needed ShardSet, ok bool) {
+	if len(tx.undo.text)+len(tx.undo.steps) > maxUndo {
+		return AllShards, false
+	}
+	for rest := shards &^ tx.shards; rest != 0; rest &= rest - 1 {
+		sh := tx.store.lowest(rest)
+		if !sh.mu.TryLock() {
+			return tx.shards | shards, false
+		}
+		if sh.now.Mono > tx.now.Mono || sh.now.WallHigh > tx.now.WallHigh {
+			sh.mu.Unlock()
+			return tx.shards | shards, false
+		}
+		tx.shards |= rest & -rest
+	}
+	return tx.shards, true
+}
+
+// Rollback takes back every write since AllowRollback.
+func (tx *Tx) Rollback() {
+	u := &tx.undo
+	u.active = false
+	for _, step := range slices.Backward(u.steps) {
+		step()
+	}
+	it := &tx.work.item
+	it.tx = tx
+	for i := len(u.records) - 1; i >= 0; i-- {
+		r := &u.records[i]
+		switch tx.locate(&it.place, r.space, &r.key); {
+		case !r.existed:
+			tx.remove(&it.place)
+		case r.large != nil:
+			expiry, _ := r.form.split(r.value)
+			it.store(r.form, expiry, nil, r.large)
+		default:
+			tx.put(&it.place, r.form, r.value)
+		}
+	}
+}

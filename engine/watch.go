@@ -1,0 +1,58 @@
+package engine
+
+import "limitd/internal/sys"
+
+type watchName struct {
+	space space
+	key   string
+}
+
+// watched counts the writes to a key while anyone watches it.
+type watched struct {
+	writes   uint64
+	watchers int
+}
+
+func (sh *shard) touchWatch(p *place) {
+	if w := sh.watches[watchName{p.space, sys.String(p.key.Name)}]; w != nil {
+		w.writes++
+	}
+}
+
+// Watch is a key as it was when someone began to watch it.
+type Watch struct {
+	Key     Key
+	db      int
+	writes  uint64
+	existed bool
+}
+
+func (w *Watch) name() watchName { return watchName{keySpace(w.db), sys.String(w.Key.Name)} }
+
+// Watch starts to watch a key, whose name it copies. The caller must Unwatch it.
+func (tx *Tx) Watch(db int, key *Key) Watch {
+	w := Watch{Key: *key, db: db, existed: tx.Open(db, key).Type != None}
+	w.Key.Name = append([]byte(nil), key.Name...)
+	sh := &tx.store.shards[key.shard()]
+	if sh.watches == nil {
+		sh.watches = map[watchName]*watched{}
+	}
+	counts := sh.watches[w.name()]
+	if counts == nil {
+		counts = &watched{}
+		sh.watches[w.name()] = counts
+	}
+	counts.watchers++
+	w.writes = counts.writes
+	return w
+}
+
+// Unwatch ends a watch, and says whether the key has been written, flushed or has expired since it began.
+func (tx *Tx) Unwatch(w *Watch) (changed bool) {
+	sh := &tx.store.shards[w.Key.shard()]
+	counts := sh.watches[w.name()]
+	if counts.watchers--; counts.watchers == 0 {
+		delete(sh.watches, w.name())
+	}
+	return counts.writes != w.writes || w.existed && tx.Open(w.db, &w.Key).Type == None
+}
