@@ -1,0 +1,253 @@
+package lua
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yuin/gopher-lua/ast"
+
+	"limitd/commands/lua/syntax"
+)
+
+const (
+	maxLocals   = 200
+	maxUpvalues = 60
+	// maxTreeDepth bounds chains of operators and suffixes, which nest without brackets.
+	maxTreeDepth = 1000
+)
+
+// Program is a compiled chunk.
+type Program struct {
+	main  Value
+	bytes int
+}
+
+// Main returns the function that runs the program.
+func (p *Program) Main() Value { return p.main }
+
+// Bytes estimates the memory that the program takes.
+func (p *Program) Bytes() int { return p.bytes }
+
+// Compile compiles source. Messages call it by name: after an "@" or "=" as it is,
+// and otherwise as a quotation.
+func (e *Environment) Compile(source, name string) (*Program, error) {
+	c := &compiler{env: e, chunk: &chunk{name, chunkLabel(name)}, constants: map[string]Value{}, visible: map[string]*local{}}
+	tree, fault := syntax.Parse(source)
+	if fault != nil {
+		return nil, fmt.Errorf("%s:%w", c.chunk.label, fault)
+	}
+	main := sharedFunction(native{})
+	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree.Body}, false)
+	if c.fault != nil {
+		return nil, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
+	}
+	return &Program{main, len(source) + (tree.Tokens+4)*tokenBytes}, nil
+}
+
+// Load compiles source during a run, and charges the run for it.
+func (s *State) Load(source, name string) (Value, error) {
+	const stepsPerByte, fixedSteps = 150, 3000
+	s.Charge(fixedSteps + stepsPerByte*min(len(source), syntax.MaxTokens) + 4*len(source) + len(name))
+	program, err := s.env.Compile(source, strings.Clone(name))
+	if err != nil {
+		return Nil, err
+	}
+	s.Pin(program.bytes + len(name))
+	s.heavy = true
+	return program.main, nil
+}
+
+func chunkLabel(name string) string {
+	const longestName, longestQuotation = 59, 43
+	if name != "" && (name[0] == '@' || name[0] == '=') {
+		return name[1:min(len(name), 1+longestName)]
+	}
+	end := min(len(name), longestQuotation)
+	if at := strings.IndexAny(name[:end], "\r\n"); at >= 0 {
+		end = at
+	}
+	if end < len(name) {
+		return `[string "` + name[:end] + `..."]`
+	}
+	return `[string "` + name + `"]`
+}
+
+type compiler struct {
+	env       *Environment
+	chunk     *chunk
+	constants map[string]Value
+	visible   map[string]*local
+	depth     int
+	fault     *syntax.Error // the first; compiling goes on, to no purpose
+	*scope
+}
+
+// scope is the function being compiled.
+type scope struct {
+	outer       *scope
+	proto       *prototype
+	line        int
+	locals      []*local
+	captured    []*local // parallel to proto.captures
+	used        int      // slots
+	steps       int      // of the code compiled since the last place that charges
+	loops       int
+	startDepth  int
+	usesVarargs bool
+}
+
+type local struct {
+	name           string
+	slot           int
+	owner          *scope
+	hidden         *local // the outer variable of the same name
+	read, captured bool
+}
+
+func (c *compiler) fail(line int, format string, args ...any) {
+	if c.fault == nil {
+		c.fault = &syntax.Error{Line: line, Message: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (c *compiler) failLimit(in *scope, line, limit int, what string) {
+	if in.outer == nil {
+		c.fail(line, "main function has more than %d %s", limit, what)
+	}
+	c.fail(line, "function at line %d has more than %d %s", in.line, limit, what)
+}
+
+// descend counts a node, and reports whether compiling should go into it. The caller
+// must then ascend.
+func (c *compiler) descend(line int) bool {
+	if c.depth >= maxTreeDepth {
+		c.fail(line, "chunk has too many syntax levels")
+	}
+	if c.fault != nil {
+		return false
+	}
+	c.steps++
+	c.depth++
+	c.proto.nesting = max(c.proto.nesting, c.depth-c.startDepth)
+	return true
+}
+
+func (c *compiler) ascend() { c.depth-- }
+
+func (c *compiler) function(e *ast.FunctionExpr, method bool) *prototype {
+	p := &prototype{variadic: e.ParList.HasVargs}
+	c.scope = &scope{outer: c.scope, proto: p, line: e.Line(), startDepth: c.depth}
+	if method {
+		c.declare("self", e.Line())
+	}
+	for _, name := range e.ParList.Names {
+		c.declare(name, e.Line())
+	}
+	p.params = c.used
+	args := &local{}
+	if p.variadic && c.outer != nil {
+		args = c.declare("arg", e.Line())
+	} else if p.variadic {
+		c.temporary()
+	}
+	p.body = c.sequence(e.Stmts)
+	p.wantsArgs = args.read && !c.usesVarargs
+	p.steps, p.nesting = c.steps+callSteps+p.params, p.nesting+callNesting
+	c.forget(0)
+	c.scope = c.outer
+	return p
+}
+
+// temporary takes a slot until the statement or block being compiled ends.
+func (c *compiler) temporary() int {
+	c.used++
+	c.proto.slots = max(c.proto.slots, c.used)
+	return c.used - 1
+}
+
+func (c *compiler) declare(name string, line int) *local {
+	if len(c.locals) == maxLocals {
+		c.failLimit(c.scope, line, maxLocals, "local variables")
+	}
+	l := &local{name: name, slot: c.temporary(), owner: c.scope, hidden: c.visible[name]}
+	c.locals, c.visible[name] = append(c.locals, l), l
+	return l
+}
+
+// forget ends the scope of all but the function's first n variables.
+func (c *compiler) forget(n int) {
+	for _, l := range slices.Backward(c.locals[n:]) {
+		c.visible[l.name] = l.hidden
+	}
+	c.locals = c.locals[:n]
+}
+
+// lookup finds a variable and the function that declares it. Both are nil for a global.
+func (c *compiler) lookup(name string) (*local, *scope) {
+	l := c.visible[name]
+	if l == nil {
+		return nil, nil
+	}
+	l.read = true
+	return l, l.owner
+}
+
+// capture returns the number of the upvalue by which a function reaches a variable of owner.
+func (c *compiler) capture(in *scope, l *local, owner *scope, line int) int {
+	if i := slices.Index(in.captured, l); i >= 0 {
+		return i
+	}
+	source := capture{local: true, index: l.slot}
+	if in.outer != owner {
+		source = capture{index: c.capture(in.outer, l, owner, line)}
+	}
+	if len(in.captured) == maxUpvalues {
+		c.failLimit(in, line, maxUpvalues, "upvalues")
+	}
+	l.captured = true
+	in.captured, in.proto.captures = append(in.captured, l), append(in.proto.captures, source)
+	return len(in.captured) - 1
+}
+
+// ownLocal returns the variable of this function that e names, or nil.
+func (c *compiler) ownLocal(e ast.Expr) *local {
+	if name, ok := e.(*ast.IdentExpr); ok {
+		if l, owner := c.lookup(name.Value); owner == c.scope {
+			return l
+		}
+	}
+	return nil
+}
+
+// intern returns one value for each text, so that equal constants are equal pointers.
+func (c *compiler) intern(text string) Value {
+	v, ok := c.constants[text]
+	if !ok {
+		v = Constant(text)
+		c.constants[text] = v
+	}
+	return v
+}
+
+func (c *compiler) site(line int) *site { return &site{chunk: c.chunk, line: line} }
+
+// siteOf returns a site whose errors name the variable that e is, if it is one.
+func (c *compiler) siteOf(e ast.Expr, line int) *site {
+	at := c.site(line)
+	switch e := e.(type) {
+	case *ast.IdentExpr:
+		at.scope, at.name = "upvalue", syntax.Name(e.Value)
+		if _, owner := c.lookup(e.Value); owner == nil {
+			at.scope = "global"
+		} else if owner == c.scope {
+			at.scope = "local"
+		}
+	case *ast.AttrGetExpr:
+		at.scope, at.name = "field", "?"
+		if key, ok := e.Key.(*ast.StringExpr); ok {
+			at.name = syntax.StringValue(key)
+		}
+	}
+	return at
+}

@@ -1,0 +1,67 @@
+package lua
+
+import (
+	"math"
+	"strconv"
+
+	"limitd/commands/lua/syntax"
+)
+
+// AppendNumber appends n as tostring writes it: C's %.14g.
+func AppendNumber(dst []byte, n float64) []byte {
+	if whole := int64(n); float64(whole) == n && whole != 0 && -1e14 < n && n < 1e14 {
+		return strconv.AppendInt(dst, whole, 10)
+	}
+	if math.IsNaN(n) || math.IsInf(n, 0) {
+		if math.Signbit(n) {
+			dst = append(dst, '-')
+		}
+		if math.IsNaN(n) {
+			return append(dst, "nan"...)
+		}
+		return append(dst, "inf"...)
+	}
+	return strconv.AppendFloat(dst, n, 'g', 14, 64)
+}
+
+// Truncate converts n as C does on x86-64, where whatever does not fit becomes the
+// lowest integer. Go leaves that case to the processor.
+func Truncate(n float64) int64 {
+	if n >= -(1<<63) && n < 1<<63 {
+		return int64(n)
+	}
+	return math.MinInt64
+}
+
+// ToNumber returns the number that v is or spells.
+func (s *State) ToNumber(v Value) (float64, bool) {
+	if v.IsNumber() {
+		return v.num, true
+	}
+	if !v.IsString() {
+		return 0, false
+	}
+	s.Charge(2 * len(v.obj.str))
+	return syntax.ParseNumber(v.obj.str)
+}
+
+// Invalid is the result of an invalid operation in C on x86-64: a NaN with its sign set.
+func Invalid() float64 { return math.Copysign(math.NaN(), -1) }
+
+// Pow is C's pow.
+func Pow(x, y float64) float64 {
+	if x == 10 && y == math.Trunc(y) && math.Abs(y) > 22 && math.Abs(y) < 400 {
+		// math.Pow is an ulp or more off for large powers of ten.
+		if power, ok := syntax.ParseNumber("1e" + strconv.Itoa(int(y))); ok {
+			return power
+		}
+	}
+	power := math.Pow(x, y)
+	if math.IsNaN(power) && !math.IsNaN(x) && !math.IsNaN(y) {
+		return Invalid()
+	}
+	return power
+}
+
+// modulo takes the sign of the divisor. The conversion forbids a fused multiply-add.
+func modulo(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) }

@@ -1,0 +1,201 @@
+package lua
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	"limitd/internal/sys"
+)
+
+// The limits of one run, and the prices that libraries share.
+const (
+	// MaxSteps is about a second's work. A step is about one node of the syntax tree.
+	MaxSteps = 300_000_000
+	// MaxBytes bounds the memory that a script can reach.
+	MaxBytes = 64 << 20
+	// MaxResults is how many values a library function may return.
+	MaxResults = 8000
+	// BytesPerStep is how many bytes one step copies or compares.
+	BytesPerStep = 16
+	// NumberSteps is the price of writing a number as text.
+	NumberSteps = 25
+
+	maxCalls = 20_000
+	// maxNesting bounds the Go stack, in closures that have been entered and not left.
+	maxNesting   = 250_000
+	stepsPerPoll = 1 << 16
+	// A run that used more than heavyBytes leaves no memory to the next.
+	heavyBytes = 256 << 10
+	stackSize  = 256
+)
+
+// Why a run was stopped.
+var (
+	ErrSteps  = fmt.Errorf("script exceeded its limit of %d steps", MaxSteps)
+	ErrMemory = fmt.Errorf("script exceeded its memory limit of %d MiB", MaxBytes>>20)
+	ErrDepth  = errors.New("stack overflow")
+	ErrKilled = errors.New("script was killed")
+)
+
+// Environment is the read-only world that programs are compiled for.
+type Environment struct {
+	globals    map[string]Value
+	inputs     []string
+	stringMeta *Table
+}
+
+// NewEnvironment returns an environment of shared globals, among them the string
+// library, and of inputs: globals whose lists of strings each run sets anew.
+func NewEnvironment(globals map[string]Value, inputs ...string) *Environment {
+	return &Environment{globals, inputs, Frozen(map[string]Value{"__index": globals["string"]})}
+}
+
+// State runs programs, one at a time.
+type State struct {
+	stack     []Value
+	base, top int       // the running function's first slot; the first free one
+	steps     int       // left until the next poll
+	site      *site     // where the running library function was called; nil if by another
+	running   *function // the Lua function whose frame starts at base
+	varargs   int       // how many values lie just below base
+	results   int       // where the values of a return statement start
+	callers   []*site   // where each unfinished call was made
+	nesting   int
+	open      *upvalue // the highest upvalue that still lives on the stack
+
+	reserve       int // steps left after the next poll
+	bytes, pinned int
+	serial        uint32
+	census        uint16
+	heavy         bool
+	arena
+
+	env     *Environment
+	inputs  []Table
+	globals *Table
+	killed  *atomic.Bool
+
+	// Buf is where strings are built. A function notes its length, appends after
+	// Reserve or with Write, and calls Finish; those that it calls do the same.
+	Buf []byte
+	// Host is for whoever runs the State.
+	Host any
+	// Session is for the libraries. Reset clears it.
+	Session any
+}
+
+// NewState returns a State that is ready for its first run.
+func (e *Environment) NewState() *State {
+	s := &State{env: e, inputs: make([]Table, len(e.inputs)), heavy: true}
+	s.Reset()
+	return s
+}
+
+// Reset forgets the last run, and makes every value of it invalid.
+func (s *State) Reset() {
+	if s.heavy || s.bytes > heavyBytes {
+		s.arena, s.stack = newArena(), make([]Value, stackSize)
+		s.Buf, s.callers, s.heavy = nil, nil, false
+	}
+	s.rewind()
+	s.base, s.top, s.nesting, s.bytes, s.pinned, s.serial, s.census = 0, 0, 0, 0, 0, 0, 0
+	s.steps, s.reserve = stepsPerPoll, MaxSteps-stepsPerPoll
+	s.Buf, s.callers = s.Buf[:0], s.callers[:0]
+	s.site, s.running, s.open, s.killed, s.Session = nil, nil, nil, nil, nil
+	for i := range s.inputs {
+		t := &s.inputs[i]
+		*t = Table{object: s.newObject(KindTable), owner: s}
+		t.table = t
+	}
+}
+
+// SetInput fills one of the environment's inputs. The items must not change until Reset.
+func (s *State) SetInput(input int, items [][]byte) {
+	array := s.values.take(len(items))
+	for i, item := range items {
+		s.bytes += valueBytes + stringBytes + len(item)
+		array[i] = s.wrap(sys.String(item))
+	}
+	s.inputs[input].array = array
+}
+
+// Watch makes the run stop soon after killed becomes true.
+func (s *State) Watch(killed *atomic.Bool) { s.killed = killed }
+
+// LimitSteps lowers the run's step budget.
+func (s *State) LimitSteps(steps int) { s.steps, s.reserve = 0, steps }
+
+// Charge spends steps, and stops the run if there are none left.
+func (s *State) Charge(steps int) {
+	if s.steps -= steps; s.steps < 0 {
+		s.poll()
+	}
+}
+
+//go:noinline
+func (s *State) poll() {
+	if s.reserve += s.steps; s.reserve < 0 {
+		s.Stop(ErrSteps)
+	}
+	if s.killed != nil && s.killed.Load() {
+		s.Stop(ErrKilled)
+	}
+	s.steps = min(s.reserve, stepsPerPoll)
+	s.reserve -= s.steps
+}
+
+// Push puts v on the stack: as a result, as an argument, or to have its memory counted.
+func (s *State) Push(v Value) {
+	if s.top == len(s.stack) {
+		s.growStack(0)
+	}
+	s.stack[s.top] = v
+	s.top++
+}
+
+// Pop takes the last value off the stack.
+func (s *State) Pop() Value {
+	s.top--
+	return s.stack[s.top]
+}
+
+// growStack makes the stack at least size long.
+func (s *State) growStack(size int) {
+	size = max(size, 2*len(s.stack))
+	s.Allocate((size - len(s.stack)) * valueBytes)
+	stack := make([]Value, size)
+	copy(stack, s.stack)
+	s.stack = stack
+}
+
+// globalTable returns _G, which few scripts ask for.
+func (s *State) globalTable() *Table {
+	if s.globals == nil {
+		fields := maps.Clone(s.env.globals)
+		for i, name := range s.env.inputs {
+			fields[name] = s.inputs[i].Value()
+		}
+		fields["_G"] = True
+		s.globals = Frozen(fields)
+		*s.globals.slot(Constant("_G")) = s.globals.Value()
+		s.globals.meta = globalsMeta
+	}
+	return s.globals
+}
+
+var globalsMeta = Frozen(map[string]Value{"__index": Func(func(s *State, args []Value) Value {
+	if len(args) != 2 {
+		s.Fail("Wrong number of arguments to luaProtectedTableError")
+	}
+	if !args[1].IsText() {
+		s.Fail("Second argument to luaProtectedTableError must be a string or number")
+	}
+	s.failMissingGlobal(args[1].Describe())
+	return Nil
+})})
+
+func (s *State) failMissingGlobal(name string) {
+	s.Fail("Script attempted to access nonexistent global variable '%s'", name)
+}

@@ -1,0 +1,126 @@
+package syntax
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Spaces holds the bytes that C's isspace accepts.
+const Spaces = " \t\n\v\f\r"
+
+// ParseNumber reads a number as Lua does: what C's strtod takes, with space around it.
+func ParseNumber(text string) (float64, bool) {
+	if n, ok := parsePlain(text); ok {
+		return n, true
+	}
+	text, _, _ = strings.Cut(text, "\x00")
+	text = strings.Trim(text, Spaces)
+	n, length := ScanNumber(text)
+	return n, length > 0 && length == len(text)
+}
+
+// parsePlain reads digits with at most one point, if one exact division gives the result.
+func parsePlain(text string) (float64, bool) {
+	if len(text) > 19 {
+		return 0, false
+	}
+	var digits uint64
+	point := -1
+	for i := range len(text) {
+		switch c := text[i]; {
+		case isDigit(c):
+			digits = digits*10 + uint64(c-'0')
+		case c == '.' && point < 0 && i > 0:
+			point = i
+		default:
+			return 0, false
+		}
+	}
+	if point < 0 {
+		return float64(digits), len(text) > 0
+	}
+	return float64(digits) / math.Pow10(len(text)-point-1), digits <= 1<<53
+}
+
+// ScanNumber reads the longest number at the start of text, as C's strtod does.
+// The length is 0 if there is none.
+func ScanNumber(text string) (n float64, length int) {
+	start, sign := 0, 1.0
+	if text != "" && (text[0] == '-' || text[0] == '+') {
+		start = 1
+		if text[0] == '-' {
+			sign = -1
+		}
+	}
+	rest := text[start:]
+	switch {
+	case hasFoldedPrefix(rest, "infinity"):
+		return math.Inf(int(sign)), start + len("infinity")
+	case hasFoldedPrefix(rest, "inf"):
+		return math.Inf(int(sign)), start + len("inf")
+	case hasFoldedPrefix(rest, "nan"):
+		return math.Copysign(math.NaN(), sign), start + len("nan")
+	}
+	suffix := ""
+	if hasFoldedPrefix(rest, "0x") {
+		if mantissa := scanMantissa(rest[2:], isHexDigit); mantissa > 0 {
+			exponent := scanExponent(rest[2+mantissa:], 'p')
+			length = 2 + mantissa + exponent
+			if exponent == 0 {
+				suffix = "p0"
+			}
+		}
+	}
+	if length == 0 {
+		length = scanMantissa(rest, isDigit)
+		length += scanExponent(rest[length:], 'e')
+	}
+	n, err := strconv.ParseFloat(rest[:length]+suffix, 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, 0
+	}
+	return math.Copysign(n, sign), start + length
+}
+
+func hasFoldedPrefix(text, prefix string) bool {
+	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
+}
+
+func scanMantissa(text string, digit func(byte) bool) int {
+	end := skip(text, 0, digit)
+	if end == len(text) || text[end] != '.' {
+		return end
+	}
+	if end = skip(text, end+1, digit); end == 1 {
+		return 0
+	}
+	return end
+}
+
+func scanExponent(text string, letter byte) int {
+	if len(text) < 2 || text[0]|0x20 != letter {
+		return 0
+	}
+	start := 1
+	if text[1] == '-' || text[1] == '+' {
+		start++
+	}
+	if end := skip(text, start, isDigit); end > start {
+		return end
+	}
+	return 0
+}
+
+// skip returns the first position from at whose byte is not in the class.
+func skip(text string, at int, class func(byte) bool) int {
+	for at < len(text) && class(text[at]) {
+		at++
+	}
+	return at
+}
+
+func isDigit(c byte) bool    { return c-'0' < 10 }
+func isHexDigit(c byte) bool { return isDigit(c) || c|0x20-'a' < 6 }
+func isNamePart(c byte) bool { return isDigit(c) || c|0x20-'a' < 26 || c == '_' }
