@@ -10,6 +10,10 @@ func Arg(args []Value, i int) Value {
 	return Value{}
 }
 
+// ResultUnused reports whether the running function's result is known to be thrown away.
+// It holds until the function calls another.
+func (s *State) ResultUnused() bool { return s.site != nil && s.site.unused }
+
 // FailArg raises an error about an argument.
 func (s *State) FailArg(i int, problem string) {
 	name := "?"

@@ -4,6 +4,9 @@ package lua
 type native struct {
 	one  func(s *State, args []Value) Value
 	many func(s *State, args []Value) int
+	// What one does with exactly one number, or two. Either may be nil.
+	unary  func(x float64) float64
+	binary func(x, y float64) float64
 }
 
 type function struct {
@@ -53,6 +56,17 @@ func sharedFunction(n native) Value {
 // Func makes a shared library function with one result. args must not be changed.
 func Func(f func(s *State, args []Value) Value) Value { return sharedFunction(native{one: f}) }
 
+// UnaryFunc is Func with a short cut, which must give what f gives for one argument that
+// is or spells a number.
+func UnaryFunc(f func(s *State, args []Value) Value, shortCut func(x float64) float64) Value {
+	return sharedFunction(native{one: f, unary: shortCut})
+}
+
+// BinaryFunc is Func with a short cut, which must give what f gives for two numbers.
+func BinaryFunc(f func(s *State, args []Value) Value, shortCut func(x, y float64) float64) Value {
+	return sharedFunction(native{one: f, binary: shortCut})
+}
+
 // MultiFunc makes a shared library function that pushes its results and returns their number.
 func MultiFunc(f func(s *State, args []Value) int) Value { return sharedFunction(native{many: f}) }
 
@@ -69,7 +83,8 @@ func (s *State) Closure(f func(s *State, args []Value) int, holds ...Value) Valu
 func (s *State) newFunction(proto *prototype, upvalues int) *function {
 	s.Allocate(functionBytes + upvalues*upvalueBytes)
 	f := s.functions.one()
-	*f = function{object: s.newObject(KindFunction), proto: proto, upvalues: s.captures.take(upvalues)}
+	s.serial++
+	*f = function{object: object{kind: KindFunction, hash: s.serial}, proto: proto, upvalues: s.captures.take(upvalues)}
 	f.fn = f
 	return f
 }

@@ -32,25 +32,28 @@ func (p *Program) Bytes() int { return p.bytes }
 // Compile compiles source. Messages call it by name: after an "@" or "=" as it is,
 // and otherwise as a quotation.
 func (e *Environment) Compile(source, name string) (*Program, error) {
+	program, _, err := e.compile(source, name)
+	return program, err
+}
+
+func (e *Environment) compile(source, name string) (_ *Program, tokens int, _ error) {
 	c := &compiler{env: e, chunk: &chunk{name, chunkLabel(name)}, constants: map[string]Value{}, visible: map[string]*local{}}
 	tree, fault := syntax.Parse(source)
-	if fault != nil {
-		return nil, fmt.Errorf("%s:%w", c.chunk.label, fault)
-	}
+	c.fault = fault
 	main := sharedFunction(native{})
 	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree.Body}, false)
 	if c.fault != nil {
-		return nil, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
+		return nil, tree.Tokens, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
 	}
-	return &Program{main, len(source) + (tree.Tokens+4)*tokenBytes}, nil
+	return &Program{main, len(source) + (tree.Tokens+4)*tokenBytes}, tree.Tokens, nil
 }
 
 // Load compiles source during a run, and charges the run for it.
 func (s *State) Load(source, name string) (Value, error) {
-	const stepsPerByte, fixedSteps = 150, 3000
-	s.Charge(fixedSteps + stepsPerByte*min(len(source), syntax.MaxTokens) + 4*len(source) + len(name))
-	program, err := s.env.Compile(source, strings.Clone(name))
-	if err != nil {
+	const fixedSteps, stepsPerByte, stepsPerToken = 3000, 10, 400
+	s.Charge(fixedSteps + stepsPerByte*len(source) + len(name))
+	program, tokens, err := s.env.compile(source, strings.Clone(name))
+	if s.Charge(stepsPerToken * tokens); err != nil {
 		return Nil, err
 	}
 	s.Pin(program.bytes + len(name))

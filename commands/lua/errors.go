@@ -22,6 +22,8 @@ type site struct {
 	line  int
 	scope string // "global", "local", "upvalue", "field" or "method"; empty if no variable
 	name  string
+	// unused says that this is a call whose result nobody looks at.
+	unused bool
 }
 
 // chunk names a piece of source, in full and as messages show it.

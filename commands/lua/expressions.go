@@ -15,8 +15,6 @@ type expression func(*State) Value
 
 func constantly(v Value) expression { return func(*State) Value { return v } }
 
-func readSlot(slot int) expression { return func(s *State) Value { return s.stack[s.base+slot] } }
-
 // constant returns the value of a literal, a shared global or a field of one. Those
 // never change, so the program need not look them up.
 func (c *compiler) constant(e ast.Expr) (Value, bool) {
@@ -63,7 +61,7 @@ func (c *compiler) expression(e ast.Expr) expression {
 	case *ast.AttrGetExpr:
 		return c.index(e)
 	case *ast.FuncCallExpr:
-		return c.callForOne(e)
+		return c.callForOne(e, false)
 	case *ast.ArithmeticOpExpr:
 		return c.arithmetic(e)
 	case *ast.StringConcatOpExpr:
@@ -115,7 +113,8 @@ func (c *compiler) variable(e *ast.IdentExpr) expression {
 	l, owner := c.lookup(e.Value)
 	switch input := c.input(e); {
 	case owner == c.scope:
-		return readSlot(l.slot)
+		slot := l.slot
+		return func(s *State) Value { return s.stack[s.base+slot] }
 	case owner != nil:
 		i := c.capture(c.scope, l, owner, e.Line())
 		return func(s *State) Value { return *s.upvalue(i) }
@@ -133,12 +132,12 @@ func (c *compiler) variable(e *ast.IdentExpr) expression {
 }
 
 // operands compiles two expressions that are computed one after the other.
-func (c *compiler) operands(a, b ast.Expr) (left, right expression) {
+func (c *compiler) operands(a, b ast.Expr) (left, right operand) {
 	_, leftFixed := c.constant(a)
 	_, rightFixed := c.constant(b)
 	variable := c.ownLocal(a)
 	if leftFixed || rightFixed || c.ownLocal(b) != nil || variable != nil && !variable.captured {
-		return c.expression(a), c.expression(b)
+		return c.operand(a), c.operand(b)
 	}
 	slot := c.temporary()
 	first, second := c.expression(a), c.expression(b)
@@ -146,18 +145,18 @@ func (c *compiler) operands(a, b ast.Expr) (left, right expression) {
 	c.steps++
 	if variable != nil {
 		// Lua reads a local operand last, so it sees what the other operand did to it.
-		return func(s *State) Value {
+		return operand{compute: func(s *State) Value {
 			v := second(s)
 			s.stack[s.base+slot] = v
 			return first(s)
-		}, readSlot(slot)
+		}}, operand{slot: slot}
 	}
 	// The first value waits on the stack, where its memory is counted.
-	return func(s *State) Value {
+	return operand{compute: func(s *State) Value {
 		v := first(s)
 		s.stack[s.base+slot] = v
 		return v
-	}, second
+	}}, operand{compute: second}
 }
 
 func (c *compiler) index(e *ast.AttrGetExpr) expression {
@@ -166,7 +165,7 @@ func (c *compiler) index(e *ast.AttrGetExpr) expression {
 	key, fixed := c.constant(e.Key)
 	if !fixed {
 		object, key := c.operands(e.Object, e.Key)
-		return func(s *State) Value { return s.index(at, object(s), key(s)) }
+		return func(s *State) Value { return s.index(at, object.value(s), key.value(s)) }
 	}
 	i := int(key.num) - 1
 	if float64(i+1) != key.num {
@@ -181,9 +180,9 @@ func (c *compiler) index(e *ast.AttrGetExpr) expression {
 			return s.index(at, t.Value(), key)
 		}
 	}
-	object := c.expression(e.Object)
+	object := c.operand(e.Object)
 	return func(s *State) Value {
-		v := object(s)
+		v := object.value(s)
 		if t := v.Table(); t != nil && uint(i) < uint(len(t.array)) && !t.array[i].IsNil() {
 			return t.array[i]
 		}
@@ -200,7 +199,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 	switch e.Operator {
 	case "+":
 		return func(s *State) Value {
-			a, b := left(s), right(s)
+			a, b := left.value(s), right.value(s)
 			if numbers(a, b) {
 				return Number(a.num + b.num)
 			}
@@ -208,7 +207,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 		}
 	case "-":
 		return func(s *State) Value {
-			a, b := left(s), right(s)
+			a, b := left.value(s), right.value(s)
 			if numbers(a, b) {
 				return Number(a.num - b.num)
 			}
@@ -216,7 +215,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 		}
 	case "*":
 		return func(s *State) Value {
-			a, b := left(s), right(s)
+			a, b := left.value(s), right.value(s)
 			if numbers(a, b) {
 				return Number(a.num * b.num)
 			}
@@ -227,7 +226,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 	}
 	c.steps++
 	return func(s *State) Value {
-		a, b := left(s), right(s)
+		a, b := left.value(s), right.value(s)
 		if numbers(a, b) {
 			return Number(op.apply(a.num, b.num))
 		}
@@ -314,7 +313,7 @@ func (c *compiler) comparison(e *ast.RelationalOpExpr) condition {
 	if e.Operator == "==" || e.Operator == "~=" {
 		want := e.Operator == "=="
 		return func(s *State) bool {
-			a, b := left(s), right(s)
+			a, b := left.value(s), right.value(s)
 			if a.obj == b.obj {
 				return (a.num == b.num) == want
 			}
@@ -323,7 +322,7 @@ func (c *compiler) comparison(e *ast.RelationalOpExpr) condition {
 	}
 	swapped, orEqual := e.Operator[0] == '>', len(e.Operator) == 2
 	return func(s *State) bool {
-		a, b := left(s), right(s)
+		a, b := left.value(s), right.value(s)
 		if swapped {
 			a, b = b, a
 		}

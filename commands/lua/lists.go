@@ -1,20 +1,51 @@
 package lua
 
 import (
+	"slices"
+
 	"github.com/yuin/gopher-lua/ast"
 
 	"limitd/commands/lua/syntax"
 )
 
+// operand is an expression that needs no call when it is a local variable or a constant.
+type operand struct {
+	compute  expression // nil for a local variable
+	slot     int
+	constant Value // unless it is nil
+}
+
+func (c *compiler) operand(e ast.Expr) operand {
+	if l := c.ownLocal(e); l != nil {
+		c.steps++
+		return operand{slot: l.slot}
+	}
+	constant, _ := c.constant(e)
+	return operand{compute: c.expression(e), constant: constant}
+}
+
+// value is small enough to be inlined.
+func (o *operand) value(s *State) Value {
+	if o.compute == nil {
+		return s.stack[s.base+o.slot]
+	}
+	return o.compute(s)
+}
+
 // list pushes the values of several expressions, all of the last one's among them.
 type list struct {
-	values []expression
+	values []operand
 	rest   func(*State) // nil unless the last expression is a call or "..."
 }
 
 func (l *list) push(s *State) {
-	for _, value := range l.values {
-		s.Push(value(s))
+	values := l.values
+	for i := range values {
+		v := values[i].constant
+		if v.IsNil() {
+			v = values[i].value(s)
+		}
+		s.Push(v)
 	}
 	if l.rest != nil {
 		l.rest(s)
@@ -53,7 +84,7 @@ func (c *compiler) list(exprs []ast.Expr) *list {
 		if i == len(exprs)-1 && c.spreads(e) {
 			l.rest = c.spread(e)
 		} else {
-			l.values = append(l.values, c.expression(e))
+			l.values = append(l.values, c.operand(e))
 		}
 	}
 	return l
@@ -79,9 +110,9 @@ func (c *compiler) spread(e ast.Expr) func(*State) {
 }
 
 // knownNative returns the library function that e calls, if it is fixed and has one result.
-func (c *compiler) knownNative(e *ast.FuncCallExpr) func(*State, []Value) Value {
-	if callee, _ := c.constant(e.Func); callee.Kind() == KindFunction {
-		return callee.obj.fn.one
+func (c *compiler) knownNative(e *ast.FuncCallExpr) *native {
+	if callee, _ := c.constant(e.Func); callee.Kind() == KindFunction && callee.obj.fn.one != nil {
+		return &callee.obj.fn.native
 	}
 	return nil
 }
@@ -101,7 +132,7 @@ func (c *compiler) prepareCall(e *ast.FuncCallExpr) func(*State) int {
 	}
 	receiver, lookup, args := c.expression(e.Receiver), c.siteOf(e.Receiver, e.Line()), c.list(e.Args)
 	name := c.intern(syntax.Name(e.Method))
-	at := &site{c.chunk, e.Line(), "method", name.Str()}
+	at := &site{chunk: c.chunk, line: e.Line(), scope: "method", name: name.Str()}
 	return func(s *State) int {
 		start, self := s.top, receiver(s)
 		s.Push(s.index(lookup, self, name))
@@ -112,7 +143,7 @@ func (c *compiler) prepareCall(e *ast.FuncCallExpr) func(*State) int {
 	}
 }
 
-func (c *compiler) callForOne(e *ast.FuncCallExpr) expression {
+func (c *compiler) callForOne(e *ast.FuncCallExpr, unused bool) expression {
 	native := c.knownNative(e)
 	if native == nil {
 		prepare := c.prepareCall(e)
@@ -124,19 +155,55 @@ func (c *compiler) callForOne(e *ast.FuncCallExpr) expression {
 	}
 	c.steps += callSteps / 2
 	at, args := c.siteOf(e.Func, e.Line()), c.list(e.Args)
-	values, rest := args.values, args.rest
+	at.unused = unused
+	if args.rest == nil && len(args.values) == 1 && native.unary != nil {
+		return callUnary(native, at, args.values[0])
+	}
+	if args.rest == nil && len(args.values) == 2 && native.binary != nil {
+		return callBinary(native, at, args.values[0], args.values[1])
+	}
 	return func(s *State) Value {
 		start := s.top
-		for _, value := range values {
-			s.Push(value(s))
+		args.push(s)
+		return s.callNative(native, at, start)
+	}
+}
+
+// callNative calls a function with one result, and pops its arguments, which lie from start on.
+func (s *State) callNative(f *native, at *site, start int) Value {
+	s.site = at
+	v := f.one(s, s.stack[start:s.top])
+	s.top = start
+	return v
+}
+
+func callUnary(f *native, at *site, arg operand) expression {
+	return func(s *State) Value {
+		v := arg.value(s)
+		if v.IsNumber() {
+			return Number(f.unary(v.num))
 		}
-		if rest != nil {
-			rest(s)
+		if v.IsString() {
+			if n, ok := s.ToNumber(v); ok {
+				return Number(f.unary(n))
+			}
 		}
-		s.site = at
-		v := native(s, s.stack[start:s.top])
-		s.top = start
-		return v
+		s.Push(v)
+		return s.callNative(f, at, s.top-1)
+	}
+}
+
+func callBinary(f *native, at *site, first, second operand) expression {
+	return func(s *State) Value {
+		a := first.value(s)
+		s.Push(a)
+		b := second.value(s)
+		if numbers(a, b) {
+			s.top--
+			return Number(f.binary(a.num, b.num))
+		}
+		s.Push(b)
+		return s.callNative(f, at, s.top-2)
 	}
 }
 
@@ -148,6 +215,9 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 	type field struct {
 		key, value expression // no key for an item
 		at         *site
+	}
+	if !slices.ContainsFunc(e.Fields, func(f *ast.Field) bool { return f.Key != nil || c.spreads(f.Value) }) {
+		return c.array(e)
 	}
 	var fields []field
 	var rest func(*State)
@@ -187,6 +257,21 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 		}
 		s.flushItems(t, start, stored)
 		return s.Pop()
+	}
+}
+
+// array compiles a constructor that has a fixed number of items and nothing else.
+func (c *compiler) array(e *ast.TableExpr) expression {
+	items, size := &list{}, roundSize(len(e.Fields))
+	for _, f := range e.Fields {
+		items.values = append(items.values, c.operand(f.Value))
+	}
+	return func(s *State) Value {
+		start := s.top
+		items.push(s)
+		t := s.NewTable(size, 0)
+		s.flushItems(t, start, 0)
+		return t.Value()
 	}
 }
 

@@ -64,9 +64,9 @@ func (c *compiler) repeat(stmt *ast.RepeatStmt) statement {
 }
 
 func (c *compiler) count(stmt *ast.NumberForStmt) statement {
-	bounds := &list{values: []expression{c.expression(stmt.Init), c.expression(stmt.Limit), constantly(Int(1))}}
+	bounds := &list{values: []operand{c.operand(stmt.Init), c.operand(stmt.Limit), {constant: Int(1)}}}
 	if stmt.Step != nil {
-		bounds.values[2] = c.expression(stmt.Step)
+		bounds.values[2] = c.operand(stmt.Step)
 	}
 	slot := c.used
 	l := c.loop(stmt.Line(), func() statement {
@@ -112,7 +112,7 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 		return c.sequence(stmt.Stmts)
 	})
 	c.used = slot
-	call := &site{c.chunk, stmt.Line(), "local", "(for generator)"}
+	call := &site{chunk: c.chunk, line: stmt.Line(), scope: "local", name: "(for generator)"}
 	return func(s *State) flow {
 		at, control := values.pushExactly(s, 3), s.base+slot
 		copy(s.stack[control:], s.stack[at:s.top])

@@ -12,7 +12,7 @@ const (
 	nodeBytes     = 40
 	stringBytes   = 48
 	tableBytes    = 112
-	functionBytes = 96
+	functionBytes = 112
 	upvalueBytes  = 48
 	tokenBytes    = 200 // of a compiled program, an estimate on the high side
 )
@@ -26,7 +26,7 @@ type slab[T any] struct {
 
 func newSlab[T any](size int) slab[T] { return slab[T]{items: make([]T, size)} }
 
-// one returns an item that the caller must overwrite whole.
+// one returns an item that the caller must initialise.
 func (b *slab[T]) one() *T {
 	if b.used < len(b.items) {
 		b.used++
@@ -70,11 +70,6 @@ func (a *arena) rewind() {
 	a.nodes.used, a.functions.used, a.upvalues.used, a.captures.used = 0, 0, 0, 0
 }
 
-func (s *State) newObject(kind Kind) object {
-	s.serial++
-	return object{kind: kind, hash: s.serial}
-}
-
 func (s *State) newValues(n int) []Value {
 	s.Allocate(n * valueBytes)
 	return s.values.take(n)
@@ -83,7 +78,7 @@ func (s *State) newValues(n int) []Value {
 // wrap makes a string of text that has been paid for.
 func (s *State) wrap(text string) Value {
 	o := s.strings.one()
-	*o = object{kind: KindString, str: text}
+	o.kind, o.mark, o.hash, o.str = KindString, 0, 0, text
 	return Value{obj: o}
 }
 

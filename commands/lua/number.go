@@ -5,13 +5,11 @@ import (
 	"strconv"
 
 	"limitd/commands/lua/syntax"
+	"limitd/internal/decimal"
 )
 
 // AppendNumber appends n as tostring writes it: C's %.14g.
 func AppendNumber(dst []byte, n float64) []byte {
-	if whole := int64(n); float64(whole) == n && whole != 0 && -1e14 < n && n < 1e14 {
-		return strconv.AppendInt(dst, whole, 10)
-	}
 	if math.IsNaN(n) || math.IsInf(n, 0) {
 		if math.Signbit(n) {
 			dst = append(dst, '-')
@@ -21,7 +19,7 @@ func AppendNumber(dst []byte, n float64) []byte {
 		}
 		return append(dst, "inf"...)
 	}
-	return strconv.AppendFloat(dst, n, 'g', 14, 64)
+	return decimal.Append14(dst, n)
 }
 
 // Truncate converts n as C does on x86-64, where whatever does not fit becomes the
@@ -41,8 +39,22 @@ func (s *State) ToNumber(v Value) (float64, bool) {
 	if !v.IsString() {
 		return 0, false
 	}
-	s.Charge(2 * len(v.obj.str))
-	return syntax.ParseNumber(v.obj.str)
+	if n, ok := decimal.Parse(v.obj.str); ok {
+		s.steps -= 8
+		return n, true
+	}
+	n, ok := syntax.ParseNumber(v.obj.str)
+	s.ChargeReading(n, len(v.obj.str))
+	return n, ok
+}
+
+// ChargeReading charges for having read n from so many bytes.
+func (s *State) ChargeReading(n float64, length int) {
+	const hardSteps = 8000
+	if syntax.IsHard(n, length) {
+		s.Charge(hardSteps)
+	}
+	s.Charge(NumberSteps + 2*length)
 }
 
 // Invalid is the result of an invalid operation in C on x86-64: a NaN with its sign set.
@@ -50,7 +62,7 @@ func Invalid() float64 { return math.Copysign(math.NaN(), -1) }
 
 // Pow is C's pow.
 func Pow(x, y float64) float64 {
-	if x == 10 && y == math.Trunc(y) && math.Abs(y) > 22 && math.Abs(y) < 400 {
+	if x == 10 && y == math.Trunc(y) && (y > 22 && y < 309 || y < -22 && y > -308) {
 		// math.Pow is an ulp or more off for large powers of ten.
 		if power, ok := syntax.ParseNumber("1e" + strconv.Itoa(int(y))); ok {
 			return power

@@ -105,9 +105,7 @@ func (s *State) Reset() {
 	s.Buf, s.callers = s.Buf[:0], s.callers[:0]
 	s.site, s.running, s.open, s.killed, s.Session = nil, nil, nil, nil, nil
 	for i := range s.inputs {
-		t := &s.inputs[i]
-		*t = Table{object: s.newObject(KindTable), owner: s}
-		t.table = t
+		s.initTable(&s.inputs[i])
 	}
 }
 

@@ -88,7 +88,7 @@ func (c *compiler) statement(stmt ast.Stmt) statement {
 	case *ast.FuncDefStmt:
 		return c.definition(stmt)
 	case *ast.FuncCallStmt:
-		call := c.expression(stmt.Expr)
+		call := c.callForOne(stmt.Expr.(*ast.FuncCallExpr), true)
 		return func(s *State) flow {
 			call(s)
 			return flowNext
@@ -141,7 +141,9 @@ func (c *compiler) declaration(stmt *ast.LocalAssignStmt) statement {
 	c.steps += n
 	return func(s *State) flow {
 		at := values.pushExactly(s, n)
-		copy(s.stack[s.base+first:], s.stack[at:s.top])
+		for i, v := range s.stack[at:s.top] {
+			s.stack[s.base+first+i] = v
+		}
 		s.top = at
 		return flowNext
 	}

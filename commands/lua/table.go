@@ -28,8 +28,7 @@ type node struct {
 func (s *State) NewTable(items, fields int) *Table {
 	s.Allocate(tableBytes)
 	t := s.tables.one()
-	*t = Table{object: s.newObject(KindTable), owner: s}
-	t.table = t
+	s.initTable(t)
 	if items > 0 {
 		t.array = s.newValues(items)
 	}
@@ -37,6 +36,13 @@ func (s *State) NewTable(items, fields int) *Table {
 		t.makeNodes(fields)
 	}
 	return t
+}
+
+// initTable empties a table. Setting the fields one by one is faster than copying a whole.
+func (s *State) initTable(t *Table) {
+	s.serial++
+	t.kind, t.mark, t.hash, t.table, t.owner = KindTable, 0, s.serial, t, s
+	t.array, t.nodes, t.free, t.meta = nil, nil, 0, nil
 }
 
 // Frozen makes a read-only table that every State may use. Its values must be shared too.

@@ -22,7 +22,6 @@ func (r *Runner) setCommand(s *lua.State, args []lua.Value) (problem string) {
 	if len(args) == 0 {
 		return "ERR Please specify at least one argument for this redis lib call"
 	}
-	s.Charge(commandSteps)
 	text, command := r.argText[:0], r.args[:0]
 	for _, arg := range args {
 		start := len(text)
@@ -33,15 +32,15 @@ func (r *Runner) setCommand(s *lua.State, args []lua.Value) (problem string) {
 			}
 			text = append(text, arg.Str()...)
 		case arg.IsNumber():
-			s.Charge(lua.NumberSteps)
 			text = appendArgument(text, arg.Num())
 		default:
+			s.Charge(lua.NumberSteps*len(args) + len(text))
 			return "ERR Lua redis lib command arguments must be strings or integers"
 		}
-		s.Charge(4 + len(text) - start)
 		command = append(command, text[start:len(text):len(text)])
 	}
 	r.argText, r.args = text, command
+	s.Charge(commandSteps + lua.NumberSteps*len(args) + len(text))
 	return ""
 }
 
@@ -66,6 +65,9 @@ func execute(s *lua.State, args []lua.Value) (reply lua.Value, failed bool) {
 		s.Stop(r.aborted)
 	}
 	s.Charge(len(r.reply.Buf))
+	if r.reply.Buf[0] != '-' && s.ResultUnused() {
+		return lua.Nil, false
+	}
 	reader := replyReader{s, sys.String(r.reply.Buf), r.reply.RESP3}
 	return reader.value(), r.reply.Buf[0] == '-'
 }

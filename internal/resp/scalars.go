@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+
+	"limitd/internal/decimal"
 )
 
 // Bool writes a boolean: in RESP2, 1 or 0.
@@ -67,27 +69,28 @@ func AppendDouble(dst []byte, n float64) []byte {
 	case math.IsInf(n, -1):
 		return append(dst, "-inf"...)
 	}
-	return appendShortest(dst, n)
+	// Redis leaves out the exponent for few decimals, for a number near 1, and for a whole
+	// number that ends in few zeros.
+	start, size := len(dst), math.Abs(n)
+	if size < 1e-7 || size > 1e25 {
+		return appendScientific(dst, n)
+	}
+	dst = decimal.AppendShortest(dst, n)
+	if size >= 1e-3 && size < 1e4 {
+		return dst
+	}
+	point := bytes.IndexByte(dst[start:], '.')
+	if point >= 0 && len(dst)-start-point <= 7 || point < 0 && !bytes.HasSuffix(dst, []byte("00000000")) {
+		return dst
+	}
+	return appendScientific(dst[:start], n)
 }
 
-// appendShortest uses an exponent only where Redis does, and never pads it with a zero.
-func appendShortest(dst []byte, n float64) []byte {
-	var room [32]byte
-	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(room[:0], math.Abs(n), 'e', -1, 64), []byte("e"))
-	exponent, _ := strconv.Atoi(string(power))
-	if n < 0 {
-		dst = append(dst, '-')
+// appendScientific does not pad the exponent with a zero, as strconv does.
+func appendScientific(dst []byte, n float64) []byte {
+	dst = strconv.AppendFloat(dst, n, 'e', -1, 64)
+	if last := len(dst) - 1; dst[last-3] == 'e' && dst[last-1] == '0' {
+		return append(dst[:last-1], dst[last])
 	}
-	first, others := mantissa[0], mantissa[min(2, len(mantissa)):]
-	const zeros = "0000000"
-	switch lastPlace := exponent - len(others); {
-	case lastPlace >= 0 && lastPlace <= len(zeros):
-		return append(append(append(dst, first), others...), zeros[:lastPlace]...)
-	case lastPlace >= 0 || lastPlace <= -7 && (exponent <= -4 || exponent >= 4):
-		return append(append(append(dst, mantissa...), 'e', power[0]), bytes.TrimLeft(power[1:], "0")...)
-	case exponent < 0:
-		return append(append(append(append(dst, "0."...), zeros[:-exponent-1]...), first), others...)
-	default:
-		return append(append(append(append(dst, first), others[:exponent]...), '.'), others[exponent:]...)
-	}
+	return dst
 }

@@ -42,7 +42,7 @@ func baseFunctions() map[string]lua.Value {
 		"rawset":         lua.Func(rawSet),
 		"select":         lua.MultiFunc(selectArgs),
 		"setmetatable":   lua.Func(setMetatable),
-		"tonumber":       lua.Func(toNumber),
+		"tonumber":       lua.UnaryFunc(toNumber, func(x float64) float64 { return x }),
 		"tostring":       lua.Func(toString),
 		"type":           lua.Func(func(s *lua.State, args []lua.Value) lua.Value { return kindNames[s.AnyArg(args, 0).Kind()] }),
 		"unpack":         lua.MultiFunc(unpack),

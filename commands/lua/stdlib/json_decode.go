@@ -156,7 +156,7 @@ func (d *jsonDecoder) readBare() (kind string) {
 		}
 	}
 	n, length := syntax.ScanNumber(rest)
-	d.s.Charge(lua.NumberSteps + 2*length)
+	d.s.ChargeReading(n, length)
 	numeric := rest[0] == '-' || rest[0]-'0' < 10
 	switch {
 	case !numeric && (d.decodeInvalid == off || rest[0] == '.' || length == 0 && rest[0] != '+'):

@@ -14,8 +14,9 @@ func mathLibrary() map[string]lua.Value {
 	library := map[string]lua.Value{
 		"huge":       lua.Number(math.Inf(1)),
 		"pi":         lua.Number(math.Pi),
-		"floor":      lua.Func(func(s *lua.State, args []lua.Value) lua.Value { return lua.Number(math.Floor(s.NumberArg(args, 0))) }),
-		"ceil":       lua.Func(func(s *lua.State, args []lua.Value) lua.Value { return lua.Number(math.Ceil(s.NumberArg(args, 0))) }),
+		"floor":      cheapMath(math.Floor),
+		"ceil":       cheapMath(math.Ceil),
+		"abs":        cheapMath(math.Abs),
 		"atan2":      binaryMath(math.Atan2),
 		"pow":        binaryMath(lua.Pow),
 		"fmod":       remainder,
@@ -29,7 +30,7 @@ func mathLibrary() map[string]lua.Value {
 		"randomseed": lua.MultiFunc(seedRandom),
 	}
 	for name, f := range map[string]func(float64) float64{
-		"abs": math.Abs, "sqrt": math.Sqrt, "exp": math.Exp, "log": math.Log, "log10": log10,
+		"sqrt": math.Sqrt, "exp": math.Exp, "log": math.Log, "log10": log10,
 		"sin": math.Sin, "cos": math.Cos, "tan": math.Tan, "asin": math.Asin, "acos": math.Acos, "atan": math.Atan,
 		"sinh": math.Sinh, "cosh": math.Cosh, "tanh": math.Tanh,
 		"deg": func(x float64) float64 { return x / radiansPerDegree },
@@ -41,6 +42,10 @@ func mathLibrary() map[string]lua.Value {
 		})
 	}
 	return library
+}
+
+func cheapMath(f func(float64) float64) lua.Value {
+	return lua.UnaryFunc(func(s *lua.State, args []lua.Value) lua.Value { return lua.Number(f(s.NumberArg(args, 0))) }, f)
 }
 
 // mathResult gives a NaN the sign that C's does, which shows when it is printed.
@@ -94,15 +99,19 @@ func splitFraction(s *lua.State, args []lua.Value) int {
 
 // extreme returns max for the sign 1 and min for -1.
 func extreme(sign float64) lua.Value {
-	return lua.Func(func(s *lua.State, args []lua.Value) lua.Value {
+	choose := func(best, n float64) float64 {
+		if sign*n > sign*best {
+			return n
+		}
+		return best
+	}
+	return lua.BinaryFunc(func(s *lua.State, args []lua.Value) lua.Value {
 		best := s.NumberArg(args, 0)
 		for i := 1; i < len(args); i++ {
-			if n := s.NumberArg(args, i); sign*n > sign*best {
-				best = n
-			}
+			best = choose(best, s.NumberArg(args, i))
 		}
 		return lua.Number(best)
-	})
+	}, choose)
 }
 
 func seedRandom(s *lua.State, args []lua.Value) int {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"limitd/internal/decimal"
 )
 
 // Spaces holds the bytes that C's isspace accepts.
@@ -12,7 +14,7 @@ const Spaces = " \t\n\v\f\r"
 
 // ParseNumber reads a number as Lua does: what C's strtod takes, with space around it.
 func ParseNumber(text string) (float64, bool) {
-	if n, ok := parsePlain(text); ok {
+	if n, ok := decimal.Parse(text); ok {
 		return n, true
 	}
 	text, _, _ = strings.Cut(text, "\x00")
@@ -21,31 +23,14 @@ func ParseNumber(text string) (float64, bool) {
 	return n, length > 0 && length == len(text)
 }
 
-// parsePlain reads digits with at most one point, if one exact division gives the result.
-func parsePlain(text string) (float64, bool) {
-	if len(text) > 19 {
-		return 0, false
-	}
-	var digits uint64
-	point := -1
-	for i := range len(text) {
-		switch c := text[i]; {
-		case isDigit(c):
-			digits = digits*10 + uint64(c-'0')
-		case c == '.' && point < 0 && i > 0:
-			point = i
-		default:
-			return 0, false
-		}
-	}
-	if point < 0 {
-		return float64(digits), len(text) > 0
-	}
-	return float64(digits) / math.Pow10(len(text)-point-1), digits <= 1<<53
+// IsHard reports whether reading n from so many bytes may have taken long arithmetic.
+func IsHard(n float64, length int) bool {
+	size := math.Abs(n)
+	return !math.IsNaN(n) && (length > 24 || length > 4 && (size < 1e-30 || size > 1e30))
 }
 
 // ScanNumber reads the longest number at the start of text, as C's strtod does.
-// The length is 0 if there is none.
+// If there is none, n is NaN and the length is 0.
 func ScanNumber(text string) (n float64, length int) {
 	start, sign := 0, 1.0
 	if text != "" && (text[0] == '-' || text[0] == '+') {
@@ -77,9 +62,12 @@ func ScanNumber(text string) (n float64, length int) {
 		length = scanMantissa(rest, isDigit)
 		length += scanExponent(rest[length:], 'e')
 	}
+	if length == 0 {
+		return math.NaN(), 0
+	}
 	n, err := strconv.ParseFloat(rest[:length]+suffix, 64)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		return 0, 0
+		return math.NaN(), 0
 	}
 	return math.Copysign(n, sign), start + length
 }

@@ -34,7 +34,8 @@ type Tree struct {
 	Tokens int
 }
 
-// Parse parses a chunk. Every name in the tree must be read through Name.
+// Parse parses a chunk. Every name in the tree must be read through Name. After an error
+// the tree says only how many tokens were read.
 func Parse(source string) (Tree, *Error) {
 	sc := screen{source: source, line: 1, previous: "do"}
 	fault := sc.run()
@@ -43,11 +44,11 @@ func Parse(source string) (Tree, *Error) {
 	switch {
 	case errors.As(err, &parseError) && (fault == nil || parseError.Pos.Line != parse.EOF):
 		// The parser saw only what precedes the screen's fault, so its own comes first.
-		return Tree{}, sc.explain(parseError)
+		return Tree{Tokens: sc.tokens}, sc.explain(parseError)
 	case fault != nil:
-		return Tree{}, fault
+		return Tree{Tokens: sc.tokens}, fault
 	case err != nil:
-		return Tree{}, &Error{sc.line, err.Error()}
+		return Tree{Tokens: sc.tokens}, &Error{sc.line, err.Error()}
 	}
 	return Tree{body, sc.tokens}, nil
 }

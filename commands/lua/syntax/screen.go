@@ -12,6 +12,8 @@ const (
 	MaxTokens = 200_000
 	// MaxLevels is how deeply blocks and brackets may nest.
 	MaxLevels = 200
+	// hardNumberTokens is how many tokens take as long to compile as one hard number.
+	hardNumberTokens = 100
 )
 
 // opening is a block or bracket that is still open.
@@ -189,6 +191,9 @@ func (sc *screen) copyNumber() *Error {
 	n, ok := ParseNumber(sc.source[start:sc.at])
 	if !ok {
 		return errorNear(sc.line, "malformed number", sc.source[start:sc.at])
+	}
+	if IsHard(n, sc.at-start) {
+		sc.tokens += hardNumberTokens
 	}
 	sc.out = append(sc.out, strings.Replace(strconv.FormatFloat(n, 'e', -1, 64), "+Inf", "1e999", 1)...)
 	return nil

@@ -1,0 +1,99 @@
+// Package decimal converts between floats and plain decimal text, for the everyday
+// numbers where that can be done faster than strconv does it, with the same results.
+package decimal
+
+import (
+	"math"
+	"math/bits"
+	"strconv"
+)
+
+var powersOfTen = func() (powers [20]uint64) {
+	powers[0] = 1
+	for i := 1; i < len(powers); i++ {
+		powers[i] = 10 * powers[i-1]
+	}
+	return powers
+}()
+
+// Parse reads up to 19 bytes of digits, with at most one point after the first.
+func Parse(text string) (float64, bool) {
+	if len(text) == 0 || len(text) > 19 {
+		return 0, false
+	}
+	var digits uint64
+	places := -1
+	for i := range len(text) {
+		if digit := text[i] - '0'; digit < 10 {
+			digits = digits*10 + uint64(digit)
+		} else if text[i] == '.' && places < 0 && i > 0 {
+			places = len(text) - i - 1
+		} else {
+			return 0, false
+		}
+	}
+	switch {
+	case places < 0:
+		return float64(digits), true
+	case digits <= 1<<53: // both are exact, so the quotient is rounded once
+		return float64(int64(digits)) / float64(int64(powersOfTen[places])), true
+	}
+	return divide(digits, powersOfTen[places]), true
+}
+
+// divide rounds a quotient correctly: it takes over 60 bits, and the last says whether more follow.
+func divide(a, b uint64) float64 {
+	shiftA, shiftB := bits.LeadingZeros64(a), bits.LeadingZeros64(b)
+	a, b = a<<shiftA, b<<shiftB
+	quotient, remainder := bits.Div64(a>>2, a<<62, b)
+	scale := math.Float64frombits(uint64(1023-62+shiftB-shiftA) << 52)
+	return float64(int64(quotient|min(remainder, 1))) * scale
+}
+
+// AppendShortest appends n in the fewest digits that read back as n, without an exponent.
+func AppendShortest(dst []byte, n float64) []byte {
+	// Below 2^32 floats lie closer than millionths, so at most one such decimal is n.
+	if n > 0 && n < 1<<32 {
+		if millionths := int64(n*1e6 + 0.5); float64(millionths)/1e6 == n {
+			return appendScaled(dst, uint64(millionths), 6)
+		}
+	}
+	return strconv.AppendFloat(dst, n, 'f', -1, 64)
+}
+
+// Append14 appends a finite n as C's %.14g does.
+func Append14(dst []byte, n float64) []byte {
+	if whole := int64(n); n >= 1 && n < 1e14 && float64(whole) == n {
+		return strconv.AppendInt(dst, whole, 10)
+	}
+	if n >= 1e-3 && n < 1e13 {
+		places := 16
+		for thousandths := uint64(n * 1e3); thousandths >= powersOfTen[17-places]; {
+			places--
+		}
+		// The product is off by at most 1/128, which matters only near a half.
+		scaled := n * float64(int64(powersOfTen[places]))
+		rounded := int64(scaled + 0.5)
+		if scaled > 1e13 && scaled < 1e14 && math.Abs(scaled-float64(rounded)) < 0.48 {
+			return appendScaled(dst, uint64(rounded), places)
+		}
+	}
+	return strconv.AppendFloat(dst, n, 'g', 14, 64)
+}
+
+// appendScaled appends digits/10^places, without zeros at the end of the fraction.
+func appendScaled(dst []byte, digits uint64, places int) []byte {
+	unit := powersOfTen[places]
+	dst = strconv.AppendUint(dst, digits/unit, 10)
+	if digits%unit == 0 {
+		return dst
+	}
+	// Adding the unit keeps the fraction's leading zeros, behind a 1 that becomes the point.
+	point := len(dst)
+	dst = strconv.AppendUint(dst, unit+digits%unit, 10)
+	dst[point] = '.'
+	for dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return dst
+}
