@@ -2,6 +2,7 @@ package script
 
 import (
 	"math"
+	"slices"
 
 	"limitd/commands/lua"
 	"limitd/internal/resp"
@@ -22,8 +23,8 @@ func (r *Runner) setCommand(s *lua.State, args []lua.Value) (problem string) {
 	if len(args) == 0 {
 		return "ERR Please specify at least one argument for this redis lib call"
 	}
-	text, command := r.argText[:0], r.args[:0]
-	for _, arg := range args {
+	text, command := r.argText[:0], slices.Grow(r.args[:0], len(args))[:len(args)]
+	for i, arg := range args {
 		start := len(text)
 		switch {
 		case arg.IsString():
@@ -37,7 +38,7 @@ func (r *Runner) setCommand(s *lua.State, args []lua.Value) (problem string) {
 			s.Charge(lua.NumberSteps*len(args) + len(text))
 			return "ERR Lua redis lib command arguments must be strings or integers"
 		}
-		command = append(command, text[start:len(text):len(text)])
+		command[i] = text[start:len(text):len(text)]
 	}
 	r.argText, r.args = text, command
 	s.Charge(commandSteps + lua.NumberSteps*len(args) + len(text))

@@ -3,6 +3,7 @@
 package decimal
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"strconv"
@@ -64,7 +65,7 @@ func AppendShortest(dst []byte, n float64) []byte {
 // Append14 appends a finite n as C's %.14g does.
 func Append14(dst []byte, n float64) []byte {
 	if whole := int64(n); n >= 1 && n < 1e14 && float64(whole) == n {
-		return strconv.AppendInt(dst, whole, 10)
+		return AppendInt(dst, whole)
 	}
 	if n >= 1e-3 && n < 1e13 {
 		places := 16
@@ -82,18 +83,53 @@ func Append14(dst []byte, n float64) []byte {
 }
 
 // appendScaled appends digits/10^places, without zeros at the end of the fraction.
+// There may be up to 16 places.
 func appendScaled(dst []byte, digits uint64, places int) []byte {
 	unit := powersOfTen[places]
-	dst = strconv.AppendUint(dst, digits/unit, 10)
-	if digits%unit == 0 {
+	dst = appendUint(dst, digits/unit)
+	fraction := digits % unit * powersOfTen[16-places]
+	if fraction == 0 {
 		return dst
 	}
-	// Adding the unit keeps the fraction's leading zeros, behind a 1 that becomes the point.
-	point := len(dst)
-	dst = strconv.AppendUint(dst, unit+digits%unit, 10)
-	dst[point] = '.'
-	for dst[len(dst)-1] == '0' {
-		dst = dst[:len(dst)-1]
+	dst = append(dst, '.')
+	last := eightDigits(fraction / 1e8)
+	if fraction%1e8 != 0 {
+		dst, last = appendDigits(dst, last, 8), eightDigits(fraction%1e8)
 	}
-	return dst
+	return appendDigits(dst, last, 8-bits.LeadingZeros64(last)/8)
+}
+
+// AppendInt appends n in decimal.
+func AppendInt(dst []byte, n int64) []byte {
+	if n < 0 {
+		return appendUint(append(dst, '-'), uint64(-n))
+	}
+	return appendUint(dst, uint64(n))
+}
+
+func appendUint(dst []byte, n uint64) []byte {
+	if n < 10 {
+		return append(dst, '0'+byte(n))
+	}
+	if n >= 1e8 {
+		return appendDigits(appendUint(dst, n/1e8), eightDigits(n%1e8), 8)
+	}
+	digits := eightDigits(n)
+	zeros := bits.TrailingZeros64(digits) / 8
+	return appendDigits(dst, digits>>(8*zeros), 8-zeros)
+}
+
+// eightDigits puts a digit of n in each byte, the first in the lowest. It splits n in
+// halves, quarters and eighths, dividing all the parts with one multiplication.
+func eightDigits(n uint64) uint64 {
+	halves := n/1e4 | n%1e4<<32
+	hundreds := halves * 10486 >> 20 & 0x0000007f_0000007f
+	quarters := hundreds | (halves-100*hundreds)<<16
+	tens := quarters * 103 >> 10 & 0x000f_000f_000f_000f
+	return tens | (quarters-10*tens)<<8
+}
+
+// appendDigits appends the first n of eight digits. It may overwrite the spare room of dst.
+func appendDigits(dst []byte, digits uint64, n int) []byte {
+	return binary.LittleEndian.AppendUint64(dst, digits|0x30303030_30303030)[:len(dst)+n]
 }

@@ -17,6 +17,10 @@ func TestAgreesWithStrconv(t *testing.T) {
 			t.Fatalf("Parse(%q) = %v, %v; want %v, %v", text, got, ok, want, err)
 		}
 		checkAppends(t, want)
+		whole := int64(random.Uint64()) >> random.IntN(64)
+		if got := string(AppendInt(nil, whole)); got != strconv.FormatInt(whole, 10) {
+			t.Fatalf("AppendInt(%d) gives %s", whole, got)
+		}
 	}
 	for power := -6; power < 17; power++ {
 		for _, factor := range []float64{1, 0.99999999999999, 0.999999999999995, 1.00000000000005} {

@@ -60,8 +60,8 @@ func AppendDouble(dst []byte, n float64) []byte {
 	switch {
 	case n == 0 && math.Signbit(n):
 		return append(dst, "-0"...)
-	case math.Abs(n) <= 1<<62 && n == math.Trunc(n):
-		return strconv.AppendInt(dst, int64(n), 10)
+	case math.Abs(n) <= 1<<62 && n == float64(int64(n)):
+		return decimal.AppendInt(dst, int64(n))
 	case math.IsNaN(n):
 		return append(dst, "nan"...)
 	case math.IsInf(n, 1):
