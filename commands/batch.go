@@ -153,4 +153,3 @@ func (b *Batch) executeTimed() error {
 	}
 	return err
 }
-

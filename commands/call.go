@@ -35,9 +35,9 @@ func (p *pending) size() (bytes int) {
 type call struct {
 	*Session
 	*pending
-	out *resp.Writer
-	store      *engine.Store
-	at         engine.Instant
+	out   *resp.Writer
+	store *engine.Store
+	at    engine.Instant
 	// tx holds the shards of keys while a command that needs them runs.
 	tx engine.Tx
 	// atomic says that tx stays open for a whole transaction or script.

@@ -106,8 +106,8 @@ func (c *call) describeClients(sessions ...*Session) {
 		}
 		flags := "N"
 		if p.subscriptions > 0 {
- flags = "P"
-}
+			flags = "P"
+		}
 		fmt.Fprintf(&text, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=0 ssub=0 "+
 			"cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s tot-cmds=%d\n",
 			s.id, s.peer.Addr, s.peer.LocalAddr, p.name, c.ageOf(s), max(0, c.at.Mono-p.lastActive)/limiter.Second,

@@ -12,7 +12,6 @@ import (
 const (
 	errOverflow  replyError = "ERR increment or decrement would overflow"
 	errNotFinite replyError = "ERR increment would produce NaN or Infinity"
-	errBounds    replyError = "ERR LBOUND can't be greater than UBOUND"
 )
 
 // addInts returns false if the sum overflows.
@@ -87,7 +86,7 @@ type boundedIncrement struct {
 	expiry                       engine.Expiry
 }
 
-func (o *boundedIncrement) parse(c *call) (err error) {
+func (o *boundedIncrement) parse(c *call) error {
 	for args := c.args[2:]; len(args) > 0; args = args[1:] {
 		var value *[]byte
 		switch word, noIncrement := args[0], o.byInt == nil && o.byFloat == nil; {
@@ -123,7 +122,15 @@ func (o *boundedIncrement) parse(c *call) (err error) {
 			return err
 		}
 	}
-	if o.onlyIfNew && !o.option.given() {
+	return nil
+}
+
+// checkRest makes the checks that follow those of each bound by itself.
+func (o *boundedIncrement) checkRest(c *call, boundsCross bool) (err error) {
+	switch {
+	case boundsCross:
+		return replyError("ERR LBOUND can't be greater than UBOUND")
+	case o.onlyIfNew && !o.option.given():
 		return replyError("ERR ENX flag requires an expiration")
 	}
 	o.expiry, err = o.option.parse(c)
@@ -194,8 +201,8 @@ func (o *boundedIncrement) addInt(c *call) error {
 	upper, upperErr := intOption(o.upper, math.MaxInt64, "UBOUND")
 	if err := cmp.Or(lowerErr, upperErr); err != nil {
 		return err
-	} else if lower > upper {
-		return errBounds
+	} else if err := o.checkRest(c, lower > upper); err != nil {
+		return err
 	}
 	it, old, err := c.counter()
 	if err != nil {
@@ -230,8 +237,8 @@ func (o *boundedIncrement) addFloat(c *call) error {
 	upper, upperErr := floatOption(o.upper, largestLongDouble, "UBOUND")
 	if err := cmp.Or(lowerErr, upperErr); err != nil {
 		return err
-	} else if lower.Cmp(upper) > 0 {
-		return errBounds
+	} else if err := o.checkRest(c, lower.Cmp(upper) > 0); err != nil {
+		return err
 	}
 	it, err := c.open(engine.String)
 	if err != nil {

@@ -40,8 +40,8 @@ func replyText(err error) string {
 		return "OOM " + err.Error()
 	}
 	if errors.Is(err, engine.ErrWrongType) {
- return "WRONGTYPE " + engine.ErrWrongType.Error()
-}
+		return "WRONGTYPE " + engine.ErrWrongType.Error()
+	}
 	return "ERR " + err.Error()
 }
 

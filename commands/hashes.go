@@ -73,7 +73,9 @@ func setFields(c *call) error {
 	return nil
 }
 
-func (c *call) namedEntry(it *engine.Item) (collection.Entry, bool) { return it.Get(sys.String(c.args[2])) }
+func (c *call) namedEntry(it *engine.Item) (collection.Entry, bool) {
+	return it.Get(sys.String(c.args[2]))
+}
 
 func setFieldIfAbsent(c *call, it *engine.Item) error {
 	_, found := c.namedEntry(it)

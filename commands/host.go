@@ -40,14 +40,14 @@ type Config struct {
 // Host is the state that all sessions share.
 type Host struct {
 	Config
-	started engine.Instant
-	runID   string
-	loading atomic.Bool
-	clients clients
-	errors  errorCounts
-	slowLog slowLog
+	started  engine.Instant
+	runID    string
+	loading  atomic.Bool
+	clients  clients
+	errors   errorCounts
+	slowLog  slowLog
 	channels channels
-	scripts scripts
+	scripts  scripts
 	// scriptLogged is the second in which scripts last logged, times maxScriptLines, plus their lines in it.
 	scriptLogged atomic.Int64
 	// queued counts what transactions hold beyond their free share.

@@ -105,7 +105,9 @@ func (f timeForm) parse(c *call, arg []byte) (int64, error) {
 	return base + n*f.millis, nil
 }
 
-func invalidExpiry(c *call) error { return errorf("ERR invalid expire time in '%s' command", c.command.name) }
+func invalidExpiry(c *call) error {
+	return errorf("ERR invalid expire time in '%s' command", c.command.name)
+}
 
 func timeToLive(form timeForm) func(*call) error {
 	return func(c *call) error {
@@ -121,7 +123,7 @@ func timeToLive(form timeForm) func(*call) error {
 		case it.Type == engine.Limiter && !form.unix:
 			millis = it.TimeLeft().CeilTo(limiter.Millisecond)
 		}
-		c.out.Int((millis + form.millis/2) / form.millis)
+		c.out.Int(int64(uint64(millis+form.millis/2) / uint64(form.millis)))
 		return nil
 	}
 }

@@ -37,8 +37,8 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 	for pacer := engine.NewPacer(); ; {
 		names, ends = names[:0], ends[:0]
 		if err := c.locked(cursor.Shards(), step); err != nil {
- return 0, err
-}
+			return 0, err
+		}
 		start := 0
 		for _, end := range ends {
 			if name := names[start:end]; glob.Match(s.pattern, sys.String(name)) {
@@ -50,9 +50,9 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 		if cursor == 0 || atLeast <= 0 {
 			return cursor, nil
 		}
- if !c.atomic {
- pacer.Pause()
-}
+		if !c.atomic {
+			pacer.Pause()
+		}
 	}
 }
 

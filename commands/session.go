@@ -30,7 +30,7 @@ type profile struct {
 	lastCommand               *command
 	lastActive                limiter.Micros
 	commands                  uint64
-	subscriptions int
+	subscriptions             int
 }
 
 // Session is the state of one client. One goroutine at a time may use it.
@@ -43,11 +43,11 @@ type Session struct {
 	role    Role
 	closing bool
 
-	transaction transaction
-	running scriptState
-	subscribed map[string]bool
+	transaction    transaction
+	running        scriptState
+	subscribed     map[string]bool
 	subscribedSize int
-	inbox inbox
+	inbox          inbox
 
 	// shown is a copy of the profile as of the last batch.
 	mu    sync.Mutex

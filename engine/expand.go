@@ -42,10 +42,10 @@ type scratch struct {
 
 	id idPlace
 	// loose is for a state that is no check's.
-	loose                          statePlace
-	item Item
+	loose                                  statePlace
+	item                                   Item
 	identities, value, packed, encodedCall []byte
-	spare                          [1 << 10]byte
+	spare                                  [1 << 10]byte
 }
 
 // maxKeptBuffer is the largest buffer that a Tx keeps for reuse.

@@ -14,8 +14,8 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 	for i := range checks {
 		c := &checks[i]
 		if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) {
- return nil, ErrWrongType
-}
+			return nil, ErrWrongType
+		}
 		state := c.state()
 		if action == limiter.Clear {
 			state = limiter.State{}

@@ -36,13 +36,13 @@ func idSpace(db int) space  { return space(Databases + db) }
 type shard struct {
 	mu sync.Mutex
 	// now is the latest time at which anything happened here.
-	now   limiter.Now
-	feed  shardFeed
+	now     limiter.Now
+	feed    shardFeed
 	watches map[watchName]*watched
-	stats shardStats
+	stats   shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
 	tables [spaceCount]atomic.Pointer[table.Table]
-	boxes [Databases]boxes
+	boxes  [Databases]boxes
 	_      [64]byte // keeps the next shard's lock off these cache lines
 }
 
@@ -111,8 +111,8 @@ type Tx struct {
 	wrote bool
 	// admitted says that full memory refuses nothing more.
 	admitted bool
-	undo undoLog
-	work   scratch
+	undo     undoLog
+	work     scratch
 }
 
 // Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.
@@ -135,8 +135,8 @@ func (tx *Tx) End() {
 		sh.mu.Unlock()
 	}
 	if tx.shards = 0; tx.undo.active || len(tx.undo.records) > 0 {
- tx.undo.reset()
-}
+		tx.undo.reset()
+	}
 }
 
 func (s *Store) lowest(set ShardSet) *shard {

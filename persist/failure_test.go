@@ -136,8 +136,8 @@ func TestALongOutageEndsInAWholeCopy(t *testing.T) {
 		restored.stop()
 	}
 	if !strings.Contains(n.log.String(), "writing all data anew") {
- t.Fatal("there was no copy")
-}
+		t.Fatal("there was no copy")
+	}
 	disk.allowance.Store(healthy)
 	work()
 	if n.Save() != nil {

@@ -27,7 +27,7 @@ type node struct {
 	*persist.Dir
 	*client
 	host *commands.Host
-	log *bytes.Buffer
+	log  *bytes.Buffer
 	stop func()
 }
 

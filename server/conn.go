@@ -21,15 +21,15 @@ type conn struct {
 	socket *net.TCPConn
 	out    outbox
 	// stream is out, or TLS over it.
-	stream  net.Conn
+	stream net.Conn
 	// direct is nil unless the socket is read without the net package.
 	direct *sys.Socket
 	// busy is held while commands run or replies are written.
 	busy sync.Mutex
 	// notified counts the notices of messages that have not been acted on.
 	notified atomic.Int64
-	session *commands.Session
-	framer  resp.Framer
+	session  *commands.Session
+	framer   resp.Framer
 	// partial is the start of a command whose rest has not come yet. charged is how much of its
 	// capacity counts against the server's budget.
 	partial []byte
