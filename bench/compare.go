@@ -28,9 +28,10 @@ type rival struct {
 // entrant is a workload on its own server.
 type entrant struct {
 	workload
-	process     *process
-	bytesPerKey float64
-	runs        []measurement
+	process *process
+	// emptyBytes is the resident memory before the first key, and bytesPerKey what each has added.
+	emptyBytes, bytesPerKey float64
+	runs                    []measurement
 }
 
 // enter starts a server for w, and gives it all of its keys.
@@ -45,14 +46,13 @@ func (b *bench) enter(w workload, l load) (_ *entrant, err error) {
 	return e, err
 }
 
-func (e *entrant) prepare(l load) error {
+func (e *entrant) prepare(l load) (err error) {
 	for _, command := range e.setup {
 		if _, err := e.process.do(words(command)...); err != nil {
 			return err
 		}
 	}
-	empty, err := residentBytes(e.process.pid())
-	if err != nil {
+	if e.emptyBytes, err = residentBytes(e.process.pid()); err != nil {
 		return err
 	}
 	keys := cmp.Or(e.keys, l.keys)
@@ -66,8 +66,12 @@ func (e *entrant) prepare(l load) error {
 			return err
 		}
 	}
+	return e.weigh(keys)
+}
+
+func (e *entrant) weigh(keys int) error {
 	filled, err := residentBytes(e.process.pid())
-	e.bytesPerKey = (filled - empty) / float64(keys)
+	e.bytesPerKey = (filled - e.emptyBytes) / float64(keys)
 	return err
 }
 

@@ -28,7 +28,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), memoryScenarios(), snapshotScenarios())
+	return slices.Concat(speedScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios())
 }
 
 // bench is the settings and the findings of one run.

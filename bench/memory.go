@@ -16,30 +16,42 @@ func memoryScenarios() []scenario {
 			footprint(throttle, manyKeys, 1, target{atMost: 48})},
 		{"memory-log", "resident memory for 100,000 logs of 100 entries",
 			footprint(slide, 100_000, 100, target{atMost: 700})},
-		{"memory-redis-log", "the same for 10,000 sorted sets in Redis", footprint(logScript, 10_000, 100, target{})},
 		{"growth", "the slowest reply while 10,000,000 keys come and go", growth("keys apart", key)},
 		{"growth-one-tag", "the same with all keys under one hash tag", growth("one hash tag", "{user}:0"+keyField)},
 		{"allocations", "heap allocations for decisions on existing keys", allocations},
 	}
 }
 
+// fill starts a server, and makes that many calls on each of that many keys.
+func (b *bench) fill(w workload, keys, callsPerKey int) (*entrant, error) {
+	e, err := b.enter(w, everyKeyOnce(keys))
+	if err != nil {
+		return nil, err
+	}
+	if more := everyKeyOnce(keys); callsPerKey > 1 {
+		more.calls *= callsPerKey - 1
+		var m measurement
+		if m, err = drive(e.process, &w, more); err == nil && m.unusual > 0 {
+			err = fmt.Errorf("%d calls were denied", m.unusual)
+		}
+	}
+	if live, countErr := e.process.keys(); live != keys {
+		err = errors.Join(err, countErr, fmt.Errorf("%d of %d keys are live", live, keys))
+	}
+	if err = errors.Join(err, e.weigh(keys)); err != nil {
+		e.process.stop()
+	}
+	return e, err
+}
+
 // footprint divides the whole process's resident memory by its keys.
 func footprint(w workload, keys, callsPerKey int, t target) func(*bench) error {
 	return func(b *bench) error {
-		e, err := b.enter(w, everyKeyOnce(keys))
+		e, err := b.fill(w, keys, callsPerKey)
 		if err != nil {
 			return err
 		}
 		defer e.process.stop()
-		if more := everyKeyOnce(keys); callsPerKey > 1 {
-			more.calls *= callsPerKey - 1
-			if m, err := drive(e.process, &w, more); err != nil || m.unusual > 0 {
-				return errors.Join(fmt.Errorf("%d calls were denied", m.unusual), err)
-			}
-		}
-		if live, err := e.process.keys(); live != keys {
-			return errors.Join(fmt.Errorf("%d of %d keys are live", live, keys), err)
-		}
 		resident, err := residentBytes(e.process.pid())
 		b.judge(fmt.Sprintf("resident memory a key: %s, %d keys of %d calls", e.title(), keys, callsPerKey), resident/float64(keys), " B", t)
 		return err

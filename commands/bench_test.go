@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ func BenchmarkCalls(b *testing.B) {
 		keys    int
 	}{
 		{"PING", 1}, {"THROTTLE KEY 1000 0.001", 1}, {"THROTTLE KEY 1000 0.001", 1_000_000}, {"SLIDE KEY 100 1000", 100_000},
+		{"ACQUIRE KEY 10 1000 ID a", 1_000_000}, {"INCREX KEY UBOUND 1000 EX 1000 ENX", 1_000_000}, {"EVALSHA bucket 1 KEY 1000 0.001", 1_000_000},
 	} {
 		b.Run(fmt.Sprint(strings.Fields(c.command)[0], c.keys), func(b *testing.B) {
 			store := engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: 1 << 30})
@@ -26,10 +28,19 @@ func BenchmarkCalls(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
+			source, err := os.ReadFile("../bench/scripts/bucket.lua")
+			if err != nil {
+				b.Fatal(err)
+			}
+			bucket, err := session.host.scripts.Load(source)
+			if err != nil {
+				b.Fatal(err)
+			}
+			command := strings.Replace(c.command, "bucket", bucket.SHA(), 1)
 			var frames resp.Writer
-			for range 2_000_000 {
+			for range 1_000_000 {
 				key := fmt.Sprintf("user:%011d", rand.IntN(c.keys))
-				frames.Strings(strings.Fields(strings.ReplaceAll(c.command, "KEY", key))...)
+				frames.Strings(strings.Fields(strings.ReplaceAll(command, "KEY", key))...)
 			}
 			var (
 				batch  Batch
@@ -41,7 +52,8 @@ func BenchmarkCalls(b *testing.B) {
 				if len(input) == 0 {
 					input = frames.Buf
 				}
-				first, size := len(args), 0
+				var size int
+				first := len(args)
 				args, size, _ = framer.Next(input, &resp.Authenticated, args)
 				input = input[size:]
 				if batch.Add(args[first:]); batch.Len() == 16 {
@@ -49,7 +61,7 @@ func BenchmarkCalls(b *testing.B) {
 					args, batch.Out.Buf = args[:0], batch.Out.Buf[:0]
 				}
 			}
-			for range 2_000_000 {
+			for range 1_000_000 {
 				next()
 			}
 			for b.Loop() {

@@ -135,7 +135,7 @@ func TestAnyArgumentsGetOneWellFormedReply(t *testing.T) {
 					args = append(args, []byte(words[random.IntN(len(words))]))
 				}
 				text := fmt.Sprintf("%q", args)
-				if replies := c.send(args); len(replies) != 1 && !c.Closing() {
+				if replies := c.send(args); len(replies) != 1 && !c.Closing() && cmd.family != &pubSubFamily {
 					t.Fatalf("%s: got %v", text, replies)
 				}
 				c.Close()

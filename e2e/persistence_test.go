@@ -145,7 +145,7 @@ func TestACleanStopLosesNothing(t *testing.T) {
 	}
 }
 
-func TestPoliciesAreOnDiskBeforeTheirOK(t *testing.T) {
+func TestPoliciesAndScriptsAreOnDiskBeforeTheirOK(t *testing.T) {
 	flags := []string{"--data-dir", t.TempDir(), "--snapshot-interval", "1h"}
 	s := startLimitd(t, flags...)
 	expectRefusal(t, "another process is using it", flags...)
@@ -154,6 +154,7 @@ func TestPoliciesAreOnDiskBeforeTheirOK(t *testing.T) {
 		{"POLICY SET api FOR k SLIDE 0 1m", "LIMIT k api PEEK", "[0 0 "},
 		{"POLICY MODE api shadow", "LIMIT k api PEEK", "[1 0 "},
 		{"POLICY DEL api", "LIMIT k api", "ERR unknown policy"},
+		{"SCRIPT LOAD return(7)", "EVALSHA bc70ae583496ef68242126e5f723b4224435af02 0", "7"},
 		{"CONFIG SET mode off", "SLIDE k 0 1", "[1 0 "},
 	} {
 		s.client().do("%s", step[0])

@@ -223,3 +223,39 @@ func TestScanVisitsEachKeyOnce(t *testing.T) {
 		t.Fatalf("%d visits to %d keys", visits, len(seen))
 	}
 }
+
+// Writes, deletions and a flush come between the steps in which a round is collected.
+func TestARoundIsTheStateAtItsCut(t *testing.T) {
+	s := newTestStore(t, 1<<30, Refuse)
+	follower := s.Follow()
+	const keys = 1000
+	for i := range keys {
+		s.decide("WINDOW %d 100 1h", i)
+		s.decide("WINDOW %d 100 1h", i)
+	}
+	var tx Tx
+	pauses := 0
+	rounds, _ := follower.Next(func() {
+		pauses++
+		s.decide("WINDOW %d 100 1h AND WINDOW new%d 100 1h", pauses, pauses)
+		s.Begin(&tx, AllShards, s.Now())
+		defer tx.End()
+		if key := NewKey(fmt.Append(nil, keys-pauses)); pauses == shardCount/2 {
+			tx.Flush(0)
+		} else {
+			tx.Delete(0, &key)
+		}
+	})
+	seen := map[string]bool{}
+	for _, part := range rounds[0].Parts {
+		for c := range part.All() {
+			if used := c.Value[len(c.Value)-1]; c.Op != OpPut || used != 2 || seen[string(c.Key)] {
+				t.Fatalf("%s: op %d, used %d", c.Key, c.Op, used)
+			}
+			seen[string(c.Key)] = true
+		}
+	}
+	if len(seen) != keys || pauses < shardCount {
+		t.Fatalf("%d keys in %d steps", len(seen), pauses)
+	}
+}

@@ -146,17 +146,20 @@ func TestALongOutageEndsInAWholeCopy(t *testing.T) {
 	expectSame(t, start(t, afterPowerLoss(disk.MemFS, 0), clock).describe(), n.describe())
 }
 
-func TestOneLeaseOfManyCostsLittle(t *testing.T) {
-	clock, disk := fakeclock.New(fakeclock.Start), newFailingDisk()
-	n := start(t, disk.fs(), clock)
-	for i := range 10_000 {
-		n.do("ACQUIRE k 1e6 1h ID %d", i)
-	}
-	must(t, n.Save())
-	before := disk.size(t)
-	n.do("ACQUIRE k 1e6 1h ID new AND SLIDE k 5 1m")
-	if must(t, n.Save()); disk.size(t)-before > before/50 {
-		t.Fatalf("%d bytes grew to %d", before, disk.size(t))
+func TestOneEntryOfManyCostsLittle(t *testing.T) {
+	for _, add := range []string{"ACQUIRE k 1e6 1h ID %d AND SLIDE k 1e6 1m", "HSET k %016d value", "ZADD k 1 %016d", "LPUSH k %016d"} {
+		disk := newFailingDisk()
+		n := start(t, disk.fs(), fakeclock.New(fakeclock.Start))
+		for i := range 10_000 {
+			n.do(add, i)
+		}
+		must(t, n.Save())
+		before := disk.size(t)
+		n.do(add, -1)
+		n.do("EXPIRE k 100")
+		if must(t, n.Save()); disk.size(t)-before > before/50 {
+			t.Errorf("%s: %d bytes grew to %d", add, before, disk.size(t))
+		}
 	}
 }
 

@@ -114,8 +114,21 @@ func (c *client) describe() string {
 	for db := engine.Databases - 1; db >= 0; db-- {
 		c.do("SELECT %d", db)
 		for _, key := range c.do("KEYS *").Items {
-			for _, state := range c.do("INSPECT %s", key).Items {
-				lines = append(lines, fmt.Sprint(db, " ", key, " ", state))
+			kind := c.do("TYPE %s", key).Text
+			read := map[string]string{
+				"limiter": "INSPECT %s", "string": "MGET %s", "hash": "HKEYS %s", "zset": "ZRANGE %s 0 -1", "list": "LRANGE %s 0 -1",
+			}
+			for i, item := range c.do(read[kind], key).Items {
+				var detail any = i
+				switch kind {
+				case "limiter":
+					detail = ""
+				case "hash":
+					detail = c.do("HGET %s %s", key, item)
+				case "zset":
+					detail = c.do("ZSCORE %s %s", key, item)
+				}
+				lines = append(lines, fmt.Sprint(db, " ", key, " ", c.do("PTTL %s", key), " ", strings.Replace(item.String(), strings.Repeat("0", 190), "...", 1), " ", detail))
 			}
 		}
 	}

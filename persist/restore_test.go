@@ -19,6 +19,8 @@ import (
 
 func newRandom(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 1)) }
 
+const returnOne = "e0e1f9fabfc9d4800c877a703b823ac0578ff8db"
+
 // randomCommand draws from everything that changes what is stored.
 func randomCommand(random *rand.Rand) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -36,6 +38,15 @@ func randomCommand(random *rand.Rand) string {
 		return fmt.Sprintf("ACQUIRE leases 5000 %d ID %d AND SLIDE leases 1000 1s", 30+random.IntN(100), id)
 	case n < 550:
 		return fmt.Sprint("RELEASE leases ", id)
+	case n < 570:
+		return pick("EXPIRE "+pick("hash", "zset", "list", key)+pick(" 3", " 60", " 600"), "PERSIST "+pick("hash", "zset", "list"),
+			"SET "+key+" text", "INCREX "+key+" PX 2500", "HSET "+key+" a b", "ZADD "+key+" 1.5 a", "RPUSH "+key+" a",
+			fmt.Sprint("SCRIPT LOAD \"return ", id%2, "\""), "EVALSHA "+returnOne+" 0")
+	case n < 800:
+		// These have long entries, so they are large and are stored as patches.
+		long := fmt.Sprintf("%0200d", id%200)
+		return pick("HSET hash "+long+" "+key, "HSET hash "+long+" 1", "HDEL hash "+long, fmt.Sprint("ZADD zset ", id, " ", long), "ZINCRBY zset 0.5 "+long,
+			"ZREMRANGEBYRANK zset 30 31", "RPUSH list "+long, "LPUSH list "+long+" "+key, "LREM list -1 "+long, "LTRIM list 1 150")
 	}
 	return pick("THROTTLE "+key+" 9 0.3", "SLIDE "+key+" 50 20s", "SLIDE "+key+" 50 20s BUCKETS 7", "LIMIT "+key+" api",
 		"WINDOW "+key+" 90 day TZ Asia/Tokyo AND THROTTLE leases 100 1") + pick("", " COST 3", " FORCE", " REFUND", " CLEAR") +
@@ -63,7 +74,7 @@ func TestRestartsChangeNothing(t *testing.T) {
 	}
 }
 
-// Each call charges two keys of different shards, so their usage is equal in any state that existed.
+// Each chain, script and transaction charges two keys of different shards, so their usage is equal in any state that existed.
 func TestPowerLossLeavesAStateThatExisted(t *testing.T) {
 	const pairs = 200
 	clock, fs := fakeclock.New(fakeclock.Start), vfs.NewCrashableMem()
@@ -77,7 +88,17 @@ func TestPowerLossLeavesAStateThatExisted(t *testing.T) {
 		c, random := n.connect(t), newRandom(worker)
 		wg.Go(func() {
 			for !done.Load() {
-				c.do("WINDOW a%d 1e15 1d AND WINDOW b%[1]d 1e15 1d", random.IntN(pairs))
+				switch pair := random.IntN(pairs); worker {
+				case 0:
+					c.do("WINDOW a%d 1e15 1d AND WINDOW b%[1]d 1e15 1d", pair)
+				case 1:
+					c.do(`EVAL "for _, key in ipairs(ARGV) do redis.call('WINDOW', key, 1e15, '1d') end" 0 a%d b%[1]d`, pair)
+				default:
+					c.do("MULTI")
+					c.do("WINDOW a%d 1e15 1d", pair)
+					c.do("WINDOW b%d 1e15 1d", pair)
+					c.do("EXEC")
+				}
 				acknowledged.Add(1)
 			}
 		})
@@ -161,8 +182,8 @@ func writeKeptDirectory(t *testing.T, path string) {
 		}
 	}
 	for _, command := range []string{
-		"SELECT 15", "LEAK k 5 0.125 ID retried", "POLICY SET api SLIDE 5 1m", "POLICY SET pro THROTTLE 9 1/h", "POLICY MODE pro off",
-		"POLICY SET api FOR k USE pro", "LIMIT k api", "CONFIG SET mode shadow",
+		"SELECT 15", "SET text value PX 90000", "HSET fields b 1 a 2", "ZADD members 1.5 a", "RPUSH elements a b", "LEAK k 5 0.125 ID retried", "POLICY SET api SLIDE 5 1m", "POLICY SET pro THROTTLE 9 1/h", "POLICY MODE pro off",
+		"POLICY SET api FOR k USE pro", "LIMIT k api", `SCRIPT LOAD "return 1"`, "CONFIG SET mode shadow",
 	} {
 		n.do("%s", command)
 	}
@@ -189,6 +210,7 @@ func TestKeptDirectoriesOpen(t *testing.T) {
 		must(t, err)
 		expectSame(t, n.describe(), string(want))
 		n.expect("CONFIG SET mode enforce", "OK")
+		n.expect("EVALSHA "+returnOne+" 0", "1")
 		n.do("SELECT 15")
 		n.expect("LEAK k 5 0.125 ID retried", "[1 5 4 0 8000]")
 		n.stop()

@@ -166,7 +166,8 @@ func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
 func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, err error) {
 	limits := c.session.Limits()
 	for w.args = w.args[:0]; len(input) > 0; {
-		first, size := len(w.args), 0
+		var size int
+		first := len(w.args)
 		if w.args, size, err = c.framer.Next(input, limits, w.args); size == 0 || err != nil {
 			return input, false, err
 		}

@@ -260,3 +260,24 @@ func TestAPanicCostsOneConnection(t *testing.T) {
 		s.dial().send("ECHO a\r\n").expect(`"a"`)
 	})
 }
+
+func TestMessagesComeInOrderBetweenReplies(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		old := s.dial().send("SUBSCRIBE a b\r\nGET k\r\nPING\r\n").
+			expect(`["subscribe" "a" 1]`, `["subscribe" "b" 2]`, "(error) ERR Can't execute 'get'", `["pong" ""]`)
+		modern := s.dial().send("HELLO 3\r\nSUBSCRIBE a\r\nGET k\r\n").expect("%", `>["subscribe" "a" 1]`, "_nil")
+		publisher, padding := s.dial(), strings.Repeat("x", 5000)
+		for i := range 2000 {
+			publisher.send(frame("PUBLISH", "a", fmt.Sprint(i, padding))).expect("2")
+		}
+		old.send("UNSUBSCRIBE\r\nGET k\r\n")
+		for i := range 2000 {
+			old.expect(fmt.Sprintf(`["message" "a" "%dx`, i))
+			modern.expect(fmt.Sprintf(`>["message" "a" "%dx`, i))
+		}
+		old.expect(`["unsubscribe" "a" 1]`, `["unsubscribe" "b" 0]`, "nil")
+		publisher.send("EVAL \"return redis.call('PUBLISH', 'a', 'last')\" 0\r\n").expect("1")
+		modern.expect(`>["message" "a" "last"]`).send("QUIT\r\n").expect("OK").expectEnd()
+		publisher.send("PUBLISH a nobody\r\n").expect("0")
+	})
+}

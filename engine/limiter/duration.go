@@ -8,7 +8,7 @@ import (
 var (
 	errNotDuration = errors.New("not a duration")
 	errUnknownUnit = errors.New("the units are ms, s, m, h, d and w")
-	errCapitalM    = errors.New("M could mean minute or month (write m for minutes, 30d for a month)")
+	errCapitalM    = errors.New("a capital M could mean minute or month (write m for minutes, 30d for a month)")
 	errMonth       = errors.New("a month has no fixed length (write 30d, or the bare word month in WINDOW)")
 	errYear        = errors.New("a year has no fixed length (write 365d, or the bare word year in WINDOW)")
 	errTooShort    = errors.New("it is below 1ms")

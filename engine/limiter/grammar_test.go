@@ -106,7 +106,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"THROTTLE k 1 5/0s":                       "below 1ms",
 		"THROTTLE k 1 100/M":                      "minute or month",
 		"THROTTLE k 1 1 minute":                   `invalid rate "1 minute"`,
-		"SLIDE k 1 1M":                            `invalid window "1M": M could mean minute or month`,
+		"SLIDE k 1 1M":                            `invalid window "1M": a capital M could mean minute or month`,
 		"SLIDE k 1 month":                         "30d",
 		"SLIDE k 1 1y":                            "365d",
 		"SLIDE k 1 0":                             "below 1ms",

@@ -62,9 +62,10 @@ func cutExponent(text []byte) (exponent int, rest []byte) {
 		return 0, text
 	}
 	sign, rest := 1, text[1:]
-	if rest[0] == '-' {
+	switch rest[0] {
+	case '-':
 		sign, rest = -1, rest[1:]
-	} else if rest[0] == '+' {
+	case '+':
 		rest = rest[1:]
 	}
 	if len(rest) == 0 || !isDigit(rest[0]) {

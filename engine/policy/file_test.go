@@ -197,3 +197,13 @@ func TestManyOverridesShareTheirPlans(t *testing.T) {
 		t.Fatalf("10,000 overrides take %d bytes", used)
 	}
 }
+
+func TestTheExampleInTheDocs(t *testing.T) {
+	f := newFixture(t)
+	page, err := os.ReadFile("../../docs/policies.md")
+	f.must(err)
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	f.must(f.loadText(example))
+	f.expectMax(map[string]int64{"any": 20, "user:7": 5, "user:42": 200})
+}

@@ -25,7 +25,7 @@ var (
 )
 
 func protocolError(format string, args ...any) error {
-	return fmt.Errorf("Protocol error: "+format, args...) //nolint:staticcheck // Redis's wording
+	return fmt.Errorf("Protocol error: "+format, args...)
 }
 
 func (l *Limits) tooLarge() error {

@@ -1,0 +1,199 @@
+package commands
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"limitd/engine"
+	"limitd/internal/resp"
+)
+
+// contents returns all that the keys hold.
+func (c *testClient) contents(keys ...string) string {
+	var text strings.Builder
+	for _, key := range keys {
+		for _, read := range []string{"GET %s", "HLEN %s", "HMGET %s a n7 new", "ZRANGE %s 0 -1 WITHSCORES", "LRANGE %s 0 -1", "INSPECT %s", "PTTL %s"} {
+			fmt.Fprintln(&text, key, c.do(fmt.Sprintf(read, key)))
+		}
+	}
+	return text.String()
+}
+
+// A script that needs a shard which has seen a later time has to start again. That must leave no trace of its first run.
+func TestAScriptThatStartsAgainWritesOnce(t *testing.T) {
+	var keys []string
+	for _, kind := range []string{"s", "h", "z", "l"} {
+		keys = append(keys, kind+"1", kind+"2", "big"+kind)
+	}
+	const script = `
+		local at = 1
+		while at <= #ARGV do
+			local n = tonumber(ARGV[at])
+			redis.pcall(unpack(ARGV, at + 1, at + n))
+			at = at + n + 1
+		end
+		return 1`
+	g := generator{Rand: rand.New(rand.NewPCG(1, 1))}
+	hosts := []*testHost{newTestHost(t, Passwords{}), newTestHost(t, Passwords{})}
+	plain, disturbed := hosts[0].connect(), hosts[1].connect()
+	for range 150 {
+		args := append([]string{"EVAL", script, fmt.Sprint(len(keys))}, keys...)
+		for i := range 22 {
+			command := g.command()
+			switch i {
+			case 0:
+				command = g.fill()
+			case 20:
+				command = []string{"THROTTLE", "s2", "100", "1", "ID", g.small(0, 1000)}
+			case 21:
+				command = []string{"INCR", "undeclared"}
+			}
+			if name := strings.ToUpper(command[0]); name != "SELECT" && name != "FLUSHDB" && name != "SCAN" && name != "KEYS" && name != "DBSIZE" {
+				args = append(append(args, fmt.Sprint(len(command))), command...)
+			}
+		}
+		late := engine.NewKey([]byte("undeclared"))
+		var tx engine.Tx
+		at := hosts[1].Store.Now()
+		at.Mono++
+		at.Wall++
+		hosts[1].Store.Begin(&tx, late.Shards(), at)
+		tx.End()
+		hosts[0].clock.Advance(time.Microsecond)
+		for _, c := range []*testClient{plain, disturbed} {
+			var copied [][]byte
+			for _, arg := range args {
+				copied = append(copied, []byte(arg))
+			}
+			if reply := c.send(copied)[0]; reply.String() != "1" {
+				t.Fatal(reply)
+			}
+		}
+		hosts[1].clock.Advance(time.Microsecond)
+		if got, want := disturbed.contents(append(keys, "undeclared")...), plain.contents(append(keys, "undeclared")...); got != want {
+			t.Fatalf("got:\n%.3000s\nwant:\n%.3000s", got, want)
+		}
+	}
+}
+
+// Scripts and transactions move units between accounts in different shards. The scripts declare only one of them.
+func TestRacingScriptsAndTransactionsAreAtomic(t *testing.T) {
+	h := newTestHost(t, Passwords{})
+	var wg sync.WaitGroup
+	for worker := range uint64(6) {
+		c, random := h.connect(), rand.New(rand.NewPCG(worker, 1))
+		wg.Go(func() {
+			for range 1000 {
+				from, to := random.IntN(4), random.IntN(4)
+				switch h.clock.Advance(time.Microsecond); worker % 3 {
+				case 0:
+					c.do(fmt.Sprintf(`EVAL "redis.call('INCR', 'calls') redis.call('DECR', KEYS[1]) redis.call('INCR', ARGV[1])" 1 a%d a%d`, from, to))
+				case 1:
+					for _, line := range []string{"MULTI", fmt.Sprint("DECR a", from), fmt.Sprint("INCR a", to), "INCR calls", "EXEC"} {
+						c.do(line)
+					}
+				default:
+					c.expect(`EVAL "local sum = 0 for i = 0, 3 do sum = sum + (redis.call('GET', 'a' .. i) or 0) end return sum" 0`, "0")
+				}
+			}
+		})
+	}
+	wg.Wait()
+	h.connect().expect("GET calls", `"4000"`)
+}
+
+func TestScriptsOnOtherKeysRunMeanwhile(t *testing.T) {
+	h := newTestHost(t, Passwords{})
+	busy, other := h.connect(), h.connect()
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		busy.expect(`EVAL "while true do redis.call('GET', KEYS[1]) end" 1 a`, "(error) ERR Script killed...")
+	})
+	for busy.running.phase.Load() == notRunning {
+		runtime.Gosched()
+	}
+	other.expect(`EVAL "return redis.call('INCR', KEYS[1])" 1 b`, "1")
+	other.expect("SCRIPT KILL", "OK")
+	wg.Wait()
+	other.expect("SCRIPT KILL", "(error) NOTBUSY...")
+}
+
+func TestFullMemoryNeverLeavesHalfOfAScriptOrTransaction(t *testing.T) {
+	h := newTestHost(t, Passwords{})
+	c := h.connect()
+	c.expect("CONFIG SET maxmemory 2mb", "OK")
+	c.expect("SET old 0", "OK")
+	for i := 0; c.do(fmt.Sprint("SET flood", i, " 1")).Kind != '-'; i++ {
+	}
+	c.expect("HSET new a 1", "(error) OOM...")
+	c.expect("INCR old", "1")
+	c.expect(`EVAL "redis.call('SET', 'new', 1) redis.call('INCR', 'old')" 0`, "(error) OOM...")
+	for _, line := range []string{"MULTI", "INCR old", "INCR new"} {
+		c.do(line)
+	}
+	c.expect("EXEC", "(error) OOM...")
+	c.expect(`EVAL "redis.call('INCR', 'old') return redis.call('THROTTLE', 'new', 1, 1)" 0`, "[1 1 0 0 1000]")
+	c.expect("GET old", `"2"`)
+
+	// Keys without an expiry are never evicted.
+	c.expect("CONFIG SET when-full evict", "OK")
+	for i := 0; c.do(fmt.Sprint("SET more", i, " 1")).Kind != '-'; i++ {
+	}
+	if stats := h.Store.Stats(); stats.Evicted > 1 || h.Store.UsedMemory() > 2<<20+8<<10 {
+		t.Fatalf("evicted %d keys, and holds %d bytes", stats.Evicted, h.Store.UsedMemory())
+	}
+}
+
+func TestLargeCollectionsCountAgainstTheCap(t *testing.T) {
+	h := newTestHost(t, Passwords{})
+	c := h.connect()
+	c.expect("CONFIG SET maxmemory 2mb", "OK")
+	for _, add := range []string{"HSET k %d v", "ZADD k 1 %d", "RPUSH k %d"} {
+		for i := 0; c.do(fmt.Sprintf(add, i)).Kind != '-'; i++ {
+			if i > 100_000 {
+				t.Fatalf("%s is never refused", add)
+			}
+		}
+		c.expect("EXPIRE k 1", "1")
+		h.clock.Advance(2 * time.Second)
+		if h.Store.Tend(func() {}); h.Store.UsedMemory() != 0 {
+			t.Fatalf("%s leaves %d bytes", add, h.Store.UsedMemory())
+		}
+	}
+}
+
+func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
+	h := newTestHost(t, Passwords{})
+	c, listener := h.connect(), h.connect()
+	large := func(words ...string) string {
+		var args [][]byte
+		for _, word := range words {
+			args = append(args, []byte(word))
+		}
+		return c.send(append(args, make([]byte, 7<<20)))[0].String()
+	}
+	c.expect("MULTI", "OK")
+	for i := range 5 {
+		if reply := large("SET", "k"); (reply == "QUEUED") != (i < 4) {
+			t.Fatalf("command %d: %s", i, reply)
+		}
+	}
+	if c.expect("EXEC", "(error) EXECABORT..."); h.queued.Load() != 0 {
+		t.Fatalf("%d bytes stay reserved", h.queued.Load())
+	}
+
+	listener.expect("SUBSCRIBE news", `["subscribe" "news" 1]`)
+	for i := range 10 {
+		if large("PUBLISH", "news"); listener.killed != (i == 9) {
+			t.Fatalf("after message %d the subscriber is killed: %v", i, listener.killed)
+		}
+		if i < 5 {
+			listener.MessagesSent(listener.TakeMessages(new(resp.Writer)))
+		}
+	}
+}
