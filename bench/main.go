@@ -28,7 +28,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios())
+	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios())
 }
 
 // bench is the settings and the findings of one run.

@@ -41,7 +41,7 @@ type testClient struct {
 func (h *testHost) connect() *testClient {
 	c := &testClient{t: h.t}
 	var err error
-	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }}); err != nil {
+	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }, Notify: func() {}}); err != nil {
 		h.t.Fatal(err)
 	}
 	return c
