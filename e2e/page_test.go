@@ -50,7 +50,7 @@ func expectPass(t *testing.T, browser *process) {
 }
 
 // sendTraffic plays many modest users and a few greedy ones until ctx ends.
-func sendTraffic(ctx context.Context, c client) {
+func sendTraffic(ctx context.Context, c client, oddKey string) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for tick := 0.0; ctx.Err() == nil; tick++ {
 		batch := c.Pipeline()
@@ -65,7 +65,7 @@ func sendTraffic(ctx context.Context, c client) {
 		send(5+2*math.Sin(tick/40), "partner:crawler", "search")
 		send(1, "user:*", "login")
 		send(0.4, "ip:203.0.113.9", "login")
-		send(0.3, markupKey, "login")
+		send(0.3, oddKey, "login")
 		send(0.2, "user:*", "exports")
 		_, _ = batch.Exec(ctx) // the page is what is checked
 		time.Sleep(50 * time.Millisecond)
@@ -73,10 +73,13 @@ func sendTraffic(ctx context.Context, c client) {
 }
 
 func TestTheStatusPageUnderLiveTraffic(t *testing.T) {
-	dir := t.TempDir()
+	dir, oddKey := t.TempDir(), markupKey
+	if *screenshots != "" {
+		oddKey = "zoë@example.com" // the manual's picture is no place for markup
+	}
 	s := startLimitd(t, "--admin-password", "root", "--max-memory", "64mb", "--data-dir", filepath.Join(dir, "data"),
 		"--policies", writeFile(t, filepath.Join(dir, "policies.yaml"), pagePolicies))
-	browser := startProcess(t, browse(t, "status-page.js", s.httpAddr, markupKey, *screenshots))
+	browser := startProcess(t, browse(t, "status-page.js", s.httpAddr, oddKey, *screenshots))
 	browser.awaitLog("the empty page is right")
 
 	// The page's own first command must work.
@@ -87,7 +90,7 @@ func TestTheStatusPageUnderLiveTraffic(t *testing.T) {
 	var traffic sync.WaitGroup
 	defer traffic.Wait()
 	defer stop()
-	traffic.Go(func() { sendTraffic(ctx, s.client()) })
+	traffic.Go(func() { sendTraffic(ctx, s.client(), oddKey) })
 	browser.awaitLog("the live page is right")
 	if *screenshots != "" {
 		time.Sleep(patience / 2)
@@ -95,6 +98,8 @@ func TestTheStatusPageUnderLiveTraffic(t *testing.T) {
 	}
 	connect(t, redis.Options{Addr: s.addr, Username: "admin", Password: "root"}).expect("CONFIG SET mode shadow", "OK")
 	browser.awaitLog("the notice is right")
+	stop()
+	traffic.Wait()
 	s.stop(syscall.SIGTERM)
 	expectPass(t, browser)
 }

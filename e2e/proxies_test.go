@@ -94,10 +94,21 @@ func expectDenial(t *testing.T, reply string) {
 	}
 }
 
+// variant is a change to the shipped files that the manual describes.
+type variant int
+
+const (
+	asShipped variant = iota
+	failClosed
+	behindBalancer
+)
+
+const balancer = "127.0.0.7"
+
 // proxySetup is where a shipped file's addresses are moved to.
 type proxySetup struct {
 	dir, site, limitd, application string
-	failClosed                     bool
+	variant
 }
 
 func (p proxySetup) shipped(t *testing.T, path string, oldAndNew ...string) string {
@@ -107,7 +118,7 @@ func (p proxySetup) shipped(t *testing.T, path string, oldAndNew ...string) stri
 func nginxCommand(t *testing.T, p proxySetup) *exec.Cmd {
 	site := p.shipped(t, "nginx/limitd.conf", "listen 8080;", "listen "+p.site+";",
 		"auth_request /_limitd;", "auth_request /_limitd; deny 127.0.0.8;")
-	if p.failClosed {
+	if p.variant == failClosed {
 		site = edit(t, site, "return 204;", "return 500;")
 	}
 	config := "daemon off; master_process off; pid nginx.pid; events {} http { access_log off;"
@@ -119,8 +130,10 @@ func nginxCommand(t *testing.T, p proxySetup) *exec.Cmd {
 
 func caddyCommand(t *testing.T, p proxySetup) *exec.Cmd {
 	config := "{\n\tadmin off\n\tauto_https off\n\tdefault_bind 127.0.0.1\n}\n" + p.shipped(t, "caddy/Caddyfile", ":8080", ":"+port(p.site))
-	if p.failClosed {
+	if p.variant == failClosed {
 		config = config[:strings.Index(config, "handle_errors")] + "\n}\n"
+	} else if p.variant == behindBalancer {
+		config = edit(t, config, "method GET", "method GET\ntrusted_proxies "+balancer)
 	}
 	return exec.Command(need(t, "caddy"), "run", "--adapter", "caddyfile", "--config", writeFile(t, filepath.Join(p.dir, "Caddyfile"), config))
 }
@@ -128,10 +141,15 @@ func caddyCommand(t *testing.T, p proxySetup) *exec.Cmd {
 func traefikCommand(t *testing.T, p proxySetup) *exec.Cmd {
 	inner := "127.0.0.1:" + freePort(t)
 	routes := p.shipped(t, "traefik/routes.yaml", "127.0.0.1:9380", inner)
-	if p.failClosed {
+	if p.variant == failClosed {
 		routes = edit(t, routes, "service: limitd-or-allow", "service: limitd")
 	}
-	static := edit(t, readFile(t, "../deploy/traefik/traefik.yaml"), ":8080", p.site, "127.0.0.1:9380", inner,
+	static := readFile(t, "../deploy/traefik/traefik.yaml")
+	if p.variant == behindBalancer {
+		routes = edit(t, routes, "trustForwardHeader: false", "trustForwardHeader: true")
+		static = edit(t, static, "asDefault: true", "asDefault: true\n    forwardedHeaders: {trustedIPs: ["+balancer+"]}")
+	}
+	static = edit(t, static, ":8080", p.site, "127.0.0.1:9380", inner,
 		"/etc/traefik/routes.yaml", writeFile(t, filepath.Join(p.dir, "routes.yaml"), routes))
 	static += "global: {checkNewVersion: false, sendAnonymousUsage: false}\n"
 	return exec.Command(need(t, "traefik"), "--configFile", writeFile(t, filepath.Join(p.dir, "traefik.yaml"), static))
@@ -146,7 +164,7 @@ type proxied struct {
 	failures atomic.Int32
 }
 
-func forEachProxy(t *testing.T, policy string, failClosed bool, test func(*testing.T, *proxied)) {
+func forEachProxy(t *testing.T, policy string, v variant, test func(*testing.T, *proxied)) {
 	for name, command := range map[string]func(*testing.T, proxySetup) *exec.Cmd{"nginx": nginxCommand, "caddy": caddyCommand, "traefik": traefikCommand} {
 		t.Run(name, func(t *testing.T) {
 			p, dir := &proxied{t: t}, t.TempDir()
@@ -160,9 +178,10 @@ func forEachProxy(t *testing.T, policy string, failClosed bool, test func(*testi
 				fmt.Fprintf(w, "application: %s %s %d bytes, password %s", r.Method, r.RequestURI, len(body), cmp.Or(r.Header.Get("X-Limitd-Password"), "unseen"))
 			}))
 			defer application.Close()
-			p.limitd = startLimitd(t, "--password", gatePassword, "--policies", writeFile(t, filepath.Join(dir, "policies.yaml"), "policies:\n  api: "+policy))
+			p.limitd = startLimitd(t, "--password", gatePassword, "--trusted-proxies", balancer,
+				"--policies", writeFile(t, filepath.Join(dir, "policies.yaml"), "policies:\n  api: "+policy))
 			p.site = "127.0.0.1:" + freePort(t)
-			cmd := command(t, proxySetup{dir, p.site, p.limitd.httpAddr, application.Listener.Addr().String(), failClosed})
+			cmd := command(t, proxySetup{dir, p.site, p.limitd.httpAddr, application.Listener.Addr().String(), v})
 			cmd.Env = []string{"HOME=" + dir, "LIMITD_PASSWORD=" + gatePassword}
 			startProcess(t, cmd)
 			awaitSite(t, p.site)
@@ -174,7 +193,7 @@ func forEachProxy(t *testing.T, policy string, failClosed bool, test func(*testi
 func (p *proxied) from(address string) visitor { return visitor{p.t, address, p.site} }
 
 func TestProxiesLimitByAddressAndFailOpen(t *testing.T) {
-	forEachProxy(t, "{limits: [SLIDE 2 1h]}", false, func(t *testing.T, p *proxied) {
+	forEachProxy(t, "{limits: [SLIDE 2 1h]}", asShipped, func(t *testing.T, p *proxied) {
 		user, upload := p.from("127.0.0.2"), strings.Repeat("x", 100_000)
 		const uploaded = "application: POST /a?b=c 100000 bytes, password unseen"
 		first := user.send(http.MethodPost, "/a?b=c", upload, "Authorization: Bearer the-users-own", "Origin: https://app.example")
@@ -214,7 +233,7 @@ func TestProxiesLimitByAddressAndFailOpen(t *testing.T) {
 }
 
 func TestProxiesLimitByHeaderAndFailClosed(t *testing.T) {
-	forEachProxy(t, "{limits: [SLIDE 1 1h], gate: {key: header X-API-Key}}", true, func(t *testing.T, p *proxied) {
+	forEachProxy(t, "{limits: [SLIDE 1 1h], gate: {key: header X-API-Key}}", failClosed, func(t *testing.T, p *proxied) {
 		user := p.from("127.0.0.2")
 		expectAll(t, user.get("/", "X-API-Key: one"), "status 200")
 		expectDenial(t, p.from("127.0.0.3").get("/", "X-API-Key: one"))
@@ -227,7 +246,7 @@ func TestProxiesLimitByHeaderAndFailClosed(t *testing.T) {
 }
 
 func TestProxiesWaitForATurnAndPassNoBadInput(t *testing.T) {
-	forEachProxy(t, "{limits: [LEAK 5 1/300ms], gate: {key: header X-API-Key}}", false, func(t *testing.T, p *proxied) {
+	forEachProxy(t, "{limits: [LEAK 5 1/300ms], gate: {key: header X-API-Key}}", asShipped, func(t *testing.T, p *proxied) {
 		user, start := p.from("127.0.0.2"), time.Now()
 		for range 3 {
 			expectAll(t, user.get("/"), "status 200")
@@ -242,6 +261,15 @@ func TestProxiesWaitForATurnAndPassNoBadInput(t *testing.T) {
 				t.Errorf("bad input got:\n%s", reply)
 			}
 		}
+	})
+}
+
+func TestProxiesBehindALoadBalancer(t *testing.T) {
+	forEachProxy(t, "{limits: [SLIDE 1 1h]}", behindBalancer, func(t *testing.T, p *proxied) {
+		expectAll(t, p.from(balancer).get("/", "X-Forwarded-For: 192.0.2.1"), "status 200")
+		expectAll(t, p.from(balancer).get("/", "X-Forwarded-For: 192.0.2.2"), "status 200")
+		expectDenial(t, p.from(balancer).get("/", "X-Forwarded-For: 203.0.113.1, 192.0.2.1"))
+		expectAll(t, p.from("127.0.0.2").get("/", "X-Forwarded-For: 192.0.2.1"), "status 200")
 	})
 }
 

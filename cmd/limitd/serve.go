@@ -154,7 +154,7 @@ func (n *node) startServers() (drain func()) {
 	}
 }
 
-func (n *node) serveHTTP(s *http.Server) {
+func (n *node) serveHTTP(s *web.Server) {
 	var err error
 	if n.tls != nil {
 		err = s.ServeTLS(n.httpListener, "", "")

@@ -31,7 +31,7 @@ await see("#policies tr", /^searchshadow.*[1-9][\d.]*% if enforced/);
 await see("#policies tr", /^exportsoff.*not checked/);
 await see("#denied tr", /^user:42apiTHROTTLE 20 10\/1sdenied/);
 await see("#denied tr", /^partner:crawlersearchSLIDE 60 10swould be denied/);
-await see("#memory", /iB of 64 MiB$/);
+await see("#memory", /iB ?of 64 MiB$/);
 await see("#snapshot", /^\d+ m?s$/);
 await see("#denied code", markupKey);
 assert.equal(await page.locator("img").count(), 0);

@@ -107,16 +107,23 @@ func (s *site) hold(x *exchange, w http.ResponseWriter, r *http.Request) error {
 	defer s.traffic.held.Add(-1)
 	wait := time.Duration(x.decision.Wait) * time.Microsecond
 	turn := time.After(wait)
-	// Neither can fail but on a connection that has gone. The server notices that only once the
-	// body has been read.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wait + requestTimeout))
-	_, _ = io.CopyN(io.Discard, r.Body, maxBodySize)
+	left := r.Context().Done()
+	if l, ok := w.(*lane); ok {
+		var stop func()
+		left, stop = l.watch()
+		defer stop()
+	} else {
+		// Neither can fail but on a connection that has gone. net/http notices that only once
+		// the body has been read.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wait + replyTimeout))
+		_, _ = io.CopyN(io.Discard, r.Body, maxBodySize)
+	}
 	select {
 	case <-turn:
 		x.quota.Refill = max(0, x.quota.Refill-x.decision.Wait)
-	case <-r.Context().Done():
+	case <-left:
 		x.decision.Allowed = false
-	case <-s.stopping:
+	case <-s.running.Done():
 		return errStopping
 	}
 	return nil

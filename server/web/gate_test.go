@@ -99,8 +99,12 @@ func TestTheGateHoldsARequestForItsTurn(t *testing.T) {
 		second := dial().ask(gatePath + "queue")
 		synctest.Wait()
 		third := dial().write("POST " + gatePath + "queue HTTP/1.1\r\nHost: limitd\r\nContent-Length: 2\r\n\r\nhi")
+		synctest.Wait()
+		fourth := dial()
+		fourth.ask(gatePath + "api").read().is(200)
+		fourth.ask(gatePath + "queue")
 		// These waits are far beyond the time-outs of a request.
-		for i, conn := range []testConn{second, third} {
+		for i, conn := range []testConn{second, third, fourth} {
 			if conn.read().is(200, `"queue";r=`); time.Since(start) != time.Duration(i+1)*time.Minute {
 				t.Errorf("request %d was let through after %s", i+2, time.Since(start))
 			}

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -38,7 +39,7 @@ policies:
 
 // testSite is the HTTP port on a fake clock.
 type testSite struct {
-	*http.Server
+	*Server
 	t     *testing.T
 	host  *commands.Host
 	clock *fakeclock.Clock
@@ -147,7 +148,7 @@ type testConn struct {
 func (s *testSite) listen() (dial func() testConn) {
 	listener := make(pipes)
 	go func() { _ = s.Serve(listener) }() // it reports the Close
-	s.t.Cleanup(func() { s.Close() })
+	s.t.Cleanup(func() { s.must(s.Shutdown(context.Background())) })
 	return func() testConn {
 		client, server := net.Pipe()
 		s.t.Cleanup(func() { client.Close() })

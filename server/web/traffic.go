@@ -28,10 +28,10 @@ type traffic struct {
 
 // track closes a connection past the bound at once, so that its proxy need not wait to fail open.
 func (t *traffic) track(conn net.Conn, state http.ConnState) {
-	switch {
+	switch _, counted := conn.(returnedConn); {
 	case state == http.StateClosed:
 		t.connections.Add(-1)
-	case state == http.StateNew && t.connections.Add(1) > t.maxConnections:
+	case state == http.StateNew && !counted && t.connections.Add(1) > t.maxConnections:
 		t.refused.Add(1)
 		conn.Close()
 		if now := time.Now(); now.Sub(time.Unix(t.lastComplaint.Load(), 0)) >= complaintInterval {

@@ -2,6 +2,7 @@
 package web
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -17,9 +18,11 @@ import (
 // Every wait and buffer of a request has a bound.
 const (
 	requestTimeout = 10 * time.Second
-	idleTimeout    = 2 * time.Minute
-	maxHeaderSize  = 64 << 10
-	maxBodySize    = 64 << 10
+	// replyTimeout counts from the end of the head, and outlasts a body that is slow to come.
+	replyTimeout  = 2 * requestTimeout
+	idleTimeout   = 2 * time.Minute
+	maxHeaderSize = 64 << 10
+	maxBodySize   = 64 << 10
 )
 
 // Options is the settings of the HTTP port.
@@ -40,13 +43,42 @@ type site struct {
 	started limiter.Micros
 	// anonymous is the role of a request without a password.
 	anonymous commands.Role
-	// stopping is closed when the server starts to shut down.
-	stopping chan struct{}
+	// running ends when the server starts to shut down.
+	running context.Context
+	server  *http.Server
+	lanes   sync.WaitGroup
+}
+
+// Server serves the HTTP port.
+type Server struct {
+	*http.Server
+	site *site
+	stop func()
+}
+
+// Shutdown answers the requests under way, held ones by their on_error, and closes the connections.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.stop()
+	if err := s.Server.Shutdown(ctx); err != nil {
+		return err
+	}
+	lanesEnded := make(chan struct{})
+	go func() {
+		s.site.lanes.Wait()
+		close(lanesEnded)
+	}()
+	select {
+	case <-lanesEnded:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // NewServer returns the server for the HTTP port. tlsConfig is nil for plain HTTP.
-func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, options Options) *http.Server {
-	s := &site{Options: options, host: host, mux: http.NewServeMux(), anonymous: host.Passwords.Anonymous(), stopping: make(chan struct{})}
+func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, options Options) *Server {
+	running, stop := context.WithCancel(context.Background())
+	s := &site{Options: options, host: host, mux: http.NewServeMux(), anonymous: host.Passwords.Anonymous(), running: running}
 	s.started = host.Store.Now().Mono
 	s.traffic.maxConnections, s.traffic.log = int64(options.MaxClients), host.Log
 	s.mux.Handle("GET /metrics", metrics.handler(host, &s.traffic))
@@ -61,21 +93,22 @@ func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, opt
 	s.mux.HandleFunc("/v1/check", func(w http.ResponseWriter, r *http.Request) { s.serveDecision(checkEndpoint, w, r) })
 	s.routeStatusPage()
 
-	server := &http.Server{
-		Handler: s, TLSConfig: tlsConfig.Clone(), ConnState: s.traffic.track, Protocols: new(http.Protocols),
-		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderSize,
+	s.server = &http.Server{
+		Handler: s, TLSConfig: tlsConfig.Clone(), ConnState: s.traffic.track, ConnContext: markReturned, Protocols: new(http.Protocols),
+		ReadTimeout: requestTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderSize,
 		// These are clients' faults, such as failed handshakes, and can come at any rate.
 		ErrorLog: slog.NewLogLogger(host.Log.Handler(), slog.LevelDebug),
 	}
 	// Without HTTP/2, the bound on connections is a bound on requests too.
-	server.Protocols.SetHTTP1(true)
-	server.RegisterOnShutdown(sync.OnceFunc(func() { close(s.stopping) }))
-	return server
+	s.server.Protocols.SetHTTP1(true)
+	return &Server{s.server, s, stop}
 }
 
 func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.traffic.crowded() {
 		w.Header().Set("Connection", "close")
+	} else if s.serveInLane(w, r) {
+		return
 	}
 	// The gate's path can end in the end user's. The mux would tidy that up, and answer
 	// /v1/gate/api/../lax with a redirect to another policy.

@@ -20,7 +20,7 @@ function shape(tag, attributes, text = "") {
 
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 2.5, 5, 10].find((factor) => power * factor >= least);
+  return power * [1, 1.5, 2, 3, 5, 10].find((factor) => power * factor >= least);
 }
 
 // Each point is {age, rates}: seconds before now, and a rate for each tone. The oldest is first.

@@ -133,7 +133,7 @@ function show(status) {
   put("about", `${status.version} · up ${duration(status.uptime_ms)}`);
   showWelcome(status);
   showRates();
-  put("memory", bytes(status.memory_used), muted(` of ${bytes(status.memory_max)}`));
+  put("memory", bytes(status.memory_used), muted(`of ${bytes(status.memory_max)}`));
   byId("memory-meter").value = memoryShare;
   put("keys", whole(status.keys));
   put("connections", whole(status.connections));

@@ -1,0 +1,147 @@
+package web
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"limitd/commands"
+	"limitd/engine/policy"
+)
+
+const gateLine = "GET /v1/gate/keyed HTTP/1.1\r\nHost: limitd\r\n"
+
+// heads has requests without their last line break, and whether a lane takes them.
+var heads = map[string]bool{
+	gateLine: true,
+	gateLine + "x-api-key:user:42  \r\nConnection: Keep-Alive\r\nUser-Agent: é\r\n":  true,
+	gateLine + "X-API-Key: a\r\nAccept:\r\nX-API-Key: b\r\n":                         true,
+	"POST /v1/gate/%61pi/../x?y HTTP/1.1\r\nhost: [::1]:80\r\ncontent-length: 0\r\n": true,
+	"GET /v1/gate/nothing HTTP/1.1\r\nHost: limitd\r\nX-Forwarded-For: a\r\n":        true,
+	gateLine + "Content-Length: 2\r\n":                                               false,
+	gateLine + "Content-Length : 2\r\n":                                              false,
+	gateLine + "Transfer-Encoding: gzip\r\n":                                         false,
+	gateLine + "Connection: close\r\n":                                               false,
+	gateLine + "Expect: wonders\r\n":                                                 false,
+	gateLine + "Host: again\r\n":                                                     false,
+	gateLine + "X-API-Key: a\r\n folded\r\n":                                         false,
+	gateLine + "X-API-Key: a\nX-API-Key: b\r\n":                                      false,
+	gateLine + "X-API-Key: \x00\r\n":                                                 false,
+	"GET /v1/gate/api HTTP/1.1\r\n":                                                  false,
+	"GET /v1/gate/api HTTP/1.0\r\nHost: limitd\r\n":                                  false,
+	"GET /v1/gate/%zz HTTP/1.1\r\nHost: limitd\r\n":                                  false,
+	"GET /healthz HTTP/1.1\r\nHost: limitd\r\n":                                      false,
+}
+
+// What a lane takes, it reads as net/http does.
+func FuzzPlainRequests(f *testing.F) {
+	for head := range heads {
+		f.Add(head)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got := plainRequest{Request: http.Request{Header: http.Header{}}}
+		head, _, _ := strings.Cut(text+"\r\n", "\r\n\r\n")
+		taken := got.parse(head)
+		if want, known := heads[text]; known && taken != want {
+			t.Errorf("%q: taken is %t", text, taken)
+		}
+		if !taken {
+			return
+		}
+		input := bufio.NewReader(strings.NewReader(head + "\r\n\r\n"))
+		want, err := http.ReadRequest(input)
+		if err != nil || input.Buffered() > 0 || !isPlain(want) || want.Method != got.Method || want.Host != got.Host || *want.URL != *got.URL {
+			t.Fatalf("%q: got %+v, want %+v, %v", text, got, want, err)
+		}
+		// net/http folds equal lengths, and adds Cache-Control for a Pragma.
+		for _, name := range []string{"Content-Length", "Cache-Control"} {
+			want.Header.Del(name)
+			got.Header.Del(name)
+		}
+		if !reflect.DeepEqual(got.Header, want.Header) {
+			t.Errorf("%q: got %q, want %q", text, got.Header, want.Header)
+		}
+	})
+}
+
+func TestALaneAnswersAsNetHTTPDoes(t *testing.T) {
+	for head := range heads {
+		synctest.Test(t, func(t *testing.T) {
+			// After a gate request a connection is in a lane. After one more of another kind, it never is again.
+			answers := func(opening ...string) (text string) {
+				s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+				conn := s.listen()()
+				for _, path := range opening {
+					conn.ask(path).read().is(200)
+				}
+				for range 2 {
+					go func() { _, _ = io.WriteString(conn, head+"\r\n") }() // the first may have closed the connection
+					text += conn.read().text
+				}
+				conn.Close()
+				time.Sleep(time.Second)
+				s.get("/metrics").is(200, "limitd_http_connections 0\n")
+				return regexp.MustCompile(`Date: .*`).ReplaceAllString(text, "Date")
+			}
+			if got, want := answers(gatePath+"unused"), answers(gatePath+"unused", "/healthz"); got != want {
+				t.Errorf("%q\n got: %s\nwant: %s", head, got, want)
+			}
+		})
+	}
+}
+
+func TestALaneKeepsItsPlaceInTheInput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+		dial, start := s.listen(), time.Now()
+		conn, head := dial(), strings.Replace(gateLine, "GET", "HEAD", 1)+"\r\n"
+		const smuggled = "GET /readyz HTTP/1.1\r\nHost: x\r\n\r\n"
+		conn.write(head + head + gateLine + "\r\n" + gateLine + "Content-Length: 33\r\n\r\n" + smuggled + gateLine + "Connection: close\r\n\r\n")
+		all, err := io.ReadAll(conn)
+		s.must(err)
+		if text := string(all); strings.Count(text, "HTTP/1.1 200") != 1 || strings.Count(text, "HTTP/1.1 403") != 4 || strings.Count(text, "rate_limited") != 3 {
+			t.Errorf("got %s", text)
+		}
+
+		idle, halfSent := dial(), dial()
+		idle.ask(gatePath + "unused").read().is(200)
+		halfSent.ask(gatePath + "unused").read().is(200)
+		if halfSent.write(gateLine).read().is(0); time.Since(start) != requestTimeout {
+			t.Errorf("a half-sent request lasted %s", time.Since(start))
+		}
+		if idle.read().is(0); time.Since(start) != idleTimeout {
+			t.Errorf("an idle connection lasted %s", time.Since(start))
+		}
+	})
+}
+
+func TestALaneOverTLS(t *testing.T) {
+	s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+	plan, err := policy.ParsePlan("LEAK 2 1/1ms")
+	s.must(errors.Join(err, s.host.Store.Policies().Set("brief", plan)))
+	withCertificate := httptest.NewTLSServer(nil)
+	defer withCertificate.Close()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	s.must(err)
+	s.TLSConfig = withCertificate.TLS.Clone()
+	go func() { _ = s.ServeTLS(listener, "", "") }() // it reports the Shutdown
+	defer func() { s.must(s.Shutdown(t.Context())) }()
+	socket, err := tls.Dial("tcp", listener.Addr().String(), withCertificate.Client().Transport.(*http.Transport).TLSClientConfig)
+	s.must(err)
+	defer socket.Close()
+	conn := testConn{socket, t}
+	for _, status := range []int{200, 200, 429} { // the second is held
+		conn.ask(gatePath + "brief").read().is(status)
+	}
+	conn.ask("/healthz").read().is(200)
+}
