@@ -1,10 +1,9 @@
 package commands
 
 import (
-	"strconv"
+	"math"
 
 	"limitd/engine/limiter"
-	"limitd/internal/sys"
 )
 
 // is says whether arg is the lower-case word, in any letter case.
@@ -12,18 +11,27 @@ func is(arg []byte, word string) bool { return limiter.IsWord(arg, word) }
 
 // parseInt reads an integer as strictly as Redis: no plus, no leading zero, no space.
 func parseInt(arg []byte) (int64, error) {
-	digits := arg
+	digits, limit := arg, uint64(math.MaxInt64)
 	if len(digits) > 0 && digits[0] == '-' {
-		digits = digits[1:]
+		digits, limit = digits[1:], limit+1
 	}
-	if len(digits) == 0 || len(digits) > 19 || digits[0] == '+' || digits[0] == '0' && len(arg) > 1 {
+	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(arg) > 1 {
 		return 0, errNotInteger
 	}
-	n, err := strconv.ParseInt(sys.String(arg), 10, 64)
-	if err != nil {
+	var n uint64
+	for _, c := range digits {
+		if c-'0' > 9 {
+			return 0, errNotInteger
+		}
+		n = 10*n + uint64(c-'0')
+	}
+	if n > limit {
 		return 0, errNotInteger
 	}
-	return n, nil
+	if len(digits) < len(arg) {
+		n = -n
+	}
+	return int64(n), nil
 }
 
 func oneIf(condition bool) int64 {

@@ -42,23 +42,16 @@ func BenchmarkCalls(b *testing.B) {
 				key := fmt.Sprintf("user:%011d", rand.IntN(c.keys))
 				frames.Strings(strings.Fields(strings.ReplaceAll(command, "KEY", key))...)
 			}
-			var (
-				batch  Batch
-				framer resp.Framer
-				args   [][]byte
-				input  []byte
-			)
+			var batch Batch
+			p := resp.Pipeline{Framer: new(resp.Framer), Limits: &resp.Authenticated}
 			next := func() {
-				if len(input) == 0 {
-					input = frames.Buf
+				if len(p.Input) == 0 {
+					p.Input = frames.Buf
 				}
-				var size int
-				first := len(args)
-				args, size, _ = framer.Next(input, &resp.Authenticated, args)
-				input = input[size:]
-				if batch.Add(args[first:]); batch.Len() == 16 {
+				args, _ := p.Next()
+				if batch.Add(args); batch.Len() == 16 {
 					session.Run(&batch)
-					args, batch.Out.Buf = args[:0], batch.Out.Buf[:0]
+					p, batch.Out.Buf = resp.Pipeline{Framer: p.Framer, Limits: p.Limits, Input: p.Input, Args: p.Args[:0]}, batch.Out.Buf[:0]
 				}
 			}
 			for range 1_000_000 {

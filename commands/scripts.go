@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"errors"
 	"log/slog"
 	"sync"
@@ -99,6 +100,7 @@ type scriptRun struct {
 	*call
 	program    *script.Script
 	keys, argv [][]byte
+	firstKey   *engine.Key
 	readOnly   bool
 	// inner is the command that the script is running.
 	inner pending
@@ -200,7 +202,7 @@ func runOrRollBack(c *call) error {
 func (r *scriptRun) run() error {
 	c := r.call
 	outer, out, db, start := c.pending, c.out, c.db, len(c.out.Buf)
-	c.script, r.outgoing, r.outgoingSize = r, nil, 0
+	c.script, r.firstKey, r.outgoing, r.outgoingSize = r, &outer.key, nil, 0
 	if c.running.killed.Load() {
 		c.running.killed.Store(false)
 	}
@@ -243,7 +245,12 @@ func (r *scriptRun) prepare(args [][]byte) (err error) {
 		return replyError("ERR Write commands are not allowed from read-only scripts.")
 	}
 	if p.args = args; p.command.keys.first > 0 {
-		p.key.Set(args[p.command.keys.first])
+		// Most calls are on the script's first key, which is located already.
+		if name := args[p.command.keys.first]; len(r.keys) > 0 && bytes.Equal(name, r.keys[0]) {
+			p.key = *r.firstKey
+		} else {
+			p.key.Set(name)
+		}
 	}
 	return nil
 }

@@ -73,7 +73,12 @@ func (tx *Tx) put(p *place, f form, value []byte) {
 	if !p.described {
 		p.markWhole()
 	}
-	p.boxes().drop(p.form(), p.Value(), &tx.store.memory)
+	old := p.Value()
+	if p.form() == f && len(old) == len(value) && !f.isBoxed() && left >= f.left(old, &tx.now) {
+		copy(old, value)
+		return
+	}
+	p.boxes().drop(p.form(), old, &tx.store.memory)
 	tx.write(p, *p.Flags()&^valueFlags|byte(f), value, left)
 }
 

@@ -164,20 +164,17 @@ func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
 
 // fillBatch moves commands from input to the batch. more says that input may hold further ones.
 func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, err error) {
-	limits := c.session.Limits()
-	for w.args = w.args[:0]; len(input) > 0; {
-		var size int
-		first := len(w.args)
-		if w.args, size, err = c.framer.Next(input, limits, w.args); size == 0 || err != nil {
-			return input, false, err
+	p := resp.Pipeline{Framer: &c.framer, Limits: c.session.Limits(), Input: input, Args: w.args[:0]}
+	for more = true; more && len(p.Input) > 0; {
+		var args [][]byte
+		if args, err = p.Next(); args == nil {
+			break
 		}
-		input = input[size:]
 		// Before AUTH, each command may change the limits on the next.
-		if len(w.args) > first && (!w.batch.Add(w.args[first:]) || !c.session.Authenticated()) {
-			return input, len(input) > 0, nil
-		}
+		more = w.batch.Add(args) && c.session.Authenticated()
 	}
-	return input, false, nil
+	w.args = p.Args
+	return p.Input, !more && len(p.Input) > 0, err
 }
 
 func (c *conn) send(w *workspace) (err error) {

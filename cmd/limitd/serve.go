@@ -62,6 +62,7 @@ func serve(o *options) error {
 	if err := n.setUp(shutdown); err != nil {
 		return err
 	}
+	go tuneCollector(ctx)
 	drain := n.startServers()
 	if err := n.load(ctx); err != nil {
 		if drain(); errors.Is(err, context.Canceled) {

@@ -103,7 +103,7 @@ func (t *Table) allocate(size int) ref {
 	list, size := &t.cells[class], cellSizes[class]
 	if len(list.pages) == 0 || list.end+size > pageSize {
 		p := t.takePage()
-		p.info().due = Forever
+		*p.info() = pageInfo{due: Forever, class: uint8(class)}
 		list.pages, list.end = append(list.pages, p), 0
 	}
 	list.end += size
@@ -121,7 +121,7 @@ func (t *Table) free(r ref) {
 		t.large = shrunk(t.large[:last])
 		return
 	}
-	class := classFor(t.record(r).size())
+	class := r.page().info().class
 	list, size := &t.cells[class], cellSizes[class]
 	lastPage := list.pages[len(list.pages)-1]
 	list.end -= size

@@ -6,12 +6,18 @@ import "math/bits"
 // so that their cache misses overlap. It needs no lock: it reads what may be
 // changing, and at worst loads the wrong line.
 type Lookahead struct {
-	groups []*group
-	tags   []byte
-	lines  []*byte
+	groups  []*group
+	tags    []byte
+	records []Record
 	// loaded sums what was read, so that the compiler keeps the reads.
 	loaded byte
 }
+
+const (
+	lineSize = 64
+	// maxLoaded is how much of a long record is loaded.
+	maxLoaded = 8 * lineSize
+)
 
 // Add notes that hash is about to be looked up in t, which may be nil.
 func (l *Lookahead) Add(t *Table, hash uint64) {
@@ -33,23 +39,28 @@ func (l *Lookahead) Load() {
 	for _, g := range l.groups {
 		sum += g[0]
 	}
-	lines := l.lines[:0]
+	records := l.records[:0]
 	for i, g := range l.groups {
 		m := g.match(l.tags[i])
 		if m == 0 {
 			continue
 		}
-		address := g.ref(bits.TrailingZeros(m)) * cellAlign
-		if region := address / regionSize; region < maxRegions {
-			if memory := regions[region].memory.Load(); memory != nil {
-				// A small record may end in the next line.
-				const smallRecord = 32
-				lines = append(lines, &memory[address%regionSize], &memory[(address+smallRecord-1)%regionSize])
-			}
+		r := g.ref(bits.TrailingZeros(m))
+		if region := r.page() / pagesPerRegion; r < largeRef && regions[region].memory.Load() != nil {
+			records = append(records, r.page().bytes()[r.offset():])
 		}
 	}
-	for _, line := range lines {
-		sum += *line
+	for _, r := range records {
+		// A small record may end in the next line.
+		const smallRecord = 32
+		sum += r[0] + r[min(len(r), smallRecord)-1]
 	}
-	l.groups, l.tags, l.lines, l.loaded = l.groups[:0], l.tags[:0], lines, sum
+	for _, r := range records {
+		// This is the size of a record with a short key, and otherwise a guess.
+		size := int(r[1]) + int(r[2]&0x7f) + int(r[2]>>7)*int(r[3])<<7
+		for at := min(size+3, len(r)-1, maxLoaded); at >= lineSize/2; at -= lineSize {
+			sum += r[at]
+		}
+	}
+	l.groups, l.tags, l.records, l.loaded = l.groups[:0], l.tags[:0], records, sum
 }

@@ -31,6 +31,8 @@ type (
 type pageInfo struct {
 	// due is a time before which no record in a page of cells expires.
 	due Time
+	// class is the place of its cells' size in cellSizes.
+	class uint8
 	// count and depth describe an index segment.
 	count uint16
 	depth uint8

@@ -42,11 +42,6 @@ func (r Record) Value() []byte {
 	return r[start:end:end]
 }
 
-func (r Record) size() int {
-	_, _, end := r.layout()
-	return end
-}
-
 func uvarintSize(n int) int {
 	size := 1
 	for ; n >= 0x80; n >>= 7 {

@@ -96,12 +96,14 @@ func (t *Table) Put(old Entry, hash uint64, flags byte, key, value []byte, expir
 	return e
 }
 
-// fits says whether a record of that size belongs in the place of e.
+// fits says whether a record of that size belongs in the place of e. One that has shrunk only a little stays, so that
+// one whose size wavers does not keep moving.
 func (e Entry) fits(size int) bool {
-	if e.ref&largeRef != 0 {
-		return size > maxCellSize && size <= len(e.Record) && size > len(e.Record)*3/4
+	room := len(e.Record)
+	if e.ref&largeRef == 0 {
+		room = cellSizes[e.ref.page().info().class]
 	}
-	return size <= maxCellSize && classFor(size) == classFor(e.size())
+	return size <= room && size > room*3/4-cellAlign
 }
 
 // Hasten notes that e may expire as early as expiry. A later expiry needs no notice.

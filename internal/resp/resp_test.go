@@ -16,15 +16,16 @@ func feed(input string, piece int, limits *Limits) string {
 	var pending []byte
 	var got []string
 	for chunk := range slices.Chunk([]byte(input), piece) {
-		for pending = append(pending, chunk...); ; {
-			args, size, err := f.Next(pending, limits, nil)
+		p := Pipeline{Framer: &f, Limits: limits, Input: append(pending, chunk...)}
+		for {
+			args, err := p.Next()
 			if err != nil {
 				return strings.Join(append(got, err.Error()), " ")
 			}
-			if size == 0 {
+			if pending = p.Input; args == nil {
 				break
 			}
-			got, pending = append(got, fmt.Sprintf("%q", args)), pending[size:]
+			got = append(got, fmt.Sprintf("%q", args))
 		}
 	}
 	return strings.Join(got, " ")
@@ -32,7 +33,7 @@ func feed(input string, piece int, limits *Limits) string {
 
 var frames = map[string]string{
 	"*2\r\n$4\r\nECHO\r\n$4\r\na\r\nb\r\n*1\r\n$0\r\n\r\n": `["ECHO" "a\r\nb"] [""]`,
-	"*0\r\n*-1\r\n\r\n \n":                                 "[] [] [] []",
+	"*0\r\n*-1\r\n\r\n \n":                                 "",
 	"PING\r\n  a\tb  \n":                                   `["PING"] ["a" "b"]`,
 	`a "b c\x41\n\"" 'd\'e\n' "" f"g h"` + "\n":            `["a" "b cA\n\"" "d'e\\n" "" "fg h"]`,
 	"$4 PING\r\n":                                          `["$4" "PING"]`,
@@ -63,6 +64,20 @@ func TestFramesInAnyPieces(t *testing.T) {
 		for _, piece := range []int{1, 2, 3, 7, len(input)} {
 			if got := feed(input, piece, &Authenticated); got != want {
 				t.Errorf("%.50q in pieces of %d: got %s, want %s", input, piece, got, want)
+			}
+		}
+	}
+}
+
+// Any one changed byte gives the same result after a command of the same lengths as by itself.
+func TestARepeatedShapeIsCheckedInFull(t *testing.T) {
+	var w Writer
+	w.Strings("SET", "", strings.Repeat("x", 1000), "0123456789")
+	for i := range w.Buf {
+		for _, c := range "1$\n" {
+			input := string(w.Buf) + string(w.Buf[:i]) + string(c) + string(w.Buf[i+1:])
+			if whole, split := feed(input, len(input), &Authenticated), feed(input, len(w.Buf), &Authenticated); whole != split {
+				t.Fatalf("byte %d as %q:\nwhole: %s\nsplit: %s", i, c, whole, split)
 			}
 		}
 	}
