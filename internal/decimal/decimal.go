@@ -53,10 +53,22 @@ func divide(a, b uint64) float64 {
 
 // AppendShortest appends n in the fewest digits that read back as n, without an exponent.
 func AppendShortest(dst []byte, n float64) []byte {
-	// Below 2^32 floats lie closer than millionths, so at most one such decimal is n.
-	if n > 0 && n < 1<<32 {
-		if millionths := int64(n*1e6 + 0.5); float64(millionths)/1e6 == n {
-			return appendScaled(dst, uint64(millionths), 6)
+	if n >= 1 && n < 1<<52 {
+		word := math.Float64bits(n)
+		mantissa, shift := word&(1<<52-1)|1<<52, 1075-word>>52 // n is mantissa/2^shift
+		// With this many places, decimals lie further apart than floats, so at most one
+		// reads back as n. With one more place, the nearest always does.
+		places := shift * 1233 >> 12
+		for last := places + 1; places <= last; places++ {
+			unit, half := powersOfTen[places], uint64(1)<<(shift-1)
+			high, low := bits.Mul64(mantissa&(2*half-1), unit)
+			fraction, excess := high<<(64-shift)|low>>shift, low&(2*half-1)
+			if excess > half {
+				fraction, excess = fraction+1, 2*half-excess
+			}
+			if 2*excess < unit && excess != half {
+				return appendParts(dst, mantissa>>shift, fraction, int(places))
+			}
 		}
 	}
 	return strconv.AppendFloat(dst, n, 'f', -1, 64)
@@ -76,18 +88,17 @@ func Append14(dst []byte, n float64) []byte {
 		scaled := n * float64(int64(powersOfTen[places]))
 		rounded := int64(scaled + 0.5)
 		if scaled > 1e13 && scaled < 1e14 && math.Abs(scaled-float64(rounded)) < 0.48 {
-			return appendScaled(dst, uint64(rounded), places)
+			unit := powersOfTen[places]
+			return appendParts(dst, uint64(rounded)/unit, uint64(rounded)%unit, places)
 		}
 	}
 	return strconv.AppendFloat(dst, n, 'g', 14, 64)
 }
 
-// appendScaled appends digits/10^places, without zeros at the end of the fraction.
-// There may be up to 16 places.
-func appendScaled(dst []byte, digits uint64, places int) []byte {
-	unit := powersOfTen[places]
-	dst = appendUint(dst, digits/unit)
-	fraction := digits % unit * powersOfTen[16-places]
+// appendParts appends whole and a fraction of up to 16 places, without zeros at its end.
+func appendParts(dst []byte, whole, fraction uint64, places int) []byte {
+	dst = appendUint(dst, whole)
+	fraction *= powersOfTen[16-places]
 	if fraction == 0 {
 		return dst
 	}

@@ -22,6 +22,11 @@ func TestAgreesWithStrconv(t *testing.T) {
 			t.Fatalf("AppendInt(%d) gives %s", whole, got)
 		}
 	}
+	for exponent := range 54 {
+		for eighths := range 9 {
+			checkAppends(t, math.Ldexp(1, exponent)+float64(eighths)/8)
+		}
+	}
 	for power := -6; power < 17; power++ {
 		for _, factor := range []float64{1, 0.99999999999999, 0.999999999999995, 1.00000000000005} {
 			checkAppends(t, factor*math.Pow10(power))

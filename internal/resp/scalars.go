@@ -83,6 +83,11 @@ func AppendDouble(dst []byte, n float64) []byte {
 	if point >= 0 && len(dst)-start-point <= 7 || point < 0 && !bytes.HasSuffix(dst, []byte("00000000")) {
 		return dst
 	}
+	if point >= 0 && n >= 1e4 && n < 1e10 { // a Unix time, as a rule: move the point, to save a second conversion
+		copy(dst[start+2:], dst[start+1:start+point])
+		dst[start+1] = '.'
+		return append(dst, 'e', '+', '0'+byte(point-1))
+	}
 	return appendScientific(dst[:start], n)
 }
 

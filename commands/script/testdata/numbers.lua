@@ -44,3 +44,4 @@ return {'a' < 'b', 'a' < 'ab', '' < 'a', '10' < '9', 'a\0b' < 'a\0c', 'b' >= 'b'
 math.randomseed(3) local o = {} for i = 1, 3000 do local n = (math.random() - 0.5) * 10^math.random(-8, 17) o[#o + 1] = n .. ' ' .. math.floor(n * 1000) / 1000 .. string.format(' %.3f %.17g', n, tonumber(n .. '')) end return redis.sha1hex(table.concat(o))
 local o = {} for i, n in ipairs{1e-7 * 1.5, 9e-7, 0.000123, 0.0001234, -12345.1234567, 12345678e12, 1234567890123e7, 1234567890123e8, 1.2345678901234567e23, 1.2345678901234567e24, 9999.1234567, -0.001} do o[i] = redis.call('echo', n) end return o
 return {math.floor('2.5'), math.abs('-3'), math.max('1', 2), math.min(3, '2'), pcall(function() return math.max(1, {}) end)}
+local o = {} for i, n in ipairs{10000.0000001, 99999.99999999, 123456789.12345678, 4000000000.0000005, -1700000000.1234567} do o[i] = redis.call('echo', n) end return o
