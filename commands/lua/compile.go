@@ -13,8 +13,6 @@ import (
 const (
 	maxLocals   = 200
 	maxUpvalues = 60
-	// maxTreeDepth bounds chains of operators and suffixes, which nest without brackets.
-	maxTreeDepth = 1000
 )
 
 // Program is a compiled chunk.
@@ -124,7 +122,7 @@ func (c *compiler) failLimit(in *scope, line, limit int, what string) {
 // descend counts a node, and reports whether compiling should go into it. The caller
 // must then ascend.
 func (c *compiler) descend(line int) bool {
-	if c.depth >= maxTreeDepth {
+	if c.depth >= syntax.MaxDepth {
 		c.fail(line, "chunk has too many syntax levels")
 	}
 	if c.fault != nil {

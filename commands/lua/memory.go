@@ -14,7 +14,7 @@ const (
 	tableBytes    = 112
 	functionBytes = 112
 	upvalueBytes  = 48
-	tokenBytes    = 200 // of a compiled program, an estimate on the high side
+	tokenBytes    = 100 // of a compiled program, an estimate on the high side
 )
 
 // slab hands out the first few objects of each run from memory that the next run uses
@@ -142,7 +142,7 @@ func (s *State) Finish(start int) Value {
 // Allocate charges for n bytes that are about to be allocated, and stops the run if
 // they do not fit. What the caller has made so far must be reachable from the stack.
 func (s *State) Allocate(n int) {
-	s.steps -= n >> 3
+	s.steps -= n >> 2
 	if s.bytes += n; s.bytes > MaxBytes {
 		s.recount(n)
 	}

@@ -153,11 +153,15 @@ func TestMemoryIsBounded(t *testing.T) {
 		"concat":    mebibyte + "local t = {} for i = 1, 99 do t[i] = m end return #table.concat(t)",
 		"gsub":      mebibyte + "return #('x'):rep(99):gsub('x', m)",
 		"packed":    mebibyte + "local t = {} for i = 1, 99 do t[i] = m end return #cmsgpack.pack(t)",
-		"command":   "local m = ('x'):rep(2^25 + 1) redis.call('echo', m, m)",
 		"pcall":     "pcall(string.rep, 'x', 2^30) return 'caught'",
 	} {
-		t.Run(name, func(t *testing.T) { wantPrefix(t, new(Runner), source, "-ERR "+lua.ErrMemory.Error()) })
+		t.Run(name, func(t *testing.T) {
+			r := limitedRunner(lua.MaxSteps)
+			r.state.Pin(lua.MaxBytes - 6<<20) // so that the test is quick
+			wantPrefix(t, r, source, "-ERR "+lua.ErrMemory.Error())
+		})
 	}
+	wantPrefix(t, new(Runner), "local m = ('x'):rep(2^25 + 1) redis.call('echo', m, m)", "-ERR "+lua.ErrMemory.Error())
 }
 
 func TestGarbageDoesNotCount(t *testing.T) {
@@ -208,6 +212,7 @@ func TestSourceIsBounded(t *testing.T) {
 		"return " + strings.Repeat("not ", 5000) + "1":      tooDeep,
 		"return 1" + strings.Repeat("+1", 5000):             tooDeep,
 		"return 1" + strings.Repeat("^1", 5000):             tooDeep,
+		"return 1" + strings.Repeat(" .. (1)", 5000):        tooDeep,
 		"return KEYS" + strings.Repeat(".a", 5000):          tooDeep,
 		"type" + strings.Repeat("()", 5000):                 tooDeep,
 		"return {" + strings.Repeat("1,", syntax.MaxTokens): "chunk has more than 200000 tokens",
@@ -218,5 +223,6 @@ func TestSourceIsBounded(t *testing.T) {
 	} {
 		wantPrefix(t, new(Runner), source, "-ERR Error compiling script (new function): user_script:1: "+want)
 	}
+	wantPrefix(t, new(Runner), "local a "+strings.Repeat("a = -1 .. 2 type(-a) if not a then end repeat until -a ", 1100)+"return a", "$3\r\n-12\r\n")
 	wantPrefix(t, new(Runner), "if false then "+strings.Repeat("elseif false then ", 5000)+"else return 7 end", ":7\r\n")
 }

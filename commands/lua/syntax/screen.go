@@ -12,6 +12,8 @@ const (
 	MaxTokens = 200_000
 	// MaxLevels is how deeply blocks and brackets may nest.
 	MaxLevels = 200
+	// MaxDepth bounds chains of operators and suffixes, which nest without brackets.
+	MaxDepth = 1000
 	// hardNumberTokens is how many tokens take as long to compile as one hard number.
 	hardNumberTokens = 100
 )
@@ -21,6 +23,8 @@ type opening struct {
 	token  string
 	line   int
 	awaits string // the keyword that ends its head
+	// pending is the screen's count outside it.
+	pending int
 }
 
 // screen reads the source as Lua's lexer does, and writes each token, on its own
@@ -33,6 +37,7 @@ type screen struct {
 	tokens    int
 	previous  string
 	open      []opening
+	pending   int // operators that the parser may be holding on its stack
 
 	// If stopLine is above 0, run ends before the token that reaches this place in out.
 	stopLine, stopColumn int
@@ -72,16 +77,24 @@ func (sc *screen) track(token string) *Error {
 	}
 	last := len(sc.open) - 1
 	switch token {
+	case "not", "-", "#", "^", "..":
+		sc.pending++
+	case ",", ";", "=", "and", "or", "then", "do", "if", "while", "repeat", "return", ")", "}", "]", "end", "until":
+		if sc.pending = 0; last >= 0 {
+			sc.pending = sc.open[last].pending
+		}
+	}
+	switch token {
 	case ";", ",":
 		if slices.Contains([]string{";", ",", "do", "then", "else", "repeat"}, sc.previous) {
 			return errorNear(sc.line, "unexpected symbol", token)
 		}
 	case "(", "{", "[", "function", "repeat":
-		sc.open = append(sc.open, opening{token, sc.line, ""})
+		sc.open = append(sc.open, opening{token, sc.line, "", sc.pending})
 	case "if":
-		sc.open = append(sc.open, opening{token, sc.line, "then"})
+		sc.open = append(sc.open, opening{token, sc.line, "then", sc.pending})
 	case "for", "while":
-		sc.open = append(sc.open, opening{token, sc.line, "do"})
+		sc.open = append(sc.open, opening{token, sc.line, "do", sc.pending})
 	case "elseif":
 		if last >= 0 {
 			sc.open[last].awaits = "then"
@@ -90,12 +103,12 @@ func (sc *screen) track(token string) *Error {
 		if last >= 0 && sc.open[last].awaits == token {
 			sc.open[last].awaits = ""
 		} else {
-			sc.open = append(sc.open, opening{token, sc.line, ""})
+			sc.open = append(sc.open, opening{token, sc.line, "", sc.pending})
 		}
 	case ")", "}", "]", "end", "until":
 		sc.open = sc.open[:max(last, 0)]
 	}
-	if len(sc.open) >= MaxLevels {
+	if len(sc.open) >= MaxLevels || sc.pending > MaxDepth {
 		return &Error{sc.line, "chunk has too many syntax levels"}
 	}
 	sc.previous = token
