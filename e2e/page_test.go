@@ -60,7 +60,7 @@ func sendTraffic(ctx context.Context, c client, oddKey string) {
 			}
 		}
 		send(40+8*math.Sin(tick/70), "user:*", "api")
-		send(3+16*math.Exp(-math.Pow((tick-360)/60, 2)), "user:42", "api")
+		send(3+16*math.Exp(-(tick-360)*(tick-360)/3600), "user:42", "api")
 		send(9, "user:*", "search")
 		send(5+2*math.Sin(tick/40), "partner:crawler", "search")
 		send(1, "user:*", "login")

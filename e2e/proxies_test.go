@@ -130,9 +130,10 @@ func nginxCommand(t *testing.T, p proxySetup) *exec.Cmd {
 
 func caddyCommand(t *testing.T, p proxySetup) *exec.Cmd {
 	config := "{\n\tadmin off\n\tauto_https off\n\tdefault_bind 127.0.0.1\n}\n" + p.shipped(t, "caddy/Caddyfile", ":8080", ":"+port(p.site))
-	if p.variant == failClosed {
+	switch p.variant {
+	case failClosed:
 		config = config[:strings.Index(config, "handle_errors")] + "\n}\n"
-	} else if p.variant == behindBalancer {
+	case behindBalancer:
 		config = edit(t, config, "method GET", "method GET\ntrusted_proxies "+balancer)
 	}
 	return exec.Command(need(t, "caddy"), "run", "--adapter", "caddyfile", "--config", writeFile(t, filepath.Join(p.dir, "Caddyfile"), config))
