@@ -30,6 +30,7 @@ type Batch struct {
 	call        call
 	ahead       engine.Lookahead
 	untilSample int
+	timeAll bool
 }
 
 // Add appends a command, which must stay unchanged until it has run. It says whether there is
@@ -46,33 +47,15 @@ func (b *Batch) Len() int { return b.count }
 // Run runs the batch's commands and empties it. If their replies grow large it returns false
 // early: the caller then sends them, and calls Run again.
 func (s *Session) Run(b *Batch) (finished bool) {
-	c := &b.call
-	c.Session, c.store, c.out, c.at = s, s.host.Store, &b.Out, s.host.Store.Now()
-	c.out.RESP3 = s.resp3
+	c := s.begin(b)
 	if b.done == 0 {
 		s.prepare(b)
 	}
-	timeAll := s.host.slowLog.wantsFastCommands()
 	for ; b.done < b.count && !s.closing && len(b.Out.Buf) < replyChunk; b.done++ {
 		c.pending = &b.pending[b.done]
-		if err := c.check(); err != nil {
-			c.refuse(err)
-			continue
-		}
-		s.lastCommand = c.command
-		if s.transaction.open && c.command.flags&notQueued == 0 {
-			if err := c.enqueue(); err != nil {
-				c.refuse(err)
-			}
-			continue
-		}
-		s.commands++
-		if b.untilSample--; b.untilSample > 0 && c.command.flags&fast != 0 && !timeAll {
-			c.answer(c.execute)
-		} else {
-			c.answer(b.executeTimed)
-		}
+		b.step()
 	}
+	c.settle()
 	s.lastActive = c.at.Mono
 	s.publish()
 	if b.done < b.count && !s.closing {
@@ -82,20 +65,52 @@ func (s *Session) Run(b *Batch) (finished bool) {
 	return true
 }
 
+func (s *Session) begin(b *Batch) *call {
+	c := &b.call
+	c.Session, c.store, c.out, c.at = s, s.host.Store, &b.Out, s.host.Store.Now()
+	c.out.RESP3, b.timeAll = s.resp3, s.host.slowLog.wantsFastCommands()
+	return c
+}
+
+// step refuses, queues or runs the present command.
+func (b *Batch) step() {
+	c := &b.call
+	if err := c.check(); err != nil {
+		c.refuse(err)
+		return
+	}
+	c.lastCommand = c.command
+	if c.transaction.open && c.command.flags&notQueued == 0 {
+		if err := c.enqueue(); err != nil {
+			c.refuse(err)
+		}
+		return
+	}
+	switch c.commands++; {
+	case c.host.Cluster == nil:
+		b.run()
+	case c.isExecutor:
+		b.runForwarded()
+	default:
+		b.route()
+	}
+}
+
+func (b *Batch) run() {
+	c := &b.call
+	if b.untilSample--; b.untilSample > 0 && c.command.flags&fast != 0 && !b.timeAll {
+		c.answer(c.execute)
+	} else {
+		c.answer(b.executeTimed)
+	}
+}
+
 // prepare resolves the commands, and loads their keys' records into the cache all at once.
 func (s *Session) prepare(b *Batch) {
 	store := s.host.Store
 	for i := range b.count {
 		p := &b.pending[i]
-		if p.command, p.err = resolve(p.args); p.err != nil {
-			continue
-		}
-		first := p.firstKey()
-		if first == 0 {
-			continue
-		}
-		p.key.Set(p.args[first])
-		if b.count > 1 {
+		if p.prepare() && b.count > 1 {
 			store.Expect(&b.ahead, s.db, &p.key)
 			if p.command.flags&namesPolicy != 0 {
 				store.ExpectOverride(&b.ahead, p.args[2], &p.key)
@@ -118,6 +133,8 @@ func (c *call) check() error {
 		return errNoAuth
 	case c.role != Admin && flags&adminOnly != 0:
 		return notAdmin(c.command)
+	case flags&(writes|setting) != 0 && c.host.isReplica():
+		return errReadOnly
 	case c.subscriptions > 0 && !c.resp3 && flags&whileSubscribed == 0:
 		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.command.fullName())
 	}

@@ -1,6 +1,8 @@
 package commands
 
 import (
+"errors"
+
 	"limitd/engine"
 	"limitd/internal/resp"
 )
@@ -21,6 +23,15 @@ func (p *pending) firstKey() int {
 		return 3
 	}
 	return p.command.keys.first
+}
+
+// prepare resolves the command, and locates its first key if it has one.
+func (p *pending) prepare() (hasKey bool) {
+	if p.command, p.err = resolve(p.args); p.err != nil || p.firstKey() == 0 {
+		return false
+	}
+	p.key.Set(p.args[p.firstKey()])
+	return true
 }
 
 // size returns the bytes in the arguments.
@@ -45,6 +56,12 @@ type call struct {
 	// script is nil unless one is running, and is then spareRun.
 	script, spareRun *scriptRun
 
+	// home is set in a cluster, to a key in the one slot that the command may touch. away then says that this node turned
+	// out not to serve it, so that nothing was done or written.
+	home *engine.Key
+	away bool
+	router router
+
 	keys    []engine.Key
 	request engine.Request
 	// decision lives here, because one on the stack would escape through the Decider.
@@ -68,8 +85,11 @@ func (c *call) replyTooLarge() bool { return len(c.out.Buf) > maxRepeatedReply }
 func (c *call) answer(f func() error) {
 	start := len(c.out.Buf)
 	if err := f(); err != nil {
-		c.out.Buf = c.out.Buf[:start]
-		c.fail(err)
+		if c.out.Buf = c.out.Buf[:start]; c.home != nil && errors.Is(err, engine.ErrNotServed) {
+			c.away = true
+		} else {
+			c.fail(err)
+		}
 	}
 }
 
@@ -127,6 +147,9 @@ func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
 	}
 	c.store.Begin(&c.tx, shards, c.at)
 	defer c.tx.End()
+	if c.home != nil && !c.store.Serves(c.home.Shards(), c.tx.Now()) {
+ return engine.ErrNotServed
+}
 	return f(c)
 }
 

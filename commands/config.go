@@ -67,7 +67,7 @@ var parameters = []parameter{
 	fixed("timeout", "0"),
 	fixed("save", ""),
 	fixed("appendonly", "no"),
-	fixed("cluster-enabled", "no"),
+	{name: "cluster-enabled", get: func(h *Host) string { return []string{"no", "yes"}[oneIf(h.Cluster != nil)] }},
 	fixed("notify-keyspace-events", ""),
 }
 
@@ -128,6 +128,10 @@ func configSet(c *call) error {
 		switch value := string(pair[1]); {
 		case slices.Contains(changed, p):
 			err = errors.New("duplicate parameter")
+		case p.name == "mode" && c.host.isReplica():
+			return errReadOnly
+		case p.name == "mode" && c.host.Cluster != nil && len(c.args) > 4:
+			err = errors.New("the mode is the whole cluster's and the others are this node's, so set it by itself")
 		case p.parse != nil:
 			apply, err = p.parse(c.host, value)
 		case value != p.get(c.host):

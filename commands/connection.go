@@ -91,8 +91,8 @@ func hello(c *call) (err error) {
 	c.out.StringField("version", RedisVersion)
 	c.out.IntField("proto", version)
 	c.out.IntField("id", c.id)
-	c.out.StringField("mode", "standalone")
-	c.out.StringField("role", "master")
+	c.out.StringField("mode", c.host.modeName())
+	c.out.StringField("role", c.host.roleName("replica"))
 	c.out.String("modules")
 	c.out.Array(0)
 	return nil

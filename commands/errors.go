@@ -8,6 +8,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/policy"
+	"limitd/replication/cluster"
 )
 
 // replyError is an error whose text, with its code, is the reply as it stands. Any other
@@ -42,8 +43,19 @@ func replyText(err error) string {
 	if errors.Is(err, engine.ErrWrongType) {
 		return "WRONGTYPE " + engine.ErrWrongType.Error()
 	}
+	switch {
+	case errors.Is(err, engine.ErrNotServed):
+		return string(errReadOnly)
+	case errors.Is(err, cluster.ErrDown):
+		return "CLUSTERDOWN " + err.Error()
+	case errors.Is(err, cluster.ErrUncertain):
+		// No client retries an error whose code it does not know, but some look for words such as timeout in the text.
+		return "UNCERTAIN " + cluster.ErrUncertain.Error()
+	}
 	return "ERR " + err.Error()
 }
+
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
 
 // maxEcho is how much of a client's text Redis repeats in an error.
 const maxEcho = 128

@@ -10,6 +10,8 @@ import (
 	"limitd/commands/script"
 	"limitd/engine"
 	"limitd/persist"
+	"limitd/replication"
+	"limitd/replication/cluster"
 )
 
 // RedisVersion is the Redis whose behaviour limitd follows. Clients pick features by it.
@@ -18,10 +20,13 @@ const RedisVersion = "8.8.0"
 // Config is what the commands work on.
 type Config struct {
 	Store *engine.Store
-	// Decider decides limit commands. If it is nil, Store does.
+	// Decider decides limit commands. If it is nil, Cluster or Store does.
 	Decider engine.Decider
 	// Snapshots is nil without a data directory.
 	Snapshots *persist.Dir
+	// One of Replication and Cluster is nil.
+	Replication *replication.Node
+	Cluster *cluster.Cluster
 	Passwords Passwords
 	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
 	// process has descriptors for.
@@ -56,7 +61,9 @@ type Host struct {
 
 // NewHost returns a host that is ready to serve.
 func NewHost(config Config) *Host {
-	if config.Decider == nil {
+	if config.Cluster != nil {
+ config.Decider = config.Cluster
+} else if config.Decider == nil {
 		config.Decider = config.Store
 	}
 	var runID [20]byte
@@ -76,4 +83,6 @@ func NewHost(config Config) *Host {
 func (h *Host) SetLoading(loading bool) { h.loading.Store(loading) }
 
 // Ready says whether limits can be decided.
-func (h *Host) Ready() bool { return !h.loading.Load() }
+func (h *Host) Ready() bool { 
+ return !h.loading.Load() && !h.isReplica() && (h.Cluster == nil || h.Cluster.Ready())
+}

@@ -76,7 +76,7 @@ func info(c *call) error {
 func (r *report) server() {
 	uptime := r.at.Mono - r.host.started.Mono
 	r.add("redis_version", RedisVersion)
-	r.add("redis_mode", "standalone")
+	r.add("redis_mode", r.host.modeName())
 	r.add("server_name", "limitd")
 	r.add("limitd_version", r.host.Version)
 	r.add("os", runtime.GOOS+" "+runtime.GOARCH)
@@ -102,10 +102,10 @@ func (r *report) memory() {
 }
 
 func (r *report) persistence() {
-	r.add("loading", oneIf(!r.host.Ready()))
+	r.add("loading", oneIf(r.host.loading.Load()))
 	r.add("aof_enabled", 0)
 	r.add("snapshots_enabled", oneIf(r.host.Snapshots != nil))
-	if r.host.Snapshots == nil || !r.host.Ready() {
+	if r.host.Snapshots == nil || r.host.loading.Load() {
 		return
 	}
 	s, outcome := r.host.Snapshots.Status(), "ok"
@@ -121,7 +121,7 @@ func (r *report) persistence() {
 	r.add("snapshot_exposure_ms", s.Exposure.Milliseconds())
 	r.add("snapshot_failures", s.Failures)
 	if s.Err != nil {
-		r.add("snapshot_last_error", strings.Join(strings.Fields(s.Err.Error()), " "))
+		r.add("snapshot_last_error", oneLine(s.Err))
 	}
 }
 
@@ -146,18 +146,13 @@ func (r *report) limits() {
 	}
 }
 
-func (r *report) replication() {
-	r.add("role", "master")
-	r.add("connected_slaves", 0)
-}
-
 func (r *report) errors() {
 	for _, code := range slices.Sorted(maps.Keys(r.stats.Errors)) {
 		r.add("errorstat_"+code, fmt.Sprint("count=", r.stats.Errors[code]))
 	}
 }
 
-func (r *report) cluster() { r.add("cluster_enabled", 0) }
+func (r *report) cluster() { r.add("cluster_enabled", oneIf(r.host.Cluster != nil)) }
 
 func (r *report) keyspace() {
 	for db, keys := range r.data.Keys {

@@ -15,11 +15,11 @@ var keyFamily = family{
 		"Its expiry follows from its limits. So `PERSIST` and the `EXPIRE` commands give `WRONGTYPE` on it, except " +
 		"that a time in the past deletes it.",
 	commands: []*command{
-		{name: "del", syntax: "key ...", arity: -2, keys: allKeys, flags: writes, run: del,
+		{name: "del", syntax: "key ...", arity: -2, keys: allKeys, flags: writes | splits, run: del,
 			summary: "Deletes keys, which resets their limits and forgets their ids."},
-		{name: "unlink", syntax: "key ...", arity: -2, keys: allKeys, flags: writes | fast, run: del,
+		{name: "unlink", syntax: "key ...", arity: -2, keys: allKeys, flags: writes | fast | splits, run: del,
 			summary: "Does the same as DEL."},
-		{name: "exists", syntax: "key ...", arity: -2, keys: allKeys, flags: reads | fast, run: exists,
+		{name: "exists", syntax: "key ...", arity: -2, keys: allKeys, flags: reads | fast | splits, run: exists,
 			summary: "Counts the keys that exist."},
 		{name: "type", syntax: "key", arity: 2, keys: firstKey, flags: reads | fast, run: keyType,
 			summary: "Gives a key's type."},

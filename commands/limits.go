@@ -61,6 +61,9 @@ func (c *call) decideRequest() error {
 	if c.atomic {
 		return c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
 	}
+	if c.home != nil {
+ return c.store.Decide(r, &c.decision)
+}
 	return c.host.Decider.Decide(r, &c.decision)
 }
 

@@ -16,11 +16,11 @@ var policyFamily = family{
 	commands: []*command{{
 		name: "policy", arity: -2, summary: "Manages named limits.",
 		subcommands: []*command{{
-			name: "set", syntax: "name [FOR key] <limit [AND limit ...]|USE other>", arity: -4, flags: adminOnly | noScript | noMulti, run: policySet,
+			name: "set", syntax: "name [FOR key] <limit [AND limit ...]|USE other>", arity: -4, flags: adminOnly | noScript | noMulti | setting, run: policySet,
 			summary: "Gives a policy its limits, or overrides them for one key.",
 			notes:   "Each limit is written as its command without the key. `USE` needs `FOR`.",
 		}, {
-			name: "mode", syntax: "name <ENFORCE|SHADOW|OFF>", arity: 4, flags: adminOnly | noScript | noMulti, run: policyMode,
+			name: "mode", syntax: "name <ENFORCE|SHADOW|OFF>", arity: 4, flags: adminOnly | noScript | noMulti | setting, run: policyMode,
 			summary: "Changes a policy's mode.",
 		}, {
 			name: "get", syntax: "name [FOR key]", arity: -3, flags: noScript | noMulti, run: policyGet,
@@ -31,7 +31,7 @@ var policyFamily = family{
 			name: "list", arity: 2, flags: noScript | noMulti, run: policyList,
 			summary: "Lists the policies' names.",
 		}, {
-			name: "del", syntax: "name [FOR key]", arity: -3, flags: adminOnly | noScript | noMulti, run: policyDel,
+			name: "del", syntax: "name [FOR key]", arity: -3, flags: adminOnly | noScript | noMulti | setting, run: policyDel,
 			summary: "Removes what commands set for a policy, or for one key.",
 			notes:   "Replies 1 if it removed anything, and otherwise 0. What the policy file says applies again.",
 		}, {

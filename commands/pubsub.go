@@ -1,6 +1,7 @@
 package commands
 
 import (
+"encoding/binary"
 	"maps"
 	"slices"
 	"sync"
@@ -38,6 +39,26 @@ type channels struct {
 type message struct {
 	channel string
 	frame   []byte
+	// text is the message itself.
+	text []byte
+}
+
+func newMessage(channel string, text []byte) message {
+	var frame resp.Writer
+	frame.Array(3)
+	frame.String("message")
+	frame.String(channel)
+	frame.Bulk(text)
+	end := len(frame.Buf) - len("\r\n")
+	return message{channel, frame.Buf, frame.Buf[end-len(text) : end]}
+}
+
+// publish delivers a message on every node, and counts its receivers on this one.
+func (h *Host) publish(m message) (receivers int) {
+	if h.Cluster != nil {
+		h.Cluster.Publish(append(append(binary.AppendUvarint(nil, uint64(len(m.channel))), m.channel...), m.text...))
+	}
+	return h.channels.deliver(m)
 }
 
 // inbox is the messages that wait for a session.
@@ -90,21 +111,19 @@ func (s *Session) MessagesSent(size int) {
 }
 
 func publish(c *call) error {
-	all, m := &c.host.channels, message{channel: string(c.args[1])}
+	all := &c.host.channels
 	all.mu.RLock()
-	receivers := len(all.listeners[m.channel])
+	receivers := len(all.listeners[string(c.args[1])])
 	all.mu.RUnlock()
-	if receivers > 0 {
-		var frame resp.Writer
-		frame.Strings("message", m.channel, string(c.args[2]))
+	if receivers > 0 || c.host.Cluster != nil {
 		// A script may have to start again, so its messages wait until it is done.
-		if m.frame = frame.Buf; c.script != nil {
+		if m := newMessage(string(c.args[1]), c.args[2]); c.script != nil {
 			if c.script.outgoingSize += len(m.frame); c.script.outgoingSize > maxUnreadMessages {
 				return replyError("ERR a script may publish at most 32 MiB")
 			}
 			c.script.outgoing = append(c.script.outgoing, m)
 		} else {
-			receivers = all.deliver(m)
+			receivers = c.host.publish(m)
 		}
 	}
 	c.out.Int(int64(receivers))

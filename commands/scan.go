@@ -25,8 +25,9 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 	var names []byte
 	var ends []int
 	step := func(c *call) error {
+		own := c.host.ownShards()&cursor.Shards() != 0
 		next, seen := c.tx.Scan(c.db, cursor, func(name []byte, t engine.Type) {
-			if s.keyType == nil || is(s.keyType, t.String()) {
+			if own && (s.keyType == nil || is(s.keyType, t.String())) {
 				names = append(names, name...)
 				ends = append(ends, len(names))
 			}

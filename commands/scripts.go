@@ -32,10 +32,10 @@ var scriptFamily = family{
 		{name: "evalsha_ro", syntax: "sha1" + scriptArguments, arity: -3, flags: evalFlags | reads, run: eval(true, true),
 			summary: "Runs a script that only reads, by its digest."},
 		{name: "script", arity: -2, summary: "Manages scripts.", subcommands: []*command{
-			{name: "load", syntax: "script", arity: 3, flags: noScript, run: scriptLoad, summary: "Keeps a script, and gives its digest.",
+			{name: "load", syntax: "script", arity: 3, flags: noScript | setting, run: scriptLoad, summary: "Keeps a script, and gives its digest.",
 				notes: "With `--data-dir`, it is on disk before the reply, unless the disk is failing."},
 			{name: "exists", syntax: "sha1 ...", arity: -3, flags: noScript, run: scriptExists, summary: "Says which scripts are kept."},
-			{name: "flush", syntax: "[ASYNC|SYNC]", arity: -2, flags: noScript | adminOnly, run: scriptFlush, summary: "Forgets all scripts."},
+			{name: "flush", syntax: "[ASYNC|SYNC]", arity: -2, flags: noScript | adminOnly | setting, run: scriptFlush, summary: "Forgets all scripts."},
 			{name: "kill", arity: 2, flags: noScript | noMulti, run: scriptKill, summary: "Stops the running scripts that have not written yet."},
 		}},
 	},
@@ -50,12 +50,19 @@ type scripts struct {
 }
 
 // Restore is for the store.
-func (s *scripts) Restore(_, source []byte) error {
-	loaded, err := s.Load(source)
-	if err == nil {
-		s.loaded[loaded.SHA()] = true
+func (s *scripts) Restore(sha, source []byte) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if source != nil {
+		loaded, err := s.Load(source)
+		if err == nil {
+			s.loaded[loaded.SHA()] = true
+		}
+		return err
 	}
-	return err
+	delete(s.loaded, string(sha))
+	s.Unload(string(sha))
+	return nil
 }
 
 // All is for the store.
@@ -221,7 +228,7 @@ func (r *scriptRun) run() error {
 		c.host.CountError(string(reply[1 : len(reply)-2]))
 	}
 	for _, m := range r.outgoing {
-		c.host.channels.deliver(m)
+		c.host.publish(m)
 	}
 	return nil
 }
@@ -241,6 +248,8 @@ func (r *scriptRun) prepare(args [][]byte) (err error) {
 		return replyError("ERR This Redis command is not allowed from script")
 	case flags&adminOnly != 0 && r.role != Admin:
 		return errorf("ERR ACL failure in script: User default has no permissions to run the '%s' command", p.command.fullName())
+	case flags&writes != 0 && r.host.isReplica():
+		return errReadOnly
 	case flags&(writes|publishes) != 0 && r.readOnly:
 		return replyError("ERR Write commands are not allowed from read-only scripts.")
 	}
@@ -250,6 +259,9 @@ func (r *scriptRun) prepare(args [][]byte) (err error) {
 			p.key = *r.firstKey
 		} else {
 			p.key.Set(name)
+		}
+		if r.host.Cluster != nil && (r.home == nil || !sameSlot(r.home, r.keyNames())) {
+			return errCrossSlot + ", and declare one of them"
 		}
 	}
 	return nil
@@ -314,7 +326,7 @@ func scriptLoad(c *call) error {
 	}
 	// A full disk must not stop clients that load their scripts at each start, so a failure is not theirs.
 	c.out.String(loaded.SHA())
-	c.awaitsDisk = c.host.Snapshots != nil
+	c.awaitsDisk = c.waitsForDisk()
 	return nil
 }
 

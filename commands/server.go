@@ -21,10 +21,6 @@ var serverFamily = family{
 		&configCommand,
 		&commandCommand,
 		&slowLogCommand,
-		{name: "role", arity: 1, flags: noScript | whileLoading | fast, run: role,
-			summary: "Gives the server's role in replication."},
-		{name: "cluster", syntax: "subcommand [argument ...]", arity: -2, flags: whileLoading, run: func(*call) error { return errNoCluster },
-			summary: "Gives the error by which clients recognise a single server."},
 		{name: "shutdown", syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", arity: -1, flags: adminOnly | noScript | noMulti | whileLoading, run: shutdown,
 			summary: "Stops the server, as SIGTERM does.", notes: "`NOSAVE` leaves out the last snapshot."},
 	},
@@ -39,7 +35,7 @@ func serverTime(c *call) error {
 }
 
 func dbSize(c *call) error {
-	c.out.Int(int64(c.tx.Size(c.db)))
+	c.out.Int(int64(c.tx.Size(c.db, c.host.ownShards())))
 	return nil
 }
 
@@ -55,14 +51,6 @@ func (c *call) flush(first, end int) error {
 
 func flushDB(c *call) error  { return c.flush(c.db, c.db+1) }
 func flushAll(c *call) error { return c.flush(0, engine.Databases) }
-
-func role(c *call) error {
-	c.out.Array(3)
-	c.out.String("master")
-	c.out.Int(0)
-	c.out.Array(0)
-	return nil
-}
 
 // shutdown writes no reply: as with Redis, the closed connection is the answer.
 func shutdown(c *call) error {

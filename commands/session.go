@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,10 @@ type Session struct {
 	opened  limiter.Micros
 	role    Role
 	closing bool
+	// takeOver, if not nil, is to have the connection once it is closing.
+	takeOver func(net.Conn)
+	// isExecutor says that the session runs what other nodes send.
+	isExecutor bool
 
 	transaction    transaction
 	running        scriptState
@@ -128,6 +133,9 @@ func (s *Session) Limits() *resp.Limits {
 
 // Closing says that the connection is to close once the replies so far are sent.
 func (s *Session) Closing() bool { return s.closing }
+
+// TakeOver returns what is to have the connection, in place of closing it, or nil.
+func (s *Session) TakeOver() func(net.Conn) { return s.takeOver }
 
 // list returns the open sessions, oldest first.
 func (all *clients) list() []*Session {

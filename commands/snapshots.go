@@ -81,10 +81,13 @@ func (c *call) okOnDisk(err error) error {
 // onDisk writes a reply that Commit will hold back until the disk has the change.
 func (c *call) onDisk(reply func()) {
 	start := len(c.out.Buf)
-	if reply(); c.host.Snapshots != nil {
+	if reply(); c.waitsForDisk() {
 		c.promised = append(c.promised, replySpan{start, len(c.out.Buf)})
 	}
 }
+
+// In a cluster, Raft has such changes on disk before they run.
+func (c *call) waitsForDisk() bool { return c.host.Snapshots != nil && c.host.Cluster == nil }
 
 // Commit must come before the batch's replies are sent. It waits for the disk if any of them promises that,
 // once for a whole pipeline. If the disk fails, those replies become errors. The changes stay, because an

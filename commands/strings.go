@@ -32,7 +32,7 @@ var stringFamily = family{
 		{name: "getdel", syntax: "key", arity: 2, keys: firstKey, flags: fastWrite, run: as(engine.String, getDel), summary: "Gives a string, and deletes it."},
 		{name: "getex", syntax: "key [" + expiryOptions + "|PERSIST]", arity: -2, keys: firstKey, flags: fastWrite, run: getEx,
 			summary: "Gives a string, and changes its expiry."},
-		{name: "mget", syntax: "key ...", arity: -2, keys: allKeys, flags: fastRead, run: getMany, summary: "Gives several strings."},
+		{name: "mget", syntax: "key ...", arity: -2, keys: allKeys, flags: fastRead | splits, run: getMany, summary: "Gives several strings."},
 		{name: "mset", syntax: "<key value> ...", arity: -3, keys: keyRange{1, -1, 2}, flags: writes | grows, run: setMany, summary: "Sets several keys at once."},
 		{name: "strlen", syntax: "key", arity: 2, keys: firstKey, flags: fastRead, run: as(engine.String, stringLength), summary: "Gives a string's length."},
 		{name: "incr", syntax: "key", arity: 2, keys: firstKey, flags: fastGrowth, run: increment(1), summary: "Adds one."},

@@ -76,6 +76,10 @@ const (
 	noMulti
 	whileSubscribed
 	publishes
+	// setting marks a command that changes what a replica takes from its primary, and what all nodes of a cluster share.
+	setting
+	// splits marks a command that a cluster may run key by key.
+	splits
 	// secret keeps the arguments out of the slow log.
 	secret
 )
@@ -102,7 +106,7 @@ func init() {
 	t := &commandTable
 	t.families = []*family{
 		&limitFamily, &policyFamily, &keyFamily, &stringFamily, &hashFamily, &sortedSetFamily, &listFamily, &transactionFamily,
-		&scriptFamily, &pubSubFamily, &connectionFamily, &serverFamily, &snapshotFamily,
+		&scriptFamily, &pubSubFamily, &connectionFamily, &serverFamily, &snapshotFamily, &replicationFamily, &clusterFamily,
 	}
 	for _, f := range t.families {
 		for _, c := range f.commands {

@@ -1,10 +1,6 @@
 package commands
 
-import (
-	"slices"
-
-	"limitd/engine"
-)
+import "limitd/engine"
 
 const (
 	// maxQueued bounds one transaction's commands, and one connection's watched keys.
@@ -26,7 +22,7 @@ var transactionFamily = family{
 		{name: "exec", arity: 1, flags: transactionFlags | notQueued, run: exec, summary: "Runs the queued commands at once.",
 			notes: "If memory is too full for any of them, it gives `OOM` and runs none."},
 		{name: "discard", arity: 1, flags: transactionFlags | notQueued, run: discard, summary: "Drops the queued commands."},
-		{name: "watch", syntax: "key ...", arity: -2, keys: allKeys, flags: noScript | fast | notQueued, run: watch,
+		{name: "watch", syntax: "key ...", arity: -2, keys: allKeys, flags: noScript | fast | notQueued | locksItself, run: watch,
 			summary: "Makes the next EXEC fail if a key changes first."},
 		{name: "unwatch", arity: 1, flags: transactionFlags, run: unwatch, summary: "Forgets the watched keys."},
 	},
@@ -46,6 +42,8 @@ type transaction struct {
 	watches []engine.Watch
 	// watching has the database and name of each watch.
 	watching map[watchedKey]bool
+	// digests takes the place of both in a cluster.
+	digests []digestWatch
 	size     int
 }
 
@@ -69,7 +67,7 @@ func (s *Session) reserve(bytes int) error {
 }
 
 func (c *call) enqueue() error {
-	if c.command.flags&noMulti != 0 {
+	if c.command.flags&noMulti != 0 || c.host.Cluster != nil && (c.command.flags&setting != 0 || c.command.name == "select") {
 		return replyError("ERR Command not allowed inside a transaction")
 	}
 	if t := &c.transaction; !t.refused {
@@ -121,6 +119,7 @@ func (s *Session) endTransaction() {
 		s.host.queued.Add(int64(freeQueued - t.size))
 		*t = transaction{}
 	}
+	t.digests = nil
 	t.open, t.refused, t.queue, t.args, t.text, t.size = false, false, t.queue[:0], t.args[:0], t.text[:0], 0
 }
 
@@ -141,10 +140,22 @@ func discard(c *call) error {
 }
 
 func watch(c *call) error {
-	t := &c.transaction
-	if t.open {
+	switch {
+	case c.transaction.open:
 		return replyError("ERR WATCH inside MULTI is not allowed")
+	case c.isExecutor:
+		return c.locked(c.key.Shards(), func(c *call) error {
+			c.out.Int(int64(c.tx.Open(c.db, &c.key).Digest()))
+			return nil
+		})
+	case c.host.Cluster != nil:
+		return watchAnywhere(c)
 	}
+	return c.locked(c.locateKeys(), watchHere)
+}
+
+func watchHere(c *call) error {
+	t := &c.transaction
 	if t.watching == nil {
 		t.watching = map[watchedKey]bool{}
 	}
@@ -170,8 +181,7 @@ func unwatch(c *call) error {
 
 // shardsOfQueued returns all that a queued command can need, so that EXEC never has to start again.
 func (c *call) shardsOfQueued() engine.ShardSet {
-	isAnd := func(arg []byte) bool { return is(arg, "and") }
-	if flags := c.command.flags; flags&(locksAll|roams) != 0 || flags&decides != 0 && slices.ContainsFunc(c.args, isAnd) {
+	if flags := c.command.flags; flags&(locksAll|roams) != 0 || flags&decides != 0 && c.mayBeChain() {
 		return engine.AllShards
 	}
 	return c.locateKeys()
@@ -188,6 +198,18 @@ func exec(c *call) error {
 	}
 	self, shards := c.pending, t.watchedShards()
 	defer func() { c.pending, c.atomic = self, false }()
+	if c.host.Cluster != nil {
+		home, err := c.transactionHome()
+		switch {
+		case err != nil:
+			return err
+		case home != nil && !c.isExecutor:
+			c.forwardTransaction(home)
+			return nil
+		case home != nil:
+			c.home, shards = home, home.Shards()
+		}
+	}
 	for i := range t.queue {
 		c.pending = &t.queue[i]
 		shards |= c.shardsOfQueued()
@@ -198,7 +220,12 @@ func exec(c *call) error {
 
 func runQueue(c *call) error {
 	t := &c.transaction
-	if t.unwatch(&c.tx) {
+	changed := t.unwatch(&c.tx)
+	for _, w := range t.digests {
+		key := engine.NewKey([]byte(w.name))
+		changed = changed || c.tx.Open(w.db, &key).Digest() != w.digest
+	}
+	if changed {
 		c.out.NullArray()
 		return nil
 	}

@@ -1,8 +1,10 @@
 package engine
 
+import "fmt"
+
 // Catalog is named values outside the keyspace that the change feed carries too.
 type Catalog interface {
-	// Restore sets a value that the catalog once noted, without noting it again.
+	// Restore sets a value that a catalog of this kind once noted, or removes it if value is nil. It notes nothing.
 	Restore(name, value []byte) error
 	// All yields every name with its value, which are valid only until the next.
 	All(yield func(name, value []byte) bool)
@@ -15,6 +17,7 @@ type CatalogID uint8
 const (
 	PolicyCatalog CatalogID = iota
 	ScriptCatalog
+	HistoryCatalog
 
 	catalogCount = iota
 )
@@ -22,11 +25,59 @@ const (
 // Attach makes c the catalog with that id. Call it before the store is used.
 func (s *Store) Attach(id CatalogID, c Catalog) { s.catalogs[id] = c }
 
+// KeepCatalogsApart takes the catalogs out of the change feed, because something else keeps them. Call it before the
+// store is used.
+func (s *Store) KeepCatalogsApart() { s.catalogsApart = true }
+
 // Note tells the change feed a value of a catalog, or its removal if value is nil.
 func (s *Store) Note(id CatalogID, name, value []byte) {
 	op := OpPut
 	if value == nil {
 		op = OpDelete
 	}
-	s.feed.note(op, spaceCount+space(id), name, value)
+	if !s.catalogsApart {
+		s.feed.note(op, spaceCount+space(id), name, value)
+	}
+}
+
+func (s *Store) catalog(id CatalogID) (Catalog, error) {
+	if id >= catalogCount || s.catalogs[id] == nil {
+		return nil, fmt.Errorf("unknown catalog %d", id)
+	}
+	return s.catalogs[id], nil
+}
+
+// SetInCatalog restores a value and notes it.
+func (s *Store) SetInCatalog(id CatalogID, name, value []byte) error {
+	c, err := s.catalog(id)
+	if err == nil {
+		err = c.Restore(name, value)
+	}
+	if err == nil {
+		s.Note(id, name, value)
+	}
+	return err
+}
+
+// CopyCatalogs returns all that the catalogs hold.
+func (s *Store) CopyCatalogs() (all Changes) {
+	for id, catalog := range s.catalogs {
+		if catalog != nil {
+			for name, value := range catalog.All {
+				all = all.with(OpPut, spaceCount+space(id), 0, name, value)
+			}
+		}
+	}
+	return all
+}
+
+func (s *Store) catalogNames() (names [catalogCount]map[string]bool) {
+	for c := range s.CopyCatalogs().All() {
+		if id := c.Space - spaceCount; names[id] == nil {
+			names[id] = map[string]bool{string(c.Key): true}
+		} else {
+			names[id][string(c.Key)] = true
+		}
+	}
+	return names
 }

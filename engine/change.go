@@ -14,10 +14,12 @@ const (
 	OpPut Op = iota
 	// OpDelete removes a key.
 	OpDelete
-	// OpPatch changes a large value by what was done to it since it was last shipped.
-	OpPatch
-	// OpClear removes every key of a space.
+	// OpClear removes every key of a space in the shard that starts at the change's slot.
 	OpClear
+	// OpPatch changes a large collection by what was done to it since it was last shipped, and OpPatchStates a large
+	// limiter key. A Restorer takes OpPatch for both.
+	OpPatch
+	OpPatchStates
 
 	// afterPatches marks a put or a delete of a key that has had patches.
 	afterPatches Op = 1 << 7
@@ -33,6 +35,9 @@ type Change struct {
 	Slot       uint16
 	Key, Value []byte
 }
+
+// Shard returns the number of the shard that a change to a key belongs to.
+func (c *Change) Shard() int { return int(c.Slot % Slots / SlotsPerShard) }
 
 // Changes is changes in the order in which they apply, each as
 //
@@ -97,7 +102,7 @@ func appendBytes(dst, field []byte) []byte {
 type Round struct {
 	// At is the time of the cut.
 	At Instant
-	// Parts apply in order. None is empty.
+	// Parts apply in order. None is empty, and each is for one shard or for the catalogs.
 	Parts []Changes
 }
 
@@ -107,6 +112,17 @@ func (r *Round) add(parts ...Changes) {
 			r.Parts = append(r.Parts, part)
 		}
 	}
+}
+
+// AppendFor appends the round's changes to some shards, and to the catalogs.
+func (r *Round) AppendFor(dst Changes, shards ShardSet) Changes {
+	var first Change
+	for _, part := range r.Parts {
+		if part.Cut(&first); first.Space >= spaceCount || shards.Has(first.Shard()) {
+			dst = append(dst, part...)
+		}
+	}
+	return dst
 }
 
 // Size returns the bytes in the round.

@@ -6,26 +6,20 @@ import (
 	"limitd/engine/table"
 )
 
-// copyPartSize is about how large each part of a copy is.
-const copyPartSize = 8 << 20
-
-// Copy yields the whole store in parts, while calls go on. The parts alone are no consistent
-// state. They become one together with the rounds that a follower gets from before the copy starts
-// until after it ends, if each part is applied before the follower next asks.
-func (s *Store) Copy(pause func()) iter.Seq[Changes] {
+// Copy yields some shards in parts of about that size, after the catalogs if the feed carries them, while calls go on.
+// The parts alone are no consistent state. They become one together with the rounds that a follower gets from before
+// the copy starts until after it ends, if each part is applied before the follower next asks. Patches in those rounds
+// can be ignored.
+func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[Changes] {
 	return func(yield func(Changes) bool) {
 		var part Changes
-		for sp, catalog := range s.catalogs {
-			if catalog != nil {
-				for name, value := range catalog.All {
-					part = part.with(OpPut, spaceCount+space(sp), 0, name, value)
-				}
-			}
+		if !s.catalogsApart {
+			part = s.CopyCatalogs()
 		}
 		for sp := range space(spaceCount) {
-			for i := range s.shards {
+			for i := range shards.All() {
 				for cursor, more := uint64(0), true; more; more = cursor != 0 {
-					if part, cursor = s.shards[i].copySome(part, sp, cursor); len(part) >= copyPartSize {
+					if part, cursor = s.shards[i].copySome(part, sp, cursor); len(part) >= partSize {
 						if !yield(part) {
 							return
 						}
@@ -35,8 +29,10 @@ func (s *Store) Copy(pause func()) iter.Seq[Changes] {
 				}
 			}
 		}
-		if len(part) > 0 {
-			yield(part)
+		if yield(part) {
+			for i := range shards.All() {
+				s.voidJournals(i)
+			}
 		}
 	}
 }
@@ -49,15 +45,25 @@ func (sh *shard) copySome(part Changes, sp space, cursor uint64) (_ Changes, nex
 		return part, 0
 	}
 	next = t.Scan(cursor, func(r table.Record) {
-		switch name := r.Key(); {
-		case *r.Flags()&unshipped != 0: // a round brings it
-		case sh.feed.journalOf(sp, name) != nil:
-			// Its patches fit only the value that they follow, so the next round brings it whole.
-			key := NewKey(name)
-			(&place{Entry: table.Entry{Record: r}, key: &key, shard: sh, space: sp}).markWhole()
-		default:
-			part = sh.withRecord(part, OpPut, sp, slotIn(sp, name), r)
+		// A round brings the others.
+		if *r.Flags()&unshipped == 0 && sh.feed.journalOf(sp, r.Key()) == nil {
+			part = sh.withRecord(part, OpPut, sp, slotIn(sp, r.Key()), r)
 		}
 	})
 	return part, next
+}
+
+// voidJournals has the next round bring whole each value that has had patches, since those fit only what they follow.
+func (s *Store) voidJournals(shard int) {
+	var tx Tx
+	s.Begin(&tx, 1<<shard, s.Now())
+	defer tx.End()
+	for db, journals := range s.shards[shard].feed.journals {
+		for name := range journals {
+			var p place
+			key := NewKey([]byte(name))
+			tx.locate(&p, keySpace(db), &key)
+			p.markWhole()
+		}
+	}
 }

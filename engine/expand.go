@@ -39,6 +39,8 @@ type scratch struct {
 	lowest         *limiter.Limit
 	lowestPosition int
 	positions      int
+	// renewed says that a call was found to be the repeat of one that holds leases.
+	renewed bool
 
 	id idPlace
 	// loose is for a state that is no check's.
@@ -68,6 +70,13 @@ func (tx *Tx) expand(r *Request) error {
 		} else if err := tx.expandPolicy(r, i); err != nil {
 			return err
 		}
+	}
+	return r.CheckDistinct()
+}
+
+// CheckDistinct returns an error if two terms name one state.
+func (r *Request) CheckDistinct() error {
+	for i := 1; i < len(r.Terms); i++ {
 		for j := range i {
 			if sameState(r, i, j) {
 				return limiter.SameStateError(j+1, i+1)

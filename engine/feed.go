@@ -21,10 +21,10 @@ type feed struct {
 	// lastSize predicts how much each shard ships.
 	lastSize [shardCount]int
 
-	// notes is the present epoch's changes to whole spaces and to catalogs.
+	// notes is the present epoch's changes to catalogs.
 	notesMu sync.Mutex
 	notes   Changes
-	// followed is guarded by notesMu.
+	// followed says that there has ever been a follower. It changes under both mutexes.
 	followed bool
 }
 
@@ -58,7 +58,7 @@ type Follower struct {
 func (s *Store) Follow() *Follower {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	if len(s.feed.followers) == 0 {
+	if !s.feed.followed {
 		s.exclusively(func() {
 			for i := range s.shards {
 				s.shards[i].feed.mark, s.shards[i].feed.newRecord = evenMark, unshipped
@@ -83,6 +83,14 @@ func (f *Follower) Next(pause func()) (rounds []*Round, lost bool) {
 	f.store.cut(pause)
 	lost, f.lost = f.lost, false
 	return slices.Clone(f.rounds), lost
+}
+
+// Close ends the following.
+func (f *Follower) Close() {
+	all := &f.store.feed
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.followers = slices.DeleteFunc(all.followers, func(other *Follower) bool { return other == f })
 }
 
 // Done drops the rounds that Next returned.
@@ -174,20 +182,24 @@ func (sh *shard) collectOne(m *markedKey) {
 	}
 }
 
-// clearSpace removes all records of a space. tx must hold all shards.
-func (tx *Tx) clearSpace(sp space) {
-	for i := range tx.store.shards {
+// clearSpace removes all records of a space from shards that tx holds.
+func (tx *Tx) clearSpace(sp space, shards ShardSet) {
+	tx.wrote = true
+	for i := range shards.All() {
 		sh := &tx.store.shards[i]
+		if sh.tables[sp].Load() == nil {
+			continue
+		}
 		// A round that is being collected still needs its records.
 		for len(sh.feed.uncollected) > 0 {
 			var m markedKey
 			sh.feed.uncollected = m.cutFrom(sh.feed.uncollected)
 			sh.collectOne(&m)
 		}
-		sh.clear(sp, &tx.store.memory)
+		if sh.clear(sp, &tx.store.memory); sh.feed.mark != 0 {
+			sh.feed.open.removals = sh.feed.open.removals.with(OpClear, sp, uint16(i*SlotsPerShard), nil)
+		}
 	}
-	tx.wrote = true
-	tx.store.feed.note(OpClear, sp, nil, nil)
 }
 
 // relieve makes a cut if marks have piled up because no follower asks for one.

@@ -43,11 +43,15 @@ func (tx *Tx) identify(r *Request, id *callID) bool {
 			break
 		}
 	}
-	if id.key == nil {
+	w := &tx.work
+	switch {
+	case r.Part != nil && len(r.Part.Call) > 0:
+		id.key, w.encodedCall = &r.Keys[0], r.AppendCanonical(append(w.encodedCall[:0], r.Part.Call...))
+	case id.key != nil:
+		w.encodedCall = r.AppendCanonical(w.encodedCall[:0])
+	default:
 		return false
 	}
-	w := &tx.work
-	w.encodedCall = r.AppendCanonical(w.encodedCall[:0])
 	id.digest = xxh3.Hash128(w.encodedCall)
 	enforcedLease, shadowLease := markLeases(w.enforced, id.digest.Lo), markLeases(w.shadow, id.digest.Lo)
 	// A lease in shadow mode must not change what the caller sees of enforced limits.

@@ -2,6 +2,9 @@ package engine
 
 import (
 	"encoding/binary"
+	"math"
+
+	"github.com/zeebo/xxh3"
 
 	"limitd/engine/collection"
 	"limitd/engine/limiter"
@@ -64,6 +67,26 @@ func (tx *Tx) OpenAs(db int, key *Key, t Type) (*Item, error) {
 
 // TimeLeft returns how long the key still lives, which is exact for a limiter.
 func (it *Item) TimeLeft() limiter.Micros { return it.tx.timeLeft(&it.place) }
+
+// Digest sums up the key's value and expiry. It is 0 if there is none.
+func (it *Item) Digest() uint64 {
+	if it.Type == None {
+		return 0
+	}
+	if it.Large == nil {
+		return xxh3.HashSeed(it.Value(), uint64(it.form())) | 1
+	}
+	// A large hash has no order.
+	sum, position := uint64(it.Expiry), uint64(0)
+	it.Range(0, it.Len(), func(e collection.Entry) bool {
+		if it.Kind != collection.Hash {
+			position++
+		}
+		sum += xxh3.HashStringSeed(e.Name, xxh3.HashStringSeed(e.Value, math.Float64bits(e.Score)+position))
+		return true
+	})
+	return sum | 1
+}
 
 // Delete removes the key.
 func (it *Item) Delete() { it.tx.remove(&it.place) }

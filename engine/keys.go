@@ -41,16 +41,16 @@ func (tx *Tx) Rename(db int, from, to *Key) error {
 	return nil
 }
 
-// Flush removes the keys and ids of a database. tx must hold all shards.
+// Flush removes the keys and ids of a database from the shards that the store serves. tx must hold all shards.
 func (tx *Tx) Flush(db int) {
-	tx.clearSpace(keySpace(db))
-	tx.clearSpace(idSpace(db))
+	tx.clearSpace(keySpace(db), tx.store.Served())
+	tx.clearSpace(idSpace(db), tx.store.Served())
 }
 
-// Size counts a database's keys, with those that expired too recently to have been
+// Size counts a database's keys in some shards, with those that expired too recently to have been
 // removed. tx must hold all shards.
-func (tx *Tx) Size(db int) (keys int) {
-	for i := range tx.store.shards {
+func (tx *Tx) Size(db int, shards ShardSet) (keys int) {
+	for i := range shards.All() {
 		keys += tx.store.shards[i].size(keySpace(db))
 	}
 	return keys

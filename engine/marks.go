@@ -63,7 +63,10 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	*r.Flags() &^= bothMarks | unshipped
 	op, j := OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
-		f.shipped = f.shipped.with(OpPatch, sp, slot, r.Key(), j.pending)
+		if op = OpPatch; formOf(*r.Flags()) == form(Limiter) {
+ op = OpPatchStates
+}
+		f.shipped = f.shipped.with(op, sp, slot, r.Key(), j.pending)
 		j.shipped, j.pending = j.shipped+len(j.pending), nil
 		return
 	}

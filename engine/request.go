@@ -12,6 +12,8 @@ type Request struct {
 	At   Instant
 	// Quota, if not nil, is filled along with the decision.
 	Quota *Quota
+	// Part is nil unless the request is a part of a chain across nodes.
+	Part *Part
 
 	tx Tx
 }
@@ -46,6 +48,14 @@ type Decision struct {
 	Position int
 }
 
+// Outranks says whether d, and not other with the same outcome, describes a chain of both.
+func (d *Decision) Outranks(other *Decision) bool {
+	if d.Allowed {
+		return d.Remaining < other.Remaining
+	}
+	return waitRank(d.Wait) > waitRank(other.Wait)
+}
+
 // Decider decides requests. A denial is a Decision; an error means that nothing changed.
 type Decider interface {
 	Decide(*Request, *Decision) error
@@ -56,7 +66,15 @@ func (s *Store) Decide(r *Request, d *Decision) error {
 	s.MakeRoom()
 	s.Begin(&r.tx, r.Shards(), r.At)
 	defer r.tx.End()
-	err := r.tx.Decide(r, d)
+	var err error
+	switch {
+	case !s.Serves(r.tx.shards, r.tx.Now()):
+		return ErrNotServed
+	case r.Part != nil:
+		err = r.tx.decidePart(r, d)
+	default:
+		err = r.tx.Decide(r, d)
+	}
 	if r.Quota != nil && err == nil {
 		*r.Quota = r.tx.quota(r, d)
 	}

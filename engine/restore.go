@@ -19,24 +19,24 @@ type Restorer struct {
 	// waiting is puts that are applied together, so that their cache misses overlap.
 	waiting Changes
 	count   int
-	ahead   Lookahead
+	batch changeBatch
+	ahead   table.Lookahead
 }
-
-const restoreBatch = 64
 
 // NewRestorer returns a restorer into s.
 func (s *Store) NewRestorer() *Restorer { return &Restorer{store: s} }
 
 // Add takes a put, or a patch to the last put. It copies what it keeps.
 func (r *Restorer) Add(c *Change) error {
-	if catalog := int(c.Space) - spaceCount; catalog >= 0 {
-		if catalog >= catalogCount || r.store.catalogs[catalog] == nil {
-			return fmt.Errorf("unknown space %d", c.Space)
+	if c.Space >= spaceCount {
+		catalog, err := r.store.catalog(CatalogID(c.Space - spaceCount))
+		if err != nil {
+			return err
 		}
-		return r.store.catalogs[catalog].Restore(c.Key, c.Value)
+		return catalog.Restore(c.Key, c.Value)
 	}
 	r.waiting = r.waiting.with(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
-	if r.count++; r.count < restoreBatch {
+	if r.count++; r.count < len(r.batch.changes) {
 		return nil
 	}
 	return r.flush()
@@ -51,20 +51,11 @@ func (r *Restorer) Finish() error {
 }
 
 func (r *Restorer) flush() (err error) {
-	var (
-		changes [restoreBatch]Change
-		keys    [restoreBatch]Key
-		shards  ShardSet
-	)
-	for i, rest := 0, r.waiting; i < r.count; i++ {
-		c := &changes[i]
-		rest = rest.Cut(c)
-		keys[i] = Key{c.Key, table.Hash(c.Key), c.Slot % Slots}
-		shards |= keys[i].Shards()
-		r.ahead.Add(r.store.shards[keys[i].shard()].tables[c.Space].Load(), keys[i].hash)
+	r.batch.fill(r.store, r.waiting, &r.ahead)
+	var shards ShardSet
+	for i := range r.count {
+		shards |= r.batch.keys[i].Shards()
 	}
-	r.ahead.Load()
-
 	r.store.Begin(&r.tx, shards, r.store.Now())
 	defer r.tx.End()
 	// Values are trusted once their checksums hold, so a fault in reading one means damage.
@@ -74,7 +65,7 @@ func (r *Restorer) flush() (err error) {
 		}
 	}()
 	for i := range r.count {
-		r.tx.restore(&changes[i], &keys[i])
+		r.tx.restore(&r.batch.changes[i], &r.batch.keys[i])
 	}
 	if r.waiting, r.count = r.waiting[:0], 0; r.store.UsedMemory() > r.store.MaxMemory() {
 		return ErrTooMuchData
@@ -89,6 +80,9 @@ func (tx *Tx) restore(c *Change, key *Key) {
 	if c.Op == OpPatch {
 		// The value is shipped whole again, which clears its patches off the disk.
 		feed.open.removals = feed.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
+		if p.Record != nil {
+			p.markWhole()
+		}
 		if p.Record == nil || p.form() == form(Limiter) {
 			tx.patchStates(int(c.Space), key, c.Value)
 		} else {
@@ -96,19 +90,29 @@ func (tx *Tx) restore(c *Change, key *Key) {
 		}
 		return
 	}
-	f, value := form(c.Value[0]), c.Value[1:]
-	left, t := f.left(value, &tx.now), f.valueType()
-	if t >= Hash {
-		// It stays even if it has expired, because a patch may change that.
-		if expiry, packed := f.split(value); collection.Packed(packed).Outgrown(t.kind()) {
-			value, f = startValue(nil, f+boxed, expiry)
-			value = p.boxes().add(value, collection.Unpack(t.kind(), packed), &tx.store.memory)
-		}
-	} else if left <= 0 {
+	f, value := p.unpack(c.Value, &tx.store.memory)
+	left := f.left(value, &tx.now)
+	// A collection stays even if it has expired, because a patch may change that.
+	if left <= 0 && f.valueType() < Hash {
 		feed.open.removals = feed.open.removals.with(OpDelete, p.space, key.slot, key.Name)
 		return
 	}
 	tx.write(&p.place, byte(f), value, left)
+}
+
+// unpack turns a shipped value into one for a record at p.
+func (p *place) unpack(shipped []byte, m *memory) (form, []byte) {
+	f, value := form(shipped[0]), shipped[1:]
+	if f&^expires > form(List) {
+		panic("an unknown form")
+	}
+	if t := f.valueType(); t >= Hash {
+		if expiry, packed := f.split(value); collection.Packed(packed).Outgrown(t.kind()) {
+			value, f = startValue(nil, f+boxed, expiry)
+			value = p.boxes().add(value, collection.Unpack(t.kind(), packed), m)
+		}
+	}
+	return f, value
 }
 
 func (tx *Tx) patchCollection(db int, key *Key, patch []byte) {
@@ -116,14 +120,14 @@ func (tx *Tx) patchCollection(db int, key *Key, patch []byte) {
 	wall := tx.now.Wall
 	tx.now.Wall = 0
 	it := tx.Open(db, key)
-	it.markWhole()
 	for expiry := it.Expiry; ; {
 		var edit collection.Edit
 		switch {
 		case len(patch) == 0:
 			it.Save()
-			it = tx.Open(db, key)
-			it.SetExpiry(expiry)
+			if it = tx.Open(db, key); expiry != it.Expiry {
+ it.SetExpiry(expiry)
+}
 			tx.now.Wall = wall
 			it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))
 			return

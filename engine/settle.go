@@ -35,7 +35,7 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 		}
 	}
 	if leases > 0 && repeats == leases {
-		passes = true
+		passes, tx.work.renewed = true, true
 		renewOnly(checks)
 	}
 	passes = passes || action == limiter.Force || action == limiter.Refund
@@ -141,7 +141,7 @@ func (tx *Tx) reassess(c *check, state limiter.State) {
 func (c *check) remaining() int64 { return max(0, c.limit.Max-c.standing.Used) }
 
 // waitRank orders waits as replies show them, with Never as the longest.
-func (c *check) waitRank() uint64 { return uint64(c.standing.Wait.CeilTo(limiter.Millisecond)) }
+func waitRank(wait limiter.Micros) uint64 { return uint64(wait.CeilTo(limiter.Millisecond)) }
 
 // describe fills d from the deciding check: on a denial the one with the longest wait,
 // otherwise the one with the least remaining, and of equals the first.
@@ -149,7 +149,7 @@ func describe(checks []check, allowed bool, d *Decision) *check {
 	deciding, wait := &checks[0], checks[0].turn
 	for i := 1; i < len(checks); i++ {
 		c := &checks[i]
-		if allowed && c.remaining() < deciding.remaining() || !allowed && c.waitRank() > deciding.waitRank() {
+		if allowed && c.remaining() < deciding.remaining() || !allowed && waitRank(c.standing.Wait) > waitRank(deciding.standing.Wait) {
 			deciding = c
 		}
 		wait = max(wait, c.turn)

@@ -52,8 +52,10 @@ func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 		entry, patch = cutState(patch)
 		l, _, body, _ := limiter.ParseIdentity(entry.contents())
 		p.identity = entry.contents()[:len(entry.contents())-len(body)]
-		if tx.locateState(p, db, key); p.Record != nil {
-			p.markWhole()
+		tx.locateState(p, db, key)
+		j := tx.willEdit(p)
+		if j != nil {
+			j.pending = appendBytes(j.pending, entry)
 		}
 		if l.Algorithm != limiter.Concurrency {
 			if len(p.stored) == len(entry) {

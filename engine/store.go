@@ -64,11 +64,14 @@ type Store struct {
 	expirer  expirer
 	feed     feed
 	catalogs [catalogCount]Catalog
+	catalogsApart bool
+	serving serving
 }
 
 // New returns an empty store. Run its Maintain to have expired keys removed.
 func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
+	s.serving.start()
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
 	s.policies = policy.NewRegistry(policy.Host{

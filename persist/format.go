@@ -92,8 +92,9 @@ type span struct{ start, end []byte }
 
 func (g generation) span() span { return span{[]byte{byte(g)}, []byte{byte(g) + 1}} }
 
-func (g generation) spanOf(space uint8) span {
-	return span{[]byte{byte(g), space}, []byte{byte(g), space + 1}}
+func (g generation) spanOf(r region) span {
+	at := func(shard int) []byte { return binary.BigEndian.AppendUint16([]byte{byte(g), r.space}, uint16(shard*engine.SlotsPerShard)) }
+	return span{at(r.shard), at(r.shard + 1)}
 }
 
 func (g generation) appendKey(dst []byte, c *engine.Change) []byte {

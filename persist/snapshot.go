@@ -17,6 +17,7 @@ const (
 	retryInterval = time.Second
 	// maxKeptChanges is how many changes' worth of memory a sorter keeps when they are few again.
 	maxKeptChanges = 1 << 12
+	copyPartSize = 8 << 20
 	// litterAllowance is the disk space beyond the data's that is not worth a compaction.
 	litterAllowance = 1 << 20
 )
@@ -171,7 +172,7 @@ func (d *Dir) copyAll() error {
 	if err := d.db.apply(&update{generation: next, drop: next}, d.sorter); err != nil {
 		return err
 	}
-	for part := range d.store.Copy(pause) {
+	for part := range d.store.Copy(engine.AllShards, copyPartSize, pause) {
 		rounds, lost := d.follower.Next(pause)
 		if lost {
 			return errTooSlow

@@ -29,7 +29,14 @@ type sorter struct {
 	places []changePlace
 	// order has a change's space and slot above its number in places.
 	order, spare []uint64
-	cleared      [256]bool
+	// clearedAt has, for a space and a shard, how many changes came before its last OpClear.
+	clearedAt map[region]int
+}
+
+// region is a space of one shard.
+type region struct {
+space uint8
+shard int
 }
 
 type changePlace struct{ part, offset int }
@@ -43,14 +50,13 @@ func (s *sorter) read(u *update, entry uint64, c *engine.Change) {
 
 // sortBySlot leaves out what a later OpClear removed. Changes of one slot keep their order.
 func (s *sorter) sortBySlot(u *update, pause func()) {
-	s.places, s.order, s.cleared = s.places[:0], s.order[:0], [256]bool{}
+	s.places, s.order, s.clearedAt = s.places[:0], s.order[:0], map[region]int{}
 	var c engine.Change
 	for i, part := range u.parts {
 		for rest := part; len(rest) > 0; {
 			offset := len(part) - len(rest)
 			if rest = rest.Cut(&c); c.Op == engine.OpClear {
-				s.cleared[c.Space] = true
-				s.order = slices.DeleteFunc(s.order, func(entry uint64) bool { return uint8(entry>>56) == c.Space })
+				s.clearedAt[region{c.Space, c.Shard()}] = len(s.places)
 				continue
 			}
 			s.order = append(s.order, uint64(c.Space)<<56|uint64(c.Slot)<<placeBits|uint64(len(s.places)))
@@ -58,6 +64,12 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 				pause()
 			}
 		}
+	}
+	if len(s.clearedAt) > 0 {
+		s.order = slices.DeleteFunc(s.order, func(entry uint64) bool {
+			s.read(u, entry, &c)
+			return int(entry&(1<<placeBits-1)) < s.clearedAt[region{c.Space, c.Shard()}]
+		})
 	}
 	// A radix sort, a byte at a time.
 	s.spare = slices.Grow(s.spare[:0], len(s.order))[:len(s.order)]
@@ -76,6 +88,11 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 		s.order, s.spare = s.spare, s.order
 		pause()
 	}
+}
+
+func (s *sorter) isCleared(c *engine.Change) bool {
+_, cleared := s.clearedAt[region{c.Space, c.Shard()}]
+return cleared
 }
 
 // pauseEvery is how many changes are handled between two chances to pause.
@@ -113,7 +130,7 @@ func (w *tableWriter) write() error {
 			w.read(w.update, rest[0], &c)
 			start := len(keys)
 			keys = w.generation.appendKey(keys, &c)
-			slot = append(slot, keyedChange{keys[start:], c.Value, len(slot), c.Op, c.EndsPatches && !w.cleared[c.Space]})
+			slot = append(slot, keyedChange{keys[start:], c.Value, len(slot), c.Op, c.EndsPatches && !w.isCleared(&c)})
 		}
 		slices.SortFunc(slot, func(a, b keyedChange) int {
 			if order := bytes.Compare(a.key, b.key); order != 0 {
@@ -148,7 +165,7 @@ func (w *tableWriter) writeKey(changes []keyedChange) (err error) {
 	var patch []byte
 	key, endsPatches := changes[0].key, false
 	for i := range changes {
-		if c := &changes[i]; c.op == engine.OpPatch {
+		if c := &changes[i]; c.op >= engine.OpPatch {
 			patch = append(patch, c.value...)
 		} else {
 			whole, patch, endsPatches = c, nil, endsPatches || c.endsPatches
@@ -170,10 +187,8 @@ func (w *tableWriter) writeKey(changes []keyedChange) (err error) {
 
 // writeRemoved writes the ranges as a table needs them: in order, and without overlaps.
 func (w *tableWriter) writeRemoved() error {
-	for space, cleared := range w.cleared {
-		if cleared {
-			w.removed = append(w.removed, w.generation.spanOf(uint8(space)))
-		}
+	for cleared := range w.clearedAt {
+		w.removed = append(w.removed, w.generation.spanOf(cleared))
 	}
 	if w.drop == w.generation {
 		w.removed = nil

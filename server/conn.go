@@ -62,7 +62,12 @@ func (c *conn) serve() {
 		c.refuse(err)
 		return
 	}
-	c.finish(c.converse())
+	err = c.converse()
+	if takeOver := c.session.TakeOver(); takeOver != nil {
+		takeOver(c.stream)
+	} else {
+		c.finish(err)
+	}
 }
 
 // survivePanic keeps a fault in one command from ending the process.

@@ -91,6 +91,11 @@ func (l *Limit) chargeBucket(s State, now *Now, cost int64, spare []byte) State 
 			atMost(mul(MaxUsage, unit)).
 			atMost(mul(uint64(maxDrain), b.rate.Units))
 	}
+	return b.store(s, now, rewrite, spare)
+}
+
+// store returns the state that holds b. Without rewrite, s records its rate already.
+func (b *bucket) store(s State, now *Now, rewrite bool, spare []byte) State {
 	drain := b.grains.ceilDiv(b.rate.Units)
 	if drain == 0 {
 		return State{}

@@ -70,3 +70,27 @@ func (c *Call) AppendCanonical(dst []byte) []byte {
 	}
 	return dst
 }
+
+// ParseCanonical reads what AppendCanonical wrote, and points into it.
+func (c *Call) ParseCanonical(b []byte) (err error) {
+	c.Terms, c.Action, b = c.Terms[:0], Action(b[0]), b[1:]
+	number := func() uint64 {
+		n, size := binary.Uvarint(b)
+		b = b[size:]
+		return n
+	}
+	text := func() (t []byte) {
+		if n := number(); n > 0 {
+			t, b = b[:n], b[n:]
+		}
+		return t
+	}
+	for len(b) > 0 && err == nil {
+		t := Term{Key: text(), Policy: text(), ID: text(), Cost: int64(number())}
+		limit, period, rate := int64(number()), Micros(number()), Rate{number(), number()}
+		t.Limit, _, b, err = ParseIdentity(b)
+		t.Limit.Max, t.Limit.Period, t.Limit.Rate = limit, period, rate
+		c.Terms = append(c.Terms, t)
+	}
+	return err
+}

@@ -149,6 +149,11 @@ func (r *ring) add(gap, units int64, merge bool, usualCount int64, spare []byte)
 	if r.count > 0 {
 		tick = r.tick(r.count-1) + uint64(gap)
 	}
+	r.put(tick, units, merge)
+}
+
+// put is add for a ring that has the room and the width.
+func (r *ring) put(tick uint64, units int64, merge bool) {
 	if !merge {
 		r.count++
 	}

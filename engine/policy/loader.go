@@ -35,6 +35,9 @@ func ReadFile(path string) ([]byte, error) {
 
 // Loader keeps a registry's file layer equal to a file.
 type Loader struct {
+	// Install, if set before the first Load, takes the place of installing a valid file in the registry.
+	Install func(text []byte) error
+
 	path     string
 	registry *Registry
 	log      *slog.Logger
@@ -79,7 +82,7 @@ func (l *Loader) load() error {
 		return err
 	}
 	digest := sha256.Sum256(text)
-	if digest == l.installed {
+	if digest == l.installed && l.Install == nil {
 		return nil
 	}
 	file, err := ParseFile(l.path, text, l.registry.host.Used)
@@ -87,12 +90,17 @@ func (l *Loader) load() error {
 		return err
 	}
 	policies, overrides := file.Size()
-	if err := l.registry.Install(file); err != nil {
-		return err
+	if l.Install != nil {
+		file.Discard()
+		err = l.Install(text)
+	} else {
+		err = l.registry.Install(file)
 	}
-	l.installed = digest
-	l.log.Info("read the policy file", "path", l.path, "policies", policies, "overrides", overrides)
-	return nil
+	if err == nil {
+		l.installed = digest
+		l.log.Info("read the policy file", "path", l.path, "policies", policies, "overrides", overrides)
+	}
+	return err
 }
 
 // look follows symbolic links, which is how Kubernetes swaps a ConfigMap.

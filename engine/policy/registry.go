@@ -78,7 +78,12 @@ func (r *Registry) Resolve(name []byte, hash uint64, key []byte) (*Policy, []lim
 	if plan == nil {
 		plan, _ = p.plan()
 	} else if plan.use != "" {
-		plan, _ = r.named(plan.use).plan()
+		// On a replica, the other policy may be only in the primary's file.
+		if used := r.named(plan.use); used.exists() {
+			plan, _ = used.plan()
+		} else {
+			return nil, nil, unknown(plan.use)
+		}
 	}
 	return p, plan.limits, nil
 }
@@ -241,6 +246,15 @@ func (r *Registry) userOf(going func(string) bool, except string) (user, used st
 		}
 	}
 	return "", ""
+}
+
+// InstallText is Install for a file that is not parsed yet.
+func (r *Registry) InstallText(path string, text []byte) error {
+	f, err := ParseFile(path, text, r.host.Used)
+	if err != nil {
+		return err
+	}
+	return r.Install(f)
 }
 
 // Install replaces the file layer of every policy, or changes nothing. It consumes f.

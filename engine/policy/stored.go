@@ -42,7 +42,7 @@ func (p *Policy) stored(yield func(name, value []byte) bool) {
 func (r *Registry) All(yield func(name, value []byte) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !yield([]byte(serverModeName), []byte(r.ServerMode().String())) {
+	if r.ServerMode() != Enforce && !yield([]byte(serverModeName), []byte(r.ServerMode().String())) {
 		return
 	}
 	for _, p := range *r.policies.Load() {
@@ -54,31 +54,38 @@ func (r *Registry) All(yield func(name, value []byte) bool) {
 	}
 }
 
-// Restore sets again what was noted. Call CheckUses after the last.
-func (r *Registry) Restore(name, value []byte) error {
+// Restore sets again what was noted, or removes it if value is nil. Call CheckUses after the last.
+func (r *Registry) Restore(name, value []byte) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	kind, rest, _ := bytes.Cut(name, []byte(" "))
 	policy, key, _ := bytes.Cut(rest, []byte(" "))
-	if string(kind) == serverModeName {
-		mode, err := ParseMode(string(value))
-		if len(policy) == 0 {
-			r.mode.Store(uint32(mode))
-		} else {
-			r.change(string(policy), func(l *layer) { l.mode, l.hasMode = mode, true })
-		}
-		return err
+	var mode Mode
+	var plan *Plan
+	if value != nil && string(kind) == serverModeName {
+		mode, err = ParseMode(string(value))
+	} else if value != nil {
+		plan, err = ParsePlan(string(value))
 	}
-	plan, err := ParsePlan(string(value))
 	switch {
 	case err != nil:
 		return fmt.Errorf("the stored %s: %w", quote(string(name)), err)
+	case string(name) == serverModeName:
+		r.mode.Store(uint32(mode))
+	case bytes.HasPrefix(name, []byte(modePrefix)):
+		r.change(string(policy), func(l *layer) { l.mode, l.hasMode = mode, value != nil })
 	case bytes.HasPrefix(name, []byte(limitsPrefix)):
 		r.change(string(policy), func(l *layer) { l.plan = plan })
-	case bytes.HasPrefix(name, []byte(overridePrefix)):
-		r.change(string(policy), func(l *layer) { l.setOverride(r.host.Used, key, plan) })
-	default:
+	case !bytes.HasPrefix(name, []byte(overridePrefix)):
 		return errors.New("unknown setting " + quote(string(name)))
+	default:
+		r.change(string(policy), func(l *layer) {
+			if plan != nil {
+				l.setOverride(r.host.Used, key, plan)
+			} else if l.has(key) {
+				l.overrides.Load().remove(key)
+			}
+		})
 	}
 	return nil
 }

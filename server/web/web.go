@@ -85,7 +85,7 @@ func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, opt
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !host.Ready() {
-			http.Error(w, "loading", http.StatusServiceUnavailable)
+			http.Error(w, errLoading.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"limitd/engine/limiter"
+	"limitd/engine/table"
+)
+
+// stale marks a record that a copy from another node has not confirmed yet.
+const stale = 1 << 7
+
+var errNoBase = errors.New("a patch came for a value that is not here")
+
+// Mirror applies another store's changes to this one.
+//
+// A copy is laid over what is there, and only at its end is the rest removed. So it needs no second set of memory, and
+// one that is cut short has lost no usage.
+type Mirror struct {
+	store *Store
+	tx    Tx
+	ahead table.Lookahead
+	// unconfirmed has the catalogs' names that the copy under way has not brought.
+	unconfirmed [catalogCount]map[string]bool
+}
+
+// NewMirror returns a mirror into s.
+func (s *Store) NewMirror() *Mirror { return &Mirror{store: s} }
+
+// Delivery is changes from another store that apply together.
+type Delivery struct {
+	Changes Changes
+	// Shards are those whose changes count, and Copying those among them that are being copied.
+	Shards, Copying ShardSet
+	// Shift is how far this store's monotonic clock is ahead of the other's.
+	Shift limiter.Micros
+}
+
+// Apply applies a delivery atomically, and changes its bytes. After an error the shards need a new copy.
+func (m *Mirror) Apply(d *Delivery) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a change is malformed: %v", cause)
+		}
+	}()
+	var shards ShardSet
+	for c := range d.Changes.All() {
+		if c.Space < spaceCount {
+			shards |= d.Shards & (1 << c.Shard())
+		} else if err := m.applyToCatalog(c); err != nil {
+			return err
+		}
+	}
+	m.store.Begin(&m.tx, shards, m.store.Now())
+	defer m.tx.End()
+	var batch changeBatch
+	for rest := d.Changes; len(rest) > 0; {
+		rest = batch.fill(m.store, rest, &m.ahead)
+		for i := range batch.count {
+			if c := &batch.changes[i]; c.Space < spaceCount && shards.Has(c.Shard()) {
+				if err := m.tx.apply(c, &batch.keys[i], d); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Mirror) applyToCatalog(c *Change) error {
+	id := CatalogID(c.Space - spaceCount)
+	delete(m.unconfirmed[id], string(c.Key))
+	if c.Op == OpDelete {
+		return m.store.SetInCatalog(id, c.Key, nil)
+	}
+	return m.store.SetInCatalog(id, c.Key, c.Value)
+}
+
+// changeBatch is changes whose records have been loaded into the cache together.
+type changeBatch struct {
+	changes [64]Change
+	keys    [64]Key
+	count   int
+}
+
+func (b *changeBatch) fill(s *Store, from Changes, ahead *table.Lookahead) (rest Changes) {
+	for b.count = 0; b.count < len(b.changes) && len(from) > 0; b.count++ {
+		c, key := &b.changes[b.count], &b.keys[b.count]
+		from = from.Cut(c)
+		*key = Key{c.Key, table.Hash(c.Key), c.Slot % Slots}
+		ahead.Add(s.shards[key.shard()].tables[c.Space%spaceCount].Load(), key.hash)
+	}
+	ahead.Load()
+	return from
+}
+
+func shiftStates(value []byte, by limiter.Micros) {
+	for len(value) > 0 {
+		var s storedState
+		s, value = cutState(value)
+		s.setDeadline(s.deadline().Shifted(by))
+	}
+}
+
+func (tx *Tx) apply(c *Change, key *Key, d *Delivery) error {
+	if c.Op == OpClear {
+		tx.clearSpace(space(c.Space), key.Shards())
+		return nil
+	}
+	p := &tx.work.loose.place
+	switch tx.locate(p, space(c.Space), key); {
+	case c.Op == OpDelete:
+		tx.remove(p)
+	case c.Op == OpPut:
+		f, value := p.unpack(c.Value, &tx.store.memory)
+		if f == form(Limiter) {
+			shiftStates(value, d.Shift)
+		}
+		if tx.put(p, f, value); p.Record != nil {
+			*p.Flags() &^= stale
+		}
+	case d.Copying.Has(c.Shard()): // the copy ends with the whole value
+	case c.Op == OpPatchStates:
+		shiftStates(c.Value, d.Shift)
+		tx.patchStates(int(c.Space), key, c.Value)
+	case p.Record == nil || p.form().valueType() < Hash:
+		return errNoBase
+	default:
+		tx.patchCollection(int(c.Space), key, c.Value)
+	}
+	return nil
+}
+
+// eachRecord visits the records of some shards, a few at a time under their lock. It then removes those for which visit
+// returned true.
+func (m *Mirror) eachRecord(shards ShardSet, visit func(table.Record) (remove bool)) {
+	pause := NewPacer().Pause
+	for i := range shards.All() {
+		for sp := range space(spaceCount) {
+			t := m.store.shards[i].tables[sp].Load()
+			for cursor, more := uint64(0), t != nil; more; more = cursor != 0 {
+				cursor = m.visitSome(i, sp, cursor, visit)
+				pause()
+			}
+		}
+	}
+}
+
+func (m *Mirror) visitSome(shard int, sp space, cursor uint64, visit func(table.Record) bool) (next uint64) {
+	m.store.Begin(&m.tx, 1<<shard, m.store.Now())
+	defer m.tx.End()
+	var doomed [][]byte
+	next = m.store.shards[shard].tables[sp].Load().Scan(cursor, func(r table.Record) {
+		if visit(r) {
+			doomed = append(doomed, append([]byte{}, r.Key()...))
+		}
+	})
+	for _, name := range doomed {
+		p := &m.tx.work.loose.place
+		m.tx.locate(p, sp, &Key{name, table.Hash(name), slotIn(sp, name)})
+		m.tx.remove(p)
+	}
+	return next
+}
+
+// BeginCopy comes before the first part of a copy of some shards, and perhaps of the catalogs.
+func (m *Mirror) BeginCopy(shards ShardSet, catalogs bool) {
+	m.eachRecord(shards, func(r table.Record) bool {
+		*r.Flags() |= stale
+		return false
+	})
+	if catalogs {
+		m.unconfirmed = m.store.catalogNames()
+	}
+}
+
+// EndCopy removes what the copy has not brought.
+func (m *Mirror) EndCopy(shards ShardSet) error {
+	m.eachRecord(shards, func(r table.Record) bool { return *r.Flags()&stale != 0 })
+	defer func() { m.unconfirmed = [catalogCount]map[string]bool{} }()
+	for id, names := range m.unconfirmed {
+		for name := range names {
+			if err := m.store.SetInCatalog(CatalogID(id), []byte(name), nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ReplaceCatalogs makes the catalogs equal to what CopyCatalogs gave.
+func (s *Store) ReplaceCatalogs(all Changes) error {
+	m := s.NewMirror()
+	m.BeginCopy(0, true)
+	if err := m.Apply(&Delivery{Changes: all}); err != nil {
+		return err
+	}
+	return m.EndCopy(0)
+}

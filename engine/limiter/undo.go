@@ -1,0 +1,58 @@
+package limiter
+
+// Undo takes back the charge of d that was made at an earlier time. Unlike a refund it touches no other call's usage, and
+// gives back nothing that time has given back already. It treats s.Body and spare as Charge does.
+func (l *Limit) Undo(s State, now, charged *Now, d *Demand, spare []byte) State {
+	switch l.Algorithm {
+	case TokenBucket, LeakyBucket:
+		b, _ := l.loadBucket(s, now)
+		drained := mul(uint64(max(0, now.Mono-charged.Mono)), b.rate.Units)
+		b.grains = b.grains.minus(mul(uint64(d.Cost), l.grainsPerUnit(b.rate)).minus(drained))
+		return b.store(s, now, true, spare)
+	case FixedWindow:
+		if l.windowEnd(charged) != s.Deadline.time() {
+			return s
+		}
+		return l.chargeWindow(s, now, -d.Cost, spare)
+	case SlidingLog:
+		var r ring
+		l.openLog(&r, s, now)
+		newest := s.Deadline.time() - l.Period
+		if newest -= Micros(r.remove(int64(newest-charged.Mono), d.Cost)); r.count == 0 {
+			return State{}
+		}
+		return State{MonoDeadline(newest + l.Period), r.close()}
+	case SlidingCounter:
+		var c counter
+		l.openCounter(&c, s, now)
+		if c.newest -= c.remove(c.newest-int64(charged.WallHigh)*c.buckets/c.period, d.Cost); c.count == 0 {
+			return State{}
+		}
+		return State{WallDeadline(c.timeAtWeight(c.newest, 0)), c.close()}
+	}
+	if Holds(s, now, d.Lease) {
+		return Release(s, now, d.Lease, spare)
+	}
+	return s
+}
+
+// remove takes units off an entry of that age, if there is one, and returns what refund does.
+func (r *ring) remove(age, units int64) (ticks int64) {
+	i := r.search(0, func(i int) bool { return r.age(i) <= age })
+	if i == r.count || r.age(i) != age || r.unitsFrom(i)-r.unitsFrom(i+1) < units {
+		return 0
+	}
+	// The newer entries are taken off with it, and put back in the room that they leave.
+	type entry struct{ age, units int64 }
+	var newer []entry
+	for j := i + 1; j < r.count; j++ {
+		newer = append(newer, entry{r.age(j), r.unitsFrom(j) - r.unitsFrom(j+1)})
+	}
+	newestTick := r.tick(r.count - 1)
+	ticks = r.refund(r.unitsFrom(i+1) + units)
+	for _, e := range newer {
+		r.put(newestTick-uint64(e.age), e.units, false)
+		ticks = 0
+	}
+	return ticks
+}

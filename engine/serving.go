@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"errors"
+	"iter"
+	"math"
+	"math/bits"
+	"sync/atomic"
+
+	"limitd/engine/limiter"
+)
+
+// ShardCount is the number of shards, each of which holds a run of slots.
+const ShardCount = shardCount
+
+// SlotsPerShard is the length of that run.
+const SlotsPerShard = Slots / ShardCount
+
+// Has says whether the shard with that number is in the set.
+func (s ShardSet) Has(shard int) bool { return s>>shard&1 != 0 }
+
+// All yields the shards' numbers.
+func (s ShardSet) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for ; s != 0 && yield(bits.TrailingZeros64(uint64(s))); s &= s - 1 {
+		}
+	}
+}
+
+// Slot returns the key's Redis Cluster slot.
+func (k *Key) Slot() int { return int(k.slot) }
+
+// Shard returns the number of the key's shard.
+func (k *Key) Shard() int { return int(k.shard()) }
+
+var (
+	// ErrUnavailable is wrapped by every error that says that this node cannot decide just now.
+	ErrUnavailable = errors.New("limitd cannot decide")
+	// ErrNotServed is the error of a call on a shard that this node holds only a copy of, or not at all.
+	ErrNotServed error = Unavailable("this node does not decide for the key")
+)
+
+// Unavailable is a cause of ErrUnavailable.
+type Unavailable string
+
+func (u Unavailable) Error() string { return string(u) }
+
+// Is makes errors.Is find ErrUnavailable.
+func (Unavailable) Is(target error) bool { return target == ErrUnavailable }
+
+// serving says which shards this node decides for, and until when on its monotonic clock.
+type serving struct {
+	shards atomic.Uint64
+	until  atomic.Int64
+}
+
+// Serve makes the store decide for those shards alone. Once it returns, no call on another is under way.
+func (s *Store) Serve(shards ShardSet) {
+	if shards != s.Served() {
+		s.exclusively(func() { s.serving.shards.Store(uint64(shards)) })
+	}
+}
+
+// Served returns the shards of the last Serve: at first, all.
+func (s *Store) Served() ShardSet { return ShardSet(s.serving.shards.Load()) }
+
+// ServeUntil makes the store stop deciding at that monotonic time, unless it is given a later one first.
+func (s *Store) ServeUntil(mono limiter.Micros) { s.serving.until.Store(int64(mono)) }
+
+// Serves says whether the store decides for all of those shards at that time. The answer lasts while they are locked.
+func (s *Store) Serves(shards ShardSet, at Instant) bool {
+	return shards&^s.Served() == 0 && int64(at.Mono) < s.serving.until.Load()
+}
+
+func (s *serving) start() {
+	s.shards.Store(uint64(AllShards))
+	s.until.Store(math.MaxInt64)
+}
+
+// Occupied returns the shards that hold any record.
+func (s *Store) Occupied() (shards ShardSet) {
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.mu.Lock()
+		for sp := range space(spaceCount) {
+			if sh.size(sp) > 0 {
+				shards |= 1 << i
+			}
+		}
+		sh.mu.Unlock()
+	}
+	return shards
+}
+
+// Drop removes all that some shards hold.
+func (s *Store) Drop(shards ShardSet) {
+	var tx Tx
+	s.Begin(&tx, shards, s.Now())
+	defer tx.End()
+	for sp := range space(spaceCount) {
+		tx.clearSpace(sp, shards)
+	}
+}

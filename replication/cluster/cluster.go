@@ -1,0 +1,125 @@
+// Package cluster spreads the slots over several nodes, each slot with an owner and a replica.
+//
+// Raft holds who has which, and the policies, modes and scripts, but no usage. The Raft leader plans every change. An owner
+// decides only while it holds a lease from the leader, and is replaced only once that has run out, so a slot never has two.
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"limitd/engine"
+	"limitd/replication"
+	"limitd/replication/link"
+)
+
+// Executor runs requests that came from a node's clients, one at a time, and appends the reply. It returns false, and does
+// nothing, if the request is for a shard that this node does not serve.
+type Executor func(request, reply []byte) (_ []byte, served bool)
+
+// Config sets a Cluster up.
+type Config struct {
+	Store *engine.Store
+	// Dir is where the node's identity and Raft's state live.
+	Dir string
+	// Listener is for other nodes. It does TLS if that is on.
+	Listener                   net.Listener
+	PeerAddress, ClientAddress string
+	// Join is peers' addresses. Founders is the size of the first cluster, or 0 for a node that only ever joins.
+	Join     []string
+	Founders int
+	Security link.Security
+	Log      *slog.Logger
+}
+
+// Handlers is what a Cluster needs from the commands.
+type Handlers struct {
+	NewExecutor func() Executor
+	// Deliver hands a message that was published on another node to this one's subscribers.
+	Deliver func(message []byte)
+}
+
+// Cluster is this node's part in one.
+type Cluster struct {
+	Config
+	Handlers
+	self   Identity
+	raft   *raft.Raft
+	state  *state
+	leader leader
+	peers  peers
+	// executors are for requests that turn out to be this node's own.
+	executors sync.Pool
+	// raftConns has the connections that peers opened for Raft.
+	raftConns chan net.Conn
+
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	// changed is raised when the topology, the applied index, the lease or a stream's standing changes.
+	changed  replication.Signal
+	topology atomic.Pointer[Topology]
+	leaving  atomic.Bool
+	roles    roles
+}
+
+// ErrRemoved is why a node stops after it has been removed.
+var ErrRemoved = errors.New("this node has been removed from its cluster; to add the machine again, give it an empty data directory")
+
+var errUnknownFormat = errors.New("the cluster's state has a format that this version does not know; run the version that the other nodes run")
+
+// New returns a node that serves nothing yet. Call it before the store is loaded, and Start after.
+func New(config Config) *Cluster {
+	c := &Cluster{Config: config, raftConns: make(chan net.Conn)}
+	c.self = Identity{Boot: rand.Text(), PeerAddress: config.PeerAddress, ClientAddress: config.ClientAddress}
+	c.ctx, c.fail = context.WithCancelCause(context.Background())
+	c.topology.Store(&Topology{})
+	c.Store.KeepCatalogsApart()
+	c.Store.Serve(0)
+	c.Store.ServeUntil(0)
+	return c
+}
+
+// Start opens the node's Raft state, and takes part until Stop.
+func (c *Cluster) Start(handlers Handlers) (err error) {
+	c.Handlers, c.executors.New = handlers, func() any { return handlers.NewExecutor() }
+	if c.self.ID, err = c.identify(); err != nil {
+		return err
+	}
+	c.state = &state{cluster: c, execute: handlers.NewExecutor()}
+	c.state.agreed = agreed{Format: link.Format, Topology: c.Topology(), FileDigests: map[NodeID]string{}}
+	if c.raft, err = c.openRaft(); err != nil {
+		return err
+	}
+	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead} {
+		go loop()
+	}
+	return nil
+}
+
+// Failed is closed when the node cannot go on. Err then says why.
+func (c *Cluster) Failed() <-chan struct{} { return c.ctx.Done() }
+
+// Err returns nil until the node has failed or stopped.
+func (c *Cluster) Err() error { return context.Cause(c.ctx) }
+
+// Self returns this node's id.
+func (c *Cluster) Self() NodeID { return c.self.ID }
+
+// Topology returns the latest that this node knows.
+func (c *Cluster) Topology() *Topology { return c.topology.Load() }
+
+// Ready says whether the cluster has formed, and this node is in touch with its majority.
+func (c *Cluster) Ready() bool { return c.Topology().Formed && c.Store.Serves(0, c.Store.Now()) }
+
+// Leader returns the id of the node that leads Raft, as far as this one knows.
+func (c *Cluster) Leader() NodeID {
+	_, id := c.raft.LeaderWithID()
+	return NodeID(id)
+}

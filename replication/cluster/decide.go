@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
+	"limitd/replication/link"
+)
+
+// Decide decides a request wherever its keys are.
+func (c *Cluster) Decide(r *engine.Request, d *engine.Decision) error {
+	for i := range r.Keys {
+		if t := c.Topology(); t.Shards[r.Keys[i].Shard()].Owner.Node != t.Shards[r.Keys[0].Shard()].Owner.Node {
+			return c.decideInParts(r, d)
+		}
+	}
+	err := c.decideAtOwner(r, d)
+	if errors.Is(err, errSplit) {
+		return c.decideInParts(r, d)
+	}
+	return err
+}
+
+var errSplit = errors.New("the keys have come to have different owners")
+
+func (c *Cluster) decideAtOwner(r *engine.Request, d *engine.Decision) (err error) {
+	served := c.untilServed(func() bool {
+		var owner *Node
+		if owner, err = c.owner(r.Keys[0].Shard()); err != nil {
+			return true
+		}
+		switch {
+		case len(r.Keys) > 1 && r.Shards()&^c.Topology().OwnedBy(owner.ID) != 0:
+			err = errSplit
+		case owner.ID == c.self.ID:
+			r.At = c.Store.Now()
+			err = c.Store.Decide(r, d)
+		default:
+			err = c.decideAt(owner.PeerAddress, r, d)
+		}
+		return !errors.Is(err, engine.ErrNotServed)
+	})
+	if !served {
+		return ErrDown
+	}
+	return err
+}
+
+// knownErrors are those that callers tell apart. An answer names one by its position from 1. The last stands for any other.
+var knownErrors = []error{engine.ErrNotServed, engine.ErrOutOfMemory, engine.ErrWrongType, policy.ErrUnknown, limiter.ErrNoLeaseID, errors.ErrUnsupported}
+
+// remoteError is another node's error.
+type remoteError struct {
+	text string
+	kind error
+}
+
+func (e remoteError) Error() string { return e.text }
+func (e remoteError) Unwrap() error { return e.kind }
+
+// transfer writes the parts of a request and its decision that are numbers, or reads them in the same order.
+type transfer struct {
+	bytes   []byte
+	reading bool
+}
+
+func number[N ~int | ~int64 | ~uint8](t *transfer, n *N) {
+	if !t.reading {
+		t.bytes = binary.AppendVarint(t.bytes, int64(*n))
+		return
+	}
+	value, size := binary.Varint(t.bytes)
+	*n, t.bytes = N(value), t.bytes[max(size, 0):]
+}
+
+func (t *transfer) flag(b *bool) {
+	var n uint8
+	if *b {
+		n = 1
+	}
+	number(t, &n)
+	*b = n != 0
+}
+
+func (t *transfer) part(p *engine.Part) {
+	number(t, &p.Step)
+	number(t, &p.ChargedAt.Mono)
+	number(t, &p.ChargedAt.Wall)
+	number(t, &p.Limits)
+	t.flag(&p.Enforced)
+	t.flag(&p.Leases)
+	t.flag(&p.Repeat)
+}
+
+func (t *transfer) answer(r *engine.Request, d *engine.Decision) {
+	t.flag(&d.Allowed)
+	number(t, &d.Limit)
+	number(t, &d.Remaining)
+	number(t, &d.Wait)
+	number(t, &d.Reset)
+	number(t, &d.Position)
+	if q := r.Quota; q != nil {
+		t.flag(&q.Enforced)
+		number(t, &q.Term)
+		number(t, &q.Span)
+		number(t, &q.Refill)
+	}
+	if r.Part != nil {
+		t.part(r.Part)
+	}
+}
+
+func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision) (err error) {
+	t := transfer{bytes: append(link.Start(make([]byte, 0, 128)), askDecision)}
+	hasQuota, isPart := r.Quota != nil, r.Part != nil
+	number(&t, &r.DB)
+	t.flag(&hasQuota)
+	if t.flag(&isPart); isPart {
+		t.part(r.Part)
+		t.bytes = appendBytes(t.bytes, r.Part.Call)
+	}
+	started, err := c.send(address, r.AppendCanonical(t.bytes))
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrDown, err)
+	}
+	lost := started.finish(callTimeout, func(answer []byte) error {
+		if len(answer) == 0 || int(answer[0]) > len(knownErrors) {
+			return errors.New("an answer is malformed")
+		}
+		if answer[0] != 0 {
+			err = remoteError{string(answer[1:]), knownErrors[answer[0]-1]}
+		} else {
+			(&transfer{answer[1:], true}).answer(r, d)
+		}
+		return nil
+	})
+	if lost != nil {
+		return fmt.Errorf("%w (%w)", ErrUncertain, lost)
+	}
+	return err
+}
+
+// remoteDecider is the memory to decide other nodes' requests.
+type remoteDecider struct {
+	request engine.Request
+	quota   engine.Quota
+	part    engine.Part
+}
+
+func (s *remoteDecider) serve(store *engine.Store, message, answer []byte) []byte {
+	r, t := &s.request, transfer{message, true}
+	var hasQuota, isPart bool
+	r.Quota, r.Part = nil, nil
+	number(&t, &r.DB)
+	if t.flag(&hasQuota); hasQuota {
+		r.Quota = &s.quota
+	}
+	if t.flag(&isPart); isPart {
+		r.Part = &s.part
+		t.part(r.Part)
+		r.Part.Call, t.bytes = cutBytes(t.bytes)
+	}
+	var d engine.Decision
+	err := r.ParseCanonical(t.bytes)
+	if err == nil {
+		first := engine.NewKey(r.Terms[0].Key)
+		r.LocateKeys(&first)
+		r.At = store.Now()
+		err = store.Decide(r, &d)
+	}
+	if err != nil {
+		kind := 1
+		for kind < len(knownErrors) && !errors.Is(err, knownErrors[kind-1]) {
+			kind++
+		}
+		return append(append(answer, byte(kind)), err.Error()...)
+	}
+	t = transfer{bytes: append(answer, 0)}
+	t.answer(r, &d)
+	return t.bytes
+}

@@ -1,0 +1,198 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"limitd/engine"
+	"limitd/replication/link"
+)
+
+// handoverPatience is how long a request waits for a slot that is changing hands.
+const handoverPatience = 1500 * time.Millisecond
+
+var (
+	// ErrDown is wrapped by the error of a request that has not run, and may be repeated.
+	ErrDown error = engine.Unavailable("no node decides for the key just now")
+	// ErrUncertain is wrapped by the error of a request that may have run, and so must not be repeated.
+	ErrUncertain error = engine.Unavailable("the node that decides for the key did not answer, so the call may or may not have taken effect")
+
+	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
+)
+
+// Forwarded is a request for the owner of a shard.
+type Forwarded struct {
+	Shard   int
+	Request []byte
+	// Forward fills one of these.
+	Reply []byte
+	Err   error
+
+	done bool
+}
+
+// Forwarder sends requests to their owners. One goroutine may use it, and it reuses its buffers.
+type Forwarder struct {
+	message, replies []byte
+	legs             []leg
+}
+
+// leg is the requests that go to one node.
+type leg struct {
+	owner    *Node
+	requests []*Forwarded
+	call     call
+}
+
+func appendBytes(dst, b []byte) []byte { return append(binary.AppendUvarint(dst, uint64(len(b))), b...) }
+
+func cutBytes(b []byte) (field, rest []byte) {
+	size, n := binary.Uvarint(b)
+	return b[n:][:size], b[n:][size:]
+}
+
+// owner returns the node that decides for a shard, as far as this one knows.
+func (c *Cluster) owner(shard int) (*Node, error) {
+	t := c.Topology()
+	if !c.Ready() {
+		return nil, errCutOff
+	}
+	if n := t.Node(t.Shards[shard].Owner.Node); !n.Down {
+		return n, nil
+	}
+	return nil, fmt.Errorf("%w: its node is down, and had no current replica", ErrDown)
+}
+
+// untilServed calls try until it returns true, for as long as a handover may take.
+func (c *Cluster) untilServed(try func() (served bool)) bool {
+	if try() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, handoverPatience)
+	defer cancel()
+	for ctx.Err() == nil {
+		select {
+		case <-c.changed.Next():
+		case <-time.After(5 * time.Millisecond):
+		}
+		if try() {
+			return true
+		}
+	}
+	return false
+}
+
+// Forward runs requests where their shards are served, those of one shard in order. All nodes work at once. A request is sent
+// again only if it is sure not to have run. The replies are valid until f is next used.
+func (c *Cluster) Forward(f *Forwarder, requests []Forwarded) {
+	f.replies = link.Start(f.replies)
+	if c.untilServed(func() bool { return c.forwardOnce(f, requests) }) {
+		return
+	}
+	for i := range requests {
+		if r := &requests[i]; !r.done {
+			r.Err = ErrDown
+		}
+	}
+}
+
+func (c *Cluster) forwardOnce(f *Forwarder, requests []Forwarded) (done bool) {
+	f.legs = f.legs[:0]
+	for i := range requests {
+		r := &requests[i]
+		if r.done {
+			continue
+		}
+		owner, err := c.owner(r.Shard)
+		if err != nil {
+			r.Err, r.done = err, true
+			continue
+		}
+		n := slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == owner.ID || l.has(r.Shard) })
+		if n < 0 {
+			n, f.legs = len(f.legs), slices.Grow(f.legs, 1)[:len(f.legs)+1]
+			f.legs[n] = leg{owner: owner, requests: f.legs[n].requests[:0]}
+		}
+		f.legs[n].requests = append(f.legs[n].requests, r)
+	}
+	// Legs start in one order everywhere, so that no two callers wait for each other's connections.
+	slices.SortFunc(f.legs, func(a, b leg) int { return strings.Compare(string(a.owner.ID), string(b.owner.ID)) })
+	for i := range f.legs {
+		c.start(f, &f.legs[i])
+	}
+	for _, l := range f.legs {
+		if l.call.conn != nil {
+			if err := l.call.finish(callTimeout, func(answer []byte) error { return f.read(&l, answer) }); err != nil {
+				l.fail(fmt.Errorf("%w (%w)", ErrUncertain, err))
+			}
+		}
+	}
+	return !slices.ContainsFunc(requests, func(r Forwarded) bool { return !r.done })
+}
+
+// has says whether the leg has a request for a shard. The owner may change between two look-ups.
+func (l *leg) has(shard int) bool {
+	return slices.ContainsFunc(l.requests, func(r *Forwarded) bool { return r.Shard == shard })
+}
+
+func (l *leg) fail(err error) {
+	for _, r := range l.requests {
+		r.Err, r.done = err, true
+	}
+}
+
+func (c *Cluster) start(f *Forwarder, l *leg) {
+	f.message = append(link.Start(f.message), askForward)
+	body := len(f.message)
+	for _, r := range l.requests {
+		f.message = appendBytes(append(f.message, byte(r.Shard)), r.Request)
+	}
+	var err error
+	if l.owner.ID != c.self.ID {
+		l.call, err = c.send(l.owner.PeerAddress, f.message)
+	} else {
+		execute := c.executors.Get().(Executor)
+		err = f.read(l, serveForward(execute, f.message[body:], nil))
+		c.executors.Put(execute)
+	}
+	if err != nil {
+		l.fail(fmt.Errorf("%w: %w", ErrDown, err))
+	}
+}
+
+// An answer has each request's reply after its length in four bytes. An empty one says that the shard is not served there.
+func serveForward(execute Executor, requests, answer []byte) []byte {
+	var refused engine.ShardSet
+	for len(requests) > 0 {
+		shard, start := int(requests[0]), len(answer)
+		var request []byte
+		request, requests = cutBytes(requests[1:])
+		// Once one request of a shard is refused, a later one must not overtake it.
+		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) {
+			var served bool
+			if answer, served = execute(request, answer); !served {
+				refused |= 1 << shard
+			}
+		}
+		binary.BigEndian.PutUint32(answer[start:], uint32(len(answer)-start-4))
+	}
+	return answer
+}
+
+func (f *Forwarder) read(l *leg, answer []byte) error {
+	f.replies = append(f.replies, answer...)
+	answer = f.replies[len(f.replies)-len(answer):]
+	for _, r := range l.requests {
+		if len(answer) < 4 || int(binary.BigEndian.Uint32(answer)) > len(answer)-4 {
+			return errors.New("an answer is cut short")
+		}
+		end := 4 + int(binary.BigEndian.Uint32(answer))
+		r.Reply, r.done, answer = answer[4:end], end > 4, answer[end:]
+	}
+	return nil
+}

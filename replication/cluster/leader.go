@@ -1,0 +1,191 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"limitd/replication/link"
+)
+
+const (
+	// leaseTime is how long a node decides after it last asked the leader. It outlasts an election, so the loss of the
+	// leader stops no other node's slots, and it bounds how soon a dead node's slots can move.
+	leaseTime     = 2 * time.Second
+	renewInterval = 100 * time.Millisecond
+	// leaseMargin allows for clocks that run at different speeds.
+	leaseMargin = 100 * time.Millisecond
+	// planInterval is the longest between two looks at the leases.
+	planInterval = 50 * time.Millisecond
+)
+
+var errNotLeader = errors.New("the cluster has no leader just now")
+
+// leader is what a node knows while it leads Raft.
+type leader struct {
+	mu sync.Mutex
+	// term is the one in which the rest was gathered. Since its start, no other node has granted a lease.
+	term     uint64
+	since    time.Time
+	heard    map[NodeID]time.Time
+	reports  map[NodeID]*report
+	removing []NodeID
+	// condemned has the nodes that a topology on its way declares dead. They get no lease meanwhile.
+	condemned map[NodeID]bool
+}
+
+// grant is the answer to a report.
+type grant struct {
+	// Version is that of the topology that the node must have before it uses the lease. It is 0 for no lease.
+	Version uint64
+	Removed bool
+}
+
+func (c *Cluster) grantLease(r *report) (g grant, err error) {
+	term := c.raft.CurrentTerm()
+	if c.raft.State() != raft.Leader || c.raft.VerifyLeader().Error() != nil {
+		return g, errNotLeader
+	}
+	l := &c.leader
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := c.Topology()
+	switch {
+	case l.term != term:
+		return g, errNotLeader
+	case r.Cluster != "" && t.Name != "" && r.Cluster != t.Name:
+		return g, errors.New("the node's data directory belongs to another cluster")
+	case slices.Contains(t.Removed, r.ID):
+		return grant{Removed: true}, nil
+	}
+	l.reports[r.ID], l.heard[r.ID] = r, time.Now()
+	if n := t.Node(r.ID); n != nil && n.Boot == r.Boot && !n.Down && !l.condemned[r.ID] {
+		g.Version = t.Version
+	}
+	if r.Drained.Shards() != 0 {
+		c.changed.Raise()
+	}
+	return g, nil
+}
+
+// lead plans the topology whenever this node leads Raft.
+func (c *Cluster) lead() {
+	for ticks := time.Tick(planInterval); ; {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ticks:
+		case <-c.changed.Next():
+		}
+		if c.raft.State() != raft.Leader || !c.takeOffice() {
+			continue
+		}
+		servers := c.raft.GetConfiguration().Configuration().Servers
+		if next := plan(c.know(len(servers))); next != nil {
+			_, _ = c.propose(&entry{Topology: next}) // the next plan starts from whatever came of it
+		}
+		c.reconcile(servers)
+	}
+}
+
+// takeOffice makes sure that this node has applied all that earlier leaders did.
+func (c *Cluster) takeOffice() bool {
+	l, term := &c.leader, c.raft.CurrentTerm()
+	l.mu.Lock()
+	known := l.term == term
+	if l.mu.Unlock(); known {
+		return true
+	}
+	if c.raft.Barrier(callTimeout).Error() != nil || c.raft.CurrentTerm() != term {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.term, l.since, l.heard, l.reports, l.condemned = term, time.Now(), map[NodeID]time.Time{}, map[NodeID]*report{}, nil
+	c.Log.Info("this node leads the cluster", "term", term)
+	return true
+}
+
+func (c *Cluster) know(founders int) (*Topology, knowledge) {
+	l := &c.leader
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := c.Topology()
+	k := knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: founders, removing: l.removing}
+	for id, r := range l.reports {
+		if time.Since(l.heard[id]) < leaseTime+leaseMargin {
+			k.alive[id] = r
+		}
+	}
+	for _, n := range t.Nodes {
+		if k.alive[n.ID] == nil && (n.Down || time.Since(l.since) >= leaseTime+leaseMargin) {
+			k.dead[n.ID] = true
+		}
+	}
+	l.condemned = k.dead
+	return t, k
+}
+
+// reconcile takes one step toward a Raft configuration that has the topology's nodes.
+func (c *Cluster) reconcile(servers []raft.Server) {
+	t := c.Topology()
+	for _, s := range servers {
+		if id := NodeID(s.ID); slices.Contains(t.Removed, id) {
+			if id == c.self.ID {
+				_ = c.raft.LeadershipTransfer().Error() // the next look tries again
+			} else {
+				_ = c.raft.RemoveServer(s.ID, 0, callTimeout).Error() // likewise
+			}
+			return
+		}
+	}
+	for _, n := range t.Nodes {
+		if s := (raft.Server{ID: raft.ServerID(n.ID), Address: raft.ServerAddress(n.PeerAddress)}); !n.Down && !slices.Contains(servers, s) {
+			_ = c.raft.AddVoter(s.ID, s.Address, 0, callTimeout).Error() // likewise
+			return
+		}
+	}
+}
+
+func (c *Cluster) propose(e *entry) (outcome, error) {
+	if c.raft.State() != raft.Leader {
+		return outcome{}, errNotLeader
+	}
+	e.Format = link.Format
+	future := c.raft.Apply(encode(e), callTimeout)
+	if err := future.Error(); err != nil {
+		return outcome{}, err
+	}
+	return future.Response().(outcome), nil
+}
+
+func (c *Cluster) startRemoval(id *NodeID) (bool, error) {
+	if c.raft.State() != raft.Leader {
+		return false, errNotLeader
+	}
+	t, staying := c.Topology(), 0
+	for i := range t.Nodes {
+		if n := &t.Nodes[i]; n.ID != *id && n.takesShards() {
+			staying++
+		}
+	}
+	if t.Node(*id) == nil {
+		return false, fmt.Errorf("no node has the id %.40q", *id)
+	} else if staying < 2 {
+		return false, errors.New("two live nodes must stay, so that each slot has a replica")
+	}
+	c.leader.mu.Lock()
+	c.leader.removing = append(slices.Clone(c.leader.removing), *id)
+	c.leader.mu.Unlock()
+	ctx, cancel := context.WithTimeout(c.ctx, callTimeout/2)
+	defer cancel()
+	if !c.changed.Await(ctx, func() bool { n := c.Topology().Node(*id); return n == nil || n.Removing }) {
+		return false, errNotLeader
+	}
+	return true, nil
+}

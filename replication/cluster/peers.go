@@ -1,0 +1,174 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"limitd/replication/link"
+)
+
+// What a connection between nodes is for.
+const (
+	forRaft byte = iota + 1
+	forCalls
+	forStream
+)
+
+const (
+	dialTimeout = 500 * time.Millisecond
+	// redialDelay is how long a failed dial answers for the next ones.
+	redialDelay = 100 * time.Millisecond
+	// callTimeout bounds a call between nodes. A script can take a second of it.
+	callTimeout = 5 * time.Second
+	// maxConnections bounds the calls under way to one peer.
+	maxConnections = 128
+)
+
+// errNotSent is wrapped by the error of a call that is sure not to have run.
+var errNotSent = errors.New("the node cannot be reached")
+
+// peer is the connections for calls to one address.
+type peer struct {
+	turns chan struct{}
+	published outgoing
+
+	mu sync.Mutex
+	// conns has true for those that are idle.
+	conns    map[*link.Conn]bool
+	idle     []*link.Conn
+	failure  error
+	failedAt time.Time
+}
+
+type peers struct {
+	mu        sync.Mutex
+	byAddress map[string]*peer
+}
+
+func (all *peers) at(address string) *peer {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byAddress == nil {
+		all.byAddress = map[string]*peer{}
+	}
+	if all.byAddress[address] == nil {
+		all.byAddress[address] = &peer{turns: make(chan struct{}, maxConnections), conns: map[*link.Conn]bool{}}
+	}
+	return all.byAddress[address]
+}
+
+// hangUp closes the connections, which ends the calls on them.
+func (p *peer) hangUp(busyToo bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for conn, idle := range p.conns {
+		if idle || busyToo {
+			conn.Close()
+			delete(p.conns, conn)
+		}
+	}
+	p.idle = nil
+}
+
+func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
+	defer cancel()
+	conn, err := c.Security.Connect(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	if err = c.Security.Call(conn, purpose); !stop() || err != nil {
+		conn.Close()
+		return nil, errors.Join(ctx.Err(), err)
+	}
+	return conn, nil
+}
+
+// call is one message to a peer, on a connection of its own until its answer has been read.
+type call struct {
+	peer *peer
+	conn *link.Conn
+}
+
+func (c *Cluster) connection(p *peer, address string) (*link.Conn, error) {
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		defer p.mu.Unlock()
+		conn := p.idle[last]
+		p.idle, p.conns[conn] = p.idle[:last], false
+		return conn, nil
+	}
+	failure, recent := p.failure, time.Since(p.failedAt) < redialDelay
+	if p.mu.Unlock(); recent {
+		return nil, failure
+	}
+	raw, err := c.dial(address, forCalls)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.failure, p.failedAt = err, time.Now()
+		return nil, err
+	}
+	conn := link.New(raw)
+	p.conns[conn] = false
+	return conn, nil
+}
+
+// send starts a call. The caller must finish it.
+func (c *Cluster) send(address string, message []byte) (call, error) {
+	p := c.peers.at(address)
+	select {
+	case p.turns <- struct{}{}:
+	default:
+		select {
+		case p.turns <- struct{}{}:
+		case <-time.After(callTimeout):
+			return call{}, fmt.Errorf("%w: it is too busy", errNotSent)
+		}
+	}
+	conn, err := c.connection(p, address)
+	if err != nil {
+		<-p.turns
+		return call{}, fmt.Errorf("%w: %w", errNotSent, err)
+	}
+	started := call{p, conn}
+	if err = conn.SetWriteDeadline(time.Now().Add(callTimeout)); err == nil {
+		err = conn.Send(message)
+	}
+	if err != nil {
+		started.end(err)
+		// A message that is not whole is never run.
+		return call{}, fmt.Errorf("%w: %w", errNotSent, err)
+	}
+	return started, nil
+}
+
+// finish waits for the answer, which is valid only while read runs.
+func (c call) finish(patience time.Duration, read func(answer []byte) error) error {
+	answer, err := c.conn.Receive(patience)
+	if err == nil {
+		err = read(answer)
+	}
+	c.end(err)
+	return err
+}
+
+func (c call) end(err error) {
+	p := c.peer
+	p.mu.Lock()
+	if _, open := p.conns[c.conn]; open && err == nil {
+		p.idle, p.conns[c.conn] = append(p.idle, c.conn), true
+	} else {
+		c.conn.Close()
+		delete(p.conns, c.conn)
+	}
+	if p.mu.Unlock(); err != nil {
+		p.hangUp(false) // the idle ones are as dead
+	}
+	<-p.turns
+}

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"limitd/replication/link"
+)
+
+// agree commits an entry, and waits until the nodes that are up have applied it.
+func (c *Cluster) agree(e *entry) (o outcome, err error) {
+	ctx, cancel := context.WithTimeout(c.ctx, leaseTime)
+	defer cancel()
+	for c.leaderAddress() == "" && c.Ready() && ctx.Err() == nil {
+		sleep(ctx, planInterval)
+	}
+	if !c.Ready() {
+		return o, errCutOff
+	}
+	if err := c.ask(c.contact(0), askProposal, e, &o); err != nil {
+		return o, fmt.Errorf("the cluster did not confirm the change, which may or may not take effect: %w", err)
+	}
+	var wg sync.WaitGroup
+	for _, n := range c.Topology().Nodes {
+		if !n.Down {
+			// A node that does not answer applies it as soon as it hears from the leader.
+			wg.Go(func() { _ = c.ask(n.PeerAddress, askApplied, o.Index, new(bool)) })
+		}
+	}
+	if wg.Wait(); o.Refusal != "" {
+		err = errors.New(o.Refusal)
+	}
+	return o, err
+}
+
+func (c *Cluster) awaitApplied(index uint64) bool {
+	ctx, cancel := context.WithTimeout(c.ctx, 300*time.Millisecond)
+	defer cancel()
+	return c.changed.Await(ctx, func() bool { return c.state.applied() >= index })
+}
+
+// RunEverywhere has every node run requests, in one order with all others, and returns their replies.
+func (c *Cluster) RunEverywhere(requests [][]byte) (replies [][]byte, err error) {
+	o, err := c.agree(&entry{Settings: requests})
+	return o.Replies, err
+}
+
+// OfferFile tells the cluster this node's policy file. It comes to apply everywhere if it is forced, if it is the first, or
+// if it has changed since this node last offered one.
+func (c *Cluster) OfferFile(text []byte, forced bool) error {
+	digest := fmt.Sprintf("%x", sha256.Sum256(text))
+	if digest != c.state.offered(c.self.ID) || forced && !c.state.hasFile(text) {
+		if _, err := c.agree(&entry{File: &fileOffer{c.self.ID, text, digest, forced}}); err != nil {
+			return err
+		}
+	}
+	if !c.state.hasFile(text) {
+		c.Log.Warn("this node's policy file differs from the cluster's, which applies; POLICY RELOAD here makes this one apply")
+	}
+	return nil
+}
+
+// maxUnpublished bounds the messages that wait for one node. Beyond it they are dropped.
+const maxUnpublished = 32 << 20
+
+// outgoing is the published messages that wait for one node.
+type outgoing struct {
+	mu      sync.Mutex
+	waiting []byte
+	sending bool
+}
+
+// Publish sends a message to every other node, without waiting. Each gets this node's in order.
+func (c *Cluster) Publish(message []byte) {
+	for _, n := range c.Topology().Nodes {
+		if n.ID == c.self.ID || n.Down {
+			continue
+		}
+		o := &c.peers.at(n.PeerAddress).published
+		o.mu.Lock()
+		if len(o.waiting) < maxUnpublished {
+			o.waiting = appendBytes(o.waiting, message)
+		}
+		if !o.sending {
+			o.sending = true
+			go c.sendPublished(n.PeerAddress, o)
+		}
+		o.mu.Unlock()
+	}
+}
+
+func (c *Cluster) sendPublished(address string, o *outgoing) {
+	for {
+		o.mu.Lock()
+		batch := o.waiting
+		o.waiting, o.sending = nil, batch != nil
+		if o.mu.Unlock(); batch == nil {
+			return
+		}
+		// As in Redis, a message is delivered at most once.
+		if started, err := c.send(address, append(append(link.Start(nil), askPublish), batch...)); err == nil {
+			_ = started.finish(callTimeout, func([]byte) error { return nil })
+		}
+	}
+}

@@ -1,0 +1,178 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/gob"
+	"io"
+	"maps"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"limitd/engine"
+	"limitd/replication/link"
+)
+
+// entry is one entry of Raft's log. It has one of its parts.
+type entry struct {
+	Format   int
+	Topology *Topology
+	// Settings are requests that every node runs.
+	Settings [][]byte
+	File     *fileOffer
+}
+
+// outcome is what applying an entry gave.
+type outcome struct {
+	Index   uint64
+	Replies [][]byte
+	// Refusal is why the entry changed nothing.
+	Refusal string
+}
+
+// fileOffer is a node's policy file.
+type fileOffer struct {
+	Node NodeID
+	Text []byte
+	// Digest is the text's. Forced says that it has changed while the node ran, or that an operator asked for it.
+	Digest string
+	Forced bool
+}
+
+// agreed is all that Raft holds.
+type agreed struct {
+	Format   int
+	Index    uint64
+	Topology *Topology
+	// File is the policy file that applies, and FileDigests what each node's own file was when it last offered it.
+	File        []byte
+	FileDigests map[NodeID]string
+	// Catalogs is the policies, modes and scripts that commands set. It is filled in a snapshot only.
+	Catalogs engine.Changes
+}
+
+// state is Raft's state machine.
+type state struct {
+	cluster *Cluster
+	execute Executor
+
+	mu sync.Mutex
+	agreed
+}
+
+func encode(value any) []byte {
+	var b bytes.Buffer
+	if err := gob.NewEncoder(&b).Encode(value); err != nil {
+		panic(err) // only the types of this package are encoded
+	}
+	return b.Bytes()
+}
+
+func decode(b []byte, into any) error { return gob.NewDecoder(bytes.NewReader(b)).Decode(into) }
+
+func (s *state) applied() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.Index
+}
+
+func (s *state) offered(id NodeID) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.FileDigests[id]
+}
+
+// Apply is for Raft.
+func (s *state) Apply(log *raft.Log) any {
+	defer s.cluster.changed.Raise()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var e entry
+	result := outcome{Index: log.Index}
+	if err := decode(log.Data, &e); err != nil || e.Format != link.Format {
+		s.cluster.fail(errUnknownFormat)
+		return result
+	}
+	switch s.Index = log.Index; {
+	case e.Topology != nil && e.Topology.Version != s.Topology.Version+1:
+		result.Refusal = "the topology has changed meanwhile"
+	case e.Topology != nil:
+		s.Topology = e.Topology
+		s.cluster.adopt(e.Topology)
+	case e.File != nil:
+		result.Refusal = s.consider(e.File)
+	}
+	for _, request := range e.Settings {
+		reply, _ := s.execute(request, nil)
+		result.Replies = append(result.Replies, reply)
+	}
+	return result
+}
+
+const sharedFileName = "the cluster's policy file"
+
+// consider lets the file that was changed last win. A node that merely starts or joins with another changes nothing, so
+// nodes whose files differ do not fight.
+func (s *state) consider(offer *fileOffer) (refusal string) {
+	before, known := s.FileDigests[offer.Node]
+	if offer.Forced || s.File == nil || known && before != offer.Digest {
+		if err := s.cluster.Store.Policies().InstallText(sharedFileName, offer.Text); err != nil {
+			return err.Error()
+		}
+		s.File = offer.Text
+	}
+	s.FileDigests[offer.Node] = offer.Digest
+	return ""
+}
+
+func (s *state) hasFile(text []byte) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return bytes.Equal(s.File, text)
+}
+
+// Snapshot is for Raft.
+func (s *state) Snapshot() (raft.FSMSnapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := s.agreed
+	all.FileDigests, all.Catalogs = maps.Clone(all.FileDigests), s.cluster.Store.CopyCatalogs()
+	return &all, nil
+}
+
+// Persist is for Raft.
+func (a *agreed) Persist(sink raft.SnapshotSink) error {
+	if err := gob.NewEncoder(sink).Encode(a); err != nil {
+		_ = sink.Cancel() // the first error says more
+		return err
+	}
+	return sink.Close()
+}
+
+// Release is for Raft.
+func (*agreed) Release() {}
+
+// Restore is for Raft.
+func (s *state) Restore(from io.ReadCloser) error {
+	defer from.Close()
+	defer s.cluster.changed.Raise()
+	all := agreed{FileDigests: map[NodeID]string{}}
+	if err := gob.NewDecoder(from).Decode(&all); err != nil {
+		return err
+	} else if all.Format != link.Format {
+		return errUnknownFormat
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.cluster.Store.ReplaceCatalogs(all.Catalogs); err != nil {
+		return err
+	}
+	if all.File != nil {
+		if err := s.cluster.Store.Policies().InstallText(sharedFileName, all.File); err != nil {
+			return err
+		}
+	}
+	s.agreed, s.Catalogs = all, nil
+	s.cluster.adopt(all.Topology)
+	return nil
+}

@@ -1,0 +1,74 @@
+package replication
+
+import (
+	"encoding/binary"
+	"math"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/replication/link"
+)
+
+// Receiver applies a sender's stream to a store.
+type Receiver struct {
+	Store *engine.Store
+	// Catalogs says that the stream carries them.
+	Catalogs bool
+	// Admit runs apply with the shards that the sender may change, and keeps that true meanwhile. version is that of the
+	// sender's Order.
+	Admit func(version uint64, apply func(engine.ShardSet) error) error
+	// Copied, if not nil, is called at the end of each copy.
+	Copied func()
+}
+
+// clockShift estimates how far this node's monotonic clock is ahead of the sender's, from when frames arrive. Their time on
+// the way makes it too large, never too small, so states last a moment longer here and no quota is minted. Wall clocks play
+// no part in it.
+type clockShift struct{ shift, seen limiter.Micros }
+
+func (c *clockShift) observe(theirs, ours limiter.Micros) limiter.Micros {
+	// The clocks may drift apart by this many parts in a million.
+	const drift = 500
+	allowance := (ours - c.seen) * drift / 1e6
+	if allowance > 0 {
+		c.seen = ours
+	}
+	c.shift = min(c.shift+allowance, ours-theirs)
+	return c.shift
+}
+
+// Run receives until the connection fails.
+func (r *Receiver) Run(conn *link.Conn) error {
+	mirror, clock := r.Store.NewMirror(), clockShift{math.MaxInt64 / 2, r.Store.Now().Mono}
+	var reply []byte
+	for {
+		message, err := conn.Receive(silenceTimeout)
+		if err != nil {
+			return err
+		}
+		var h frameHeader
+		if _, err := binary.Decode(message, binary.BigEndian, &h); err != nil {
+			return err
+		}
+		d := engine.Delivery{Changes: message[frameHeaderSize:], Copying: h.Copying, Shift: clock.observe(h.Mono, r.Store.Now().Mono)}
+		err = r.Admit(h.Version, func(allowed engine.ShardSet) error {
+			if d.Shards = h.Shards & allowed; h.Begin != 0 {
+				mirror.BeginCopy(h.Begin&allowed, r.Catalogs)
+			}
+			if err := mirror.Apply(&d); err != nil || h.End == 0 {
+				return err
+			}
+			return mirror.EndCopy(h.End & allowed)
+		})
+		if err != nil {
+			return err
+		}
+		if h.End != 0 && r.Copied != nil {
+			r.Copied()
+		}
+		reply = binary.BigEndian.AppendUint64(link.Start(reply), h.Number)
+		if err := conn.Send(reply); err != nil {
+			return err
+		}
+	}
+}
