@@ -50,12 +50,14 @@ func run(args []string) error {
 		return withOptions(args[1:], ping)
 	case "check":
 		return check(args[1:])
+	case "import":
+		return importKeys(args[1:])
 	}
 	return withOptions(args, serve)
 }
 
-func withOptions(args []string, do func(*options) error) error {
-	o, err := parseOptions(args)
+func withOptions(args []string, do func(*options) error, moreFlags ...func(*flag.FlagSet)) error {
+	o, err := parseOptions(args, moreFlags...)
 	if errors.Is(err, flag.ErrHelp) {
 		return err
 	} else if err != nil {

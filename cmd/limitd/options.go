@@ -21,6 +21,8 @@ Usage:
   limitd [flags]       run the server
   limitd ping [flags]  exit 0 if the server with these flags is ready
   limitd check FILE    validate a policy file
+  limitd import redis://HOST:PORT [--match GLOB] [--replace] [flags]
+                       copy a Redis's keys into the server with these flags
   limitd version       print the version
 
 Each flag is also an environment variable: --max-memory is LIMITD_MAX_MEMORY.
@@ -66,9 +68,12 @@ func (o *options) flagSet() *flag.FlagSet {
 	return flags
 }
 
-func parseOptions(args []string) (*options, error) {
+func parseOptions(args []string, moreFlags ...func(*flag.FlagSet)) (*options, error) {
 	o := &options{}
 	flags := o.flagSet()
+	for _, define := range moreFlags {
+		define(flags)
+	}
 	err := ff.Parse(flags, args, ff.WithEnvVarPrefix("LIMITD"))
 	switch {
 	case errors.Is(err, flag.ErrHelp):
