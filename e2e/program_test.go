@@ -59,16 +59,21 @@ func TestEachWayToStopExitsZero(t *testing.T) {
 	}
 }
 
-func TestTLSOnBothPorts(t *testing.T) {
-	withCertificate := httptest.NewTLSServer(nil)
-	defer withCertificate.Close()
+// certificateFlags saves a test server's certificate and key, and returns the flags that name them.
+func certificateFlags(t *testing.T, withCertificate *httptest.Server) []string {
 	pair, dir := withCertificate.TLS.Certificates[0], t.TempDir()
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	must(t, err)
 	save := func(name, kind string, der []byte) string {
 		return writeFile(t, filepath.Join(dir, name), string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
-	flags := []string{"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key)}
+	return []string{"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key)}
+}
+
+func TestTLSOnBothPorts(t *testing.T) {
+	withCertificate := httptest.NewTLSServer(nil)
+	defer withCertificate.Close()
+	flags := certificateFlags(t, withCertificate)
 	s := startLimitd(t, flags...)
 
 	// A bad certificate at a reload leaves the good one in use.
