@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
 )
 
@@ -79,6 +81,7 @@ func TestAScriptThatStartsAgainWritesOnce(t *testing.T) {
 			t.Fatalf("got:\n%.3000s\nwant:\n%.3000s", got, want)
 		}
 	}
+	disturbed.expect("INFO limits", plain.do("INFO limits").String())
 }
 
 // Scripts and transactions move units between accounts in different shards. The scripts declare only one of them.
@@ -133,10 +136,15 @@ func TestFullMemoryNeverLeavesHalfOfAScriptOrTransaction(t *testing.T) {
 	c.expect("HSET new a 1", "(error) OOM...")
 	c.expect("INCR old", "1")
 	c.expect(`EVAL "redis.call('SET', 'new', 1) redis.call('INCR', 'old')" 0`, "(error) OOM...")
-	for _, line := range []string{"MULTI", "INCR old", "INCR new"} {
+	for _, line := range []string{"MULTI", `EVAL "return redis.call('INCR', 'new')" 0`, "INCR old"} {
 		c.do(line)
 	}
 	c.expect("EXEC", "(error) OOM...")
+	for _, line := range []string{"CONFIG SET mode off", "MULTI", "THROTTLE new 1 1"} {
+		c.do(line)
+	}
+	c.expect("EXEC", "[[1 1 1 0 0]]")
+	c.expect("CONFIG SET mode enforce", "OK")
 	c.expect(`EVAL "redis.call('INCR', 'old') return redis.call('THROTTLE', 'new', 1, 1)" 0`, "[1 1 0 0 1000]")
 	c.expect("GET old", `"2"`)
 
@@ -193,7 +201,28 @@ func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
 			t.Fatalf("after message %d the subscriber is killed: %v", i, listener.killed)
 		}
 		if i < 5 {
-			listener.MessagesSent(listener.TakeMessages(new(resp.Writer)))
+			size, _ := listener.TakeMessages(new(resp.Writer))
+			listener.MessagesSent(size)
 		}
+	}
+}
+
+// tickingClock moves a millisecond at each reading.
+type tickingClock struct{ *fakeclock.Clock }
+
+func (c tickingClock) Read() (mono, wall limiter.Micros) {
+	c.Advance(time.Millisecond)
+	return c.Clock.Read()
+}
+
+func TestTimeGoesOnAfterAScriptInAPipeline(t *testing.T) {
+	store := engine.New(engine.Config{Clock: tickingClock{fakeclock.New(fakeclock.Start)}, MaxMemory: 1 << 30})
+	defer store.Close()
+	c := (&testHost{Host: NewHost(Config{Store: store, MaxClients: 1}), t: t}).connect()
+	for _, line := range []string{"TIME", "EVAL return 0", "TIME", "MULTI", "EVAL return 0", "EXEC"} {
+		c.batch.Add(splitLine(t, line))
+	}
+	if r := c.send(splitLine(t, "TIME")); r[0].String() == r[2].String() || r[2].String() == r[6].String() {
+		t.Fatal(r)
 	}
 }

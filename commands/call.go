@@ -127,6 +127,7 @@ func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
 	}
 	c.store.Begin(&c.tx, shards, c.at)
 	defer c.tx.End()
+	c.at = c.tx.Now()
 	return f(c)
 }
 

@@ -61,7 +61,9 @@ func (c *call) decideRequest() error {
 	if c.atomic {
 		return c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
 	}
-	return c.host.Decider.Decide(r, &c.decision)
+	err := c.host.Decider.Decide(r, &c.decision)
+	c.at = r.At
+	return err
 }
 
 func decide(c *call) error {

@@ -67,19 +67,20 @@ func (all *channels) deliver(m message) (receivers int) {
 	return len(all.listeners[m.channel])
 }
 
-// TakeMessages appends some waiting messages to out. It must not run beside Run. Once they are sent, the caller passes
-// the size that it returns to MessagesSent.
-func (s *Session) TakeMessages(out *resp.Writer) (size int) {
+// TakeMessages appends some waiting messages to out, and returns the rest of the last one if that is long. It must not run
+// beside Run. Once they are sent, the caller passes their size to MessagesSent.
+func (s *Session) TakeMessages(out *resp.Writer) (size int, rest []byte) {
 	s.inbox.mu.Lock()
 	defer s.inbox.mu.Unlock()
 	for len(s.inbox.frames) > 0 && size < replyChunk {
 		frame, start := s.inbox.frames[0], len(out.Buf)
 		s.inbox.frames[0], s.inbox.frames = nil, s.inbox.frames[1:]
-		if out.Buf, size = append(out.Buf, frame...), size+len(frame); s.resp3 {
+		head := min(len(frame), replyChunk)
+		if out.Buf, rest, size = append(out.Buf, frame[:head]...), frame[head:], size+len(frame); s.resp3 {
 			out.Buf[start] = '>'
 		}
 	}
-	return size
+	return size, rest
 }
 
 // MessagesSent says that the client has taken messages of that size.
@@ -168,7 +169,9 @@ func (s *Session) leaveAll() {
 // flushMessages writes the messages that came before a subscription ended, so that none follows its end.
 func (c *call) flushMessages() {
 	for size := 1; size > 0; c.MessagesSent(size) {
-		size = c.TakeMessages(c.out)
+		var rest []byte
+		size, rest = c.TakeMessages(c.out)
+		c.out.Buf = append(c.out.Buf, rest...)
 	}
 }
 

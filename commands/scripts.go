@@ -15,7 +15,7 @@ import (
 
 const (
 	scriptArguments = " numkeys [key ...] [argument ...]"
-	evalFlags       = noScript | locksItself | roams | runsScript | fast
+	evalFlags       = noScript | locksItself | roams | runsScript
 	// maxExtensions is how often a script starts again for more shards before it takes them all.
 	maxExtensions = 2
 	// maxScriptLines is how many lines all scripts may log in a second.

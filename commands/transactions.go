@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"slices"
 
 	"limitd/engine"
@@ -24,7 +25,7 @@ var transactionFamily = family{
 	commands: []*command{
 		{name: "multi", arity: 1, flags: transactionFlags | notQueued, run: multi, summary: "Starts to queue commands."},
 		{name: "exec", arity: 1, flags: transactionFlags | notQueued, run: exec, summary: "Runs the queued commands at once.",
-			notes: "If memory is too full for any of them, it gives `OOM` and runs none."},
+			notes: "If full memory refuses the first write, it gives `OOM` and makes none."},
 		{name: "discard", arity: 1, flags: transactionFlags | notQueued, run: discard, summary: "Drops the queued commands."},
 		{name: "watch", syntax: "key ...", arity: -2, keys: allKeys, flags: noScript | fast | notQueued, run: watch,
 			summary: "Makes the next EXEC fail if a key changes first."},
@@ -202,25 +203,30 @@ func runQueue(c *call) error {
 		c.out.NullArray()
 		return nil
 	}
-	if c.store.IsFull() || t.size > freeQueued {
-		for i := range t.queue {
-			if c.pending = &t.queue[i]; c.command.flags&grows != 0 {
-				c.locateKeys()
-				if err := c.tx.Admit(c.db, c.keys, len(t.text)); err != nil {
-					return err
-				}
-			}
-		}
+	// A first write that needs no memory must not carry others past the cap.
+	adds := func(p pending) bool { return p.command.flags&(grows|decides) == grows }
+	if err := c.tx.Admit(c.db, nil, len(t.text)); err != nil && slices.ContainsFunc(t.queue, adds) {
+		return err
 	}
-	c.tx.AdmitAll()
 	c.atomic = true
 	c.out.Array(len(t.queue))
+	slow := false
 	for i := range t.queue {
-		if c.pending = &t.queue[i]; c.replyTooLarge() && c.command.flags&reads != 0 {
+		c.pending = &t.queue[i]
+		start := len(c.out.Buf)
+		if slow = slow || c.command.flags&fast == 0; c.replyTooLarge() && c.command.flags&reads != 0 {
 			c.fail(errReplyTooLarge)
 		} else {
 			c.answer(c.execute)
 		}
+		if c.tx.Wrote() {
+			c.tx.AdmitAll()
+		} else if bytes.HasPrefix(c.out.Buf[start:], []byte("-OOM ")) {
+			return engine.ErrOutOfMemory
+		}
+	}
+	if slow {
+		c.at = c.store.Now()
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/anishathalye/porcupine"
 )
@@ -78,6 +79,34 @@ func TestRacingChainsAreLinearizable(t *testing.T) {
 		}
 		if wg.Wait(); !porcupine.CheckOperations(chainModel, history) {
 			t.Fatalf("round %d has no order in which its replies are right", round)
+		}
+	}
+}
+
+// Limits that share a key, and come and go at different times, must behave as they do on keys of their own.
+func TestStatesOnOneKeyLeaveEachOtherAlone(t *testing.T) {
+	s, random := newTestStore(t, 1<<30, Refuse), rand.New(rand.NewPCG(1, 1))
+	limits := []string{
+		"THROTTLE KEY 10 100/s", "THROTTLE KEY 9 1/7ms", "SLIDE KEY 90 50ms", "SLIDE KEY 10 20ms BUCKETS 3", "WINDOW KEY 300 30ms",
+		"LEAK KEY 5 200/s", "ACQUIRE KEY 20 40ms",
+	}
+	for step := range 30_000 {
+		s.clock.Advance(time.Duration(random.IntN(1<<random.IntN(18))) * time.Microsecond)
+		if random.IntN(50) == 0 {
+			s.expire()
+		}
+		var together, apart []string
+		for _, i := range random.Perm(len(limits))[:1+random.IntN(4)] {
+			term := fmt.Sprint(limits[i], " COST ", 1+random.IntN(1<<random.IntN(4)), " ID ", step)
+			together, apart = append(together, strings.Replace(term, "KEY", "k", 1)), append(apart, strings.Replace(term, "KEY", fmt.Sprint(i), 1))
+		}
+		action := []string{"", "", "", "FORCE", "CLEAR", "REFUND"}[random.IntN(6)]
+		if action == "REFUND" && strings.Contains(fmt.Sprint(together), "ACQUIRE") {
+			continue
+		}
+		got, want := s.decide("%s %s", strings.Join(together, " AND "), action), s.decide("%s %s", strings.Join(apart, " AND "), action)
+		if got != want {
+			t.Fatalf("%s %s: got %+v, want %+v", together, action, got, want)
 		}
 	}
 }

@@ -49,7 +49,10 @@ func (tx *Tx) Decide(r *Request, d *Decision) error {
 		tx.remember(r, &id, d)
 	}
 	if isTraffic(r.Action) {
-		tx.store.shards[r.Keys[0].shard()].stats.decisions[deciding.Algorithm][result]++
+		count := &tx.store.shards[r.Keys[0].shard()].stats.decisions[deciding.Algorithm][result]
+		if *count++; tx.undo.active {
+			tx.undo.decisions = append(tx.undo.decisions, count)
+		}
 	}
 	return nil
 }
@@ -92,7 +95,10 @@ func (tx *Tx) settlePolicies(r *Request, serverMode policy.Mode, allowed bool) (
 			}
 		}
 		if isTraffic(r.Action) {
-			use.policy.Count(r.Keys[0].shard(), resultOf(passed, mode))
+			count := use.policy.Counter(r.Keys[0].shard(), resultOf(passed, mode))
+			if count.Add(1); tx.undo.active {
+				tx.undo.results = append(tx.undo.results, count)
+			}
 		}
 	}
 	return shadowDenier

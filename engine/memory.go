@@ -71,9 +71,6 @@ func (s *Store) WhenFull() WhenFull { return WhenFull(s.memory.whenFull.Load()) 
 // SetWhenFull changes what happens at the cap.
 func (s *Store) SetWhenFull(w WhenFull) { s.memory.whenFull.Store(uint32(w)) }
 
-// IsFull says whether new keys are refused, or make others be evicted.
-func (s *Store) IsFull() bool { return s.memory.inReserve() }
-
 // UsedMemory returns the bytes that count against the cap.
 func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }
 

@@ -9,7 +9,8 @@ type Request struct {
 	// Keys has the key of each term.
 	Keys []Key
 	DB   int
-	At   Instant
+	// At is a recent reading of the clock. Deciding moves it to the time of the decision.
+	At Instant
 
 	tx Tx
 }
@@ -54,5 +55,6 @@ func (s *Store) Decide(r *Request, d *Decision) error {
 	s.MakeRoom()
 	s.Begin(&r.tx, r.Shards(), r.At)
 	defer r.tx.End()
+	r.At = r.tx.Now()
 	return r.tx.Decide(r, d)
 }

@@ -14,8 +14,9 @@ var ErrTooMuchData = errors.New("the data does not fit in the memory cap")
 // Restorer fills a new store from stored changes. The store must have a follower, which is told of
 // what has expired meanwhile. Nothing else may change the store until Finish.
 type Restorer struct {
-	store *Store
-	tx    Tx
+	store      *Store
+	capLowered bool
+	tx         Tx
 	// waiting is puts that are applied together, so that their cache misses overlap.
 	waiting Changes
 	count   int
@@ -24,8 +25,11 @@ type Restorer struct {
 
 const restoreBatch = 64
 
-// NewRestorer returns a restorer into s.
-func (s *Store) NewRestorer() *Restorer { return &Restorer{store: s} }
+// NewRestorer returns a restorer into s, for data that was held under that memory cap. A full store is a little past its
+// cap, so only a lower one refuses the data.
+func (s *Store) NewRestorer(formerCap int64) *Restorer {
+	return &Restorer{store: s, capLowered: s.MaxMemory() < formerCap}
+}
 
 // Add takes a put, or a patch to the last put. It copies what it keeps.
 func (r *Restorer) Add(c *Change) error {
@@ -76,7 +80,7 @@ func (r *Restorer) flush() (err error) {
 	for i := range r.count {
 		r.tx.restore(&changes[i], &keys[i])
 	}
-	if r.waiting, r.count = r.waiting[:0], 0; r.store.UsedMemory() > r.store.MaxMemory() {
+	if r.waiting, r.count = r.waiting[:0], 0; r.capLowered && r.store.UsedMemory() > r.store.MaxMemory() {
 		return ErrTooMuchData
 	}
 	return nil

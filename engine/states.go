@@ -126,7 +126,7 @@ func (tx *Tx) saveState(p *statePlace, next limiter.State) (moved bool) {
 
 func (tx *Tx) rewriteStates(p *statePlace, next limiter.State) {
 	value := tx.work.value[:0]
-	if p.liveStates > 0 {
+	if p.Record != nil && p.form() == form(Limiter) {
 		for old := p.Value(); len(old) > 0; {
 			var s storedState
 			if s, old = cutState(old); s.deadline().Left(&tx.now) > 0 && !s.is(p.identity) {

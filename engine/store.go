@@ -116,13 +116,17 @@ type Tx struct {
 }
 
 // Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.
-// Its time is at, unless one of the shards has already seen a later one.
+// Its time is at, unless it had to wait, or one of the shards has already seen a later one.
 func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
 	tx.store, tx.shards, tx.wrote, tx.admitted = s, shards, false, false
 	tx.now = limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall}
 	for rest := shards; rest != 0; rest &= rest - 1 {
 		sh := s.lowest(rest)
-		sh.mu.Lock()
+		if !sh.mu.TryLock() {
+			sh.mu.Lock()
+			at = s.Now()
+			tx.now.Advance(&limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall})
+		}
 		tx.now.Advance(&sh.now)
 	}
 }
@@ -134,7 +138,7 @@ func (tx *Tx) End() {
 		sh.now = tx.now
 		sh.mu.Unlock()
 	}
-	if tx.shards = 0; tx.undo.active || len(tx.undo.records) > 0 {
+	if tx.shards = 0; tx.undo.used {
 		tx.undo.reset()
 	}
 }

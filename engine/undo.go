@@ -3,16 +3,21 @@ package engine
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 
 	"limitd/engine/collection"
 )
 
 // undoLog has what takes a transaction's writes back.
 type undoLog struct {
-	active bool
+	// used says that the log has been active since it was last reset.
+	active, used bool
 	// steps take edits of large collections back. They run first, since they do not depend on records.
 	steps   []func()
 	records []savedRecord
+	// decisions and results are the counts that went up.
+	decisions []*uint64
+	results   []*atomic.Uint64
 	// text holds the records' names and values.
 	text []byte
 }
@@ -53,12 +58,13 @@ func (u *undoLog) save(p *place) {
 }
 
 func (u *undoLog) reset() {
-	if cap(u.text) > maxKeptBuffer || cap(u.steps) > maxKeptBuffer/8 {
+	if cap(u.text) > maxKeptBuffer || cap(u.steps)+cap(u.decisions) > maxKeptBuffer/8 {
 		*u = undoLog{}
 	}
 	clear(u.steps)
 	clear(u.records)
-	u.active, u.steps, u.records, u.text = false, u.steps[:0], u.records[:0], u.text[:0]
+	u.decisions, u.results = u.decisions[:0], u.results[:0]
+	u.active, u.used, u.steps, u.records, u.text = false, false, u.steps[:0], u.records[:0], u.text[:0]
 }
 
 // maxUndo bounds what a transaction saves. Beyond it, the transaction is to start again with all shards, when it
@@ -66,13 +72,13 @@ func (u *undoLog) reset() {
 const maxUndo = 1 << 20
 
 // AllowRollback makes the writes from now on ones that Rollback can take back.
-func (tx *Tx) AllowRollback() { tx.undo.active = tx.shards != AllShards }
+func (tx *Tx) AllowRollback() { tx.undo.active, tx.undo.used = tx.shards != AllShards, true }
 
 // Extend tries to add shards to those that tx holds. It never waits, so it cannot deadlock. It fails if one is busy
 // or has seen a later time, or if the writes so far are too many to keep track of. The caller then has to Rollback
 // and start again with the shards that it returns.
 func (tx *Tx) Extend(shards ShardSet) (needed ShardSet, ok bool) {
-	if len(tx.undo.text)+len(tx.undo.steps) > maxUndo {
+	if tx.undo.active && len(tx.undo.text)+len(tx.undo.steps) > maxUndo {
 		return AllShards, false
 	}
 	for rest := shards &^ tx.shards; rest != 0; rest &= rest - 1 {
@@ -86,6 +92,8 @@ func (tx *Tx) Extend(shards ShardSet) (needed ShardSet, ok bool) {
 		}
 		tx.shards |= rest & -rest
 	}
+	// With all shards nothing can make it start again, and it may flush, which cannot be taken back.
+	tx.undo.active = tx.undo.active && tx.shards != AllShards
 	return tx.shards, true
 }
 
@@ -95,6 +103,12 @@ func (tx *Tx) Rollback() {
 	u.active = false
 	for _, step := range slices.Backward(u.steps) {
 		step()
+	}
+	for _, count := range u.decisions {
+		*count--
+	}
+	for _, count := range u.results {
+		count.Add(^uint64(0))
 	}
 	it := &tx.work.item
 	it.tx = tx

@@ -13,9 +13,9 @@
 //
 // Integers are big-endian. The database has three kinds of key:
 //
-//	+-----+     +-----------+------------+-----------+---------------+----------+
-//	| 'm' | --> | format 4B | generation | number 8B | monotonic 8B  | wall 8B  |
-//	+-----+     +-----------+------------+-----------+---------------+----------+
+//	+-----+     +-----------+------------+-----------+--------------+---------+--------+
+//	| 'm' | --> | format 4B | generation | number 8B | monotonic 8B | wall 8B | cap 8B |
+//	+-----+     +-----------+------------+-----------+--------------+---------+--------+
 //
 //	+------------+-------+---------+----------------+-----+
 //	| generation | space | slot 2B | length uvarint | key | --> value
@@ -25,8 +25,8 @@
 //	| generation | space | slot 2B | length uvarint | key | number 8B | --> patch
 //	+------------+-------+---------+----------------+-----+-----------+
 //
-// The first says which snapshot the database holds, and the time of its cut on both of the store's
-// clocks, in microseconds. Only keys of the generation that it names, 'a' or 'b', count: a whole new
+// The first says which snapshot the database holds, the time of its cut on both of the store's clocks,
+// in microseconds, and the memory cap. Only keys of the generation that it names, 'a' or 'b', count: a whole new
 // copy is built under the other. Spaces, values and patches are those of an engine.Change. A patch
 // carries the number of its snapshot, and applies to the value before it.
 package persist
@@ -60,11 +60,13 @@ type head struct {
 	generation generation
 	number     uint64
 	at         engine.Instant
+	// maxMemory is the cap that the data was held under.
+	maxMemory int64
 }
 
 func (h head) encode() []byte {
 	b := append(binary.BigEndian.AppendUint32(nil, format), byte(h.generation))
-	for _, n := range [...]uint64{h.number, uint64(h.at.Mono), uint64(h.at.Wall)} {
+	for _, n := range [...]uint64{h.number, uint64(h.at.Mono), uint64(h.at.Wall), uint64(h.maxMemory)} {
 		b = binary.BigEndian.AppendUint64(b, n)
 	}
 	return b
@@ -78,7 +80,7 @@ func decodeHead(b []byte) (head, error) {
 		return head{}, errMalformed
 	}
 	word := func(i int) uint64 { return binary.BigEndian.Uint64(b[5+8*i:]) }
-	return head{generation(b[4]), word(0), engine.Instant{Mono: limiter.Micros(word(1)), Wall: limiter.Micros(word(2))}}, nil
+	return head{generation(b[4]), word(0), engine.Instant{Mono: limiter.Micros(word(1)), Wall: limiter.Micros(word(2))}, int64(word(3))}, nil
 }
 
 type generation byte

@@ -27,7 +27,7 @@ func (d *Dir) Load(ctx context.Context, store *engine.Store) error {
 	defer d.closeDatabase()
 	d.Log.Info("loading", "dir", d.Path, "snapshot", d.head.number)
 
-	switch err := db.call(func() error { return d.restore(ctx, db, store.NewRestorer()) }); {
+	switch err := db.call(func() error { return d.restore(ctx, db, store.NewRestorer(d.head.maxMemory)) }); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, engine.ErrTooMuchData):

@@ -216,3 +216,15 @@ func TestKeptDirectoriesOpen(t *testing.T) {
 		n.stop()
 	}
 }
+
+func TestAFullServerStartsAgainWithTheSameCap(t *testing.T) {
+	clock, fs := fakeclock.New(fakeclock.Start), vfs.NewMem()
+	for range 2 {
+		n, err := tryStart(t, fs, dataDir, clock, 1<<20)
+		must(t, err)
+		n.do(`EVAL "for i = 1, 100 do redis.call('SET', i, string.rep('x', 20000)) end" 0`)
+		n.expect("DBSIZE", "100")
+		must(t, n.Save())
+		n.stop()
+	}
+}

@@ -152,7 +152,7 @@ func (d *Dir) updateFrom(rounds []*engine.Round, g generation) *update {
 // commit completes a snapshot of generation g with rounds.
 func (d *Dir) commit(rounds []*engine.Round, g generation) error {
 	u := d.updateFrom(rounds, g)
-	if u.head = &(head{g, u.number, rounds[len(rounds)-1].At}); g != d.head.generation || !d.committed {
+	if u.head = &(head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()}); g != d.head.generation || !d.committed {
 		u.drop = g.other()
 	}
 	if err := d.db.apply(u, d.sorter); err != nil {

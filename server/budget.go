@@ -18,4 +18,6 @@ type budget struct {
 
 func (b *budget) add(bytes int) { b.used.Add(int64(bytes)) }
 
-func (b *budget) exceeded() bool { return b.used.Load() > max(minBudget, b.store.MaxMemory()/16) }
+func (b *budget) excess() int64 { return b.used.Load() - max(minBudget, b.store.MaxMemory()/16) }
+
+func (b *budget) exceeded() bool { return b.excess() > 0 }

@@ -14,17 +14,21 @@ func (c *conn) notify() {
 }
 
 func (c *conn) sendMessages() {
-	for out := (resp.Writer{}); ; out.Buf = out.Buf[:0] {
-		c.busy.Lock()
-		size := c.session.TakeMessages(&out)
-		var err error
-		if size > 0 {
-			_, err = c.stream.Write(out.Buf)
-		}
-		if c.busy.Unlock(); size == 0 || err != nil {
-			return
+	for out := (resp.Writer{}); c.sendSome(&out); out.Buf = out.Buf[:0] {
+	}
+}
+
+// sendSome goes at the client's pace, so that a message stays shared between subscribers and is not queued for each.
+func (c *conn) sendSome(out *resp.Writer) (more bool) {
+	c.busy.Lock()
+	defer c.busy.Unlock()
+	size, rest := c.session.TakeMessages(out)
+	for chunk := out.Buf; len(chunk) > 0; chunk, rest = rest[:min(len(rest), chunkSize)], rest[min(len(rest), chunkSize):] {
+		if _, err := c.stream.Write(chunk); err != nil {
+			return false
 		}
 		c.out.drain()
-		c.session.MessagesSent(size)
 	}
+	c.session.MessagesSent(size)
+	return size > 0
 }

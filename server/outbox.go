@@ -28,7 +28,7 @@ type outbox struct {
 	net.Conn
 	// direct, if set, writes without the poller.
 	direct *sys.Socket
-	budget *budget
+	all    *backlogs
 	// backedUp says that replies are queued, or that sending failed.
 	backedUp atomic.Bool
 
@@ -36,11 +36,13 @@ type outbox struct {
 	progress sync.Cond
 	chunks   [][]byte
 	queued   int
-	err      error
+	// progressed is when the client last took some of the queue, or the queue began.
+	progressed time.Time
+	err        error
 }
 
-func (o *outbox) init(socket net.Conn, unread *budget) {
-	o.Conn, o.budget, o.progress.L = socket, unread, &o.mu
+func (o *outbox) init(socket net.Conn, unread *backlogs) {
+	o.Conn, o.all, o.progress.L = socket, unread, &o.mu
 }
 
 // Write is for one goroutine at a time.
@@ -55,7 +57,12 @@ func (o *outbox) Write(b []byte) (sent int, err error) {
 	if o.err == nil {
 		o.enqueue(b[sent:])
 	}
-	for o.queued > maxUnread || o.queued > 0 && o.budget.exceeded() {
+	for o.queued > 0 {
+		if o.all.exceeded() {
+			o.all.startRelief()
+		} else if o.queued <= maxUnread {
+			break
+		}
 		o.progress.Wait()
 	}
 	return len(b), o.err
@@ -86,7 +93,7 @@ func (o *outbox) SetWriteDeadline(time.Time) error { return nil }
 
 func (o *outbox) enqueue(b []byte) {
 	o.queued += len(b)
-	o.budget.add(len(b))
+	o.all.add(len(b))
 	for len(b) > 0 {
 		if len(o.chunks) == 0 || len(o.chunks[len(o.chunks)-1]) == chunkSize {
 			o.chunks = append(o.chunks, make([]byte, 0, chunkSize))
@@ -96,11 +103,13 @@ func (o *outbox) enqueue(b []byte) {
 		*last, b = append(*last, b[:n]...), b[n:]
 	}
 	if !o.backedUp.Swap(true) {
-		go o.sendQueued()
+		o.progressed = time.Now()
+		go o.sendQueued(o.all.join(o))
 	}
 }
 
-func (o *outbox) sendQueued() {
+func (o *outbox) sendQueued(sending **outbox) {
+	defer o.all.holders.Delete(sending)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.chunks) > 0 {
@@ -114,8 +123,8 @@ func (o *outbox) sendQueued() {
 			o.err, o.chunks, done = err, nil, o.queued
 			go o.Close() // wakes the connection's goroutine if it waits for input
 		}
-		o.queued -= done
-		o.budget.add(-done)
+		o.queued, o.progressed = o.queued-done, time.Now()
+		o.all.add(-done)
 		o.progress.Broadcast()
 	}
 	o.backedUp.Store(o.err != nil)

@@ -40,9 +40,10 @@ type Server struct {
 	listener net.Listener
 	tls      *tls.Config
 	// halfSent and unread meter the large commands and the replies that wait for slow clients.
-	halfSent, unread budget
-	refusing         atomic.Int32
-	complaints       sync.Map // of message to time.Time
+	halfSent   budget
+	unread     backlogs
+	refusing   atomic.Int32
+	complaints sync.Map // of message to time.Time
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}

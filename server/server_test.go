@@ -276,8 +276,26 @@ func TestMessagesComeInOrderBetweenReplies(t *testing.T) {
 			modern.expect(fmt.Sprintf(`>["message" "a" "%dx`, i))
 		}
 		old.expect(`["unsubscribe" "a" 1]`, `["unsubscribe" "b" 0]`, "nil")
+		long := strings.Repeat("y", 200_000)
+		publisher.send(frame("PUBLISH", "a", long)).expect("1")
+		modern.expect(`>["message" "a" "` + long + `"]`)
 		publisher.send("EVAL \"return redis.call('PUBLISH', 'a', 'last')\" 0\r\n").expect("1")
 		modern.expect(`>["message" "a" "last"]`).send("QUIT\r\n").expect("OK").expectEnd()
 		publisher.send("PUBLISH a nobody\r\n").expect("0")
+	})
+}
+
+func TestClientsThatDoNotReadMakeWayForOthers(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		c := s.dial().send(frame("SET", "k", strings.Repeat("x", 8_000_000))).expect("OK")
+		for range 6 {
+			s.dial().send("MGET k k\r\n")
+		}
+		until(t, "their replies piled up", s.unread.exceeded)
+		c.send(strings.Repeat(frame("ECHO", strings.Repeat("y", 10_000)), 1000))
+		for range 1000 {
+			c.expect(`"yyy`)
+		}
+		until(t, "some were closed", func() bool { return !s.unread.exceeded() && s.host.Stats().Clients < 7 })
 	})
 }

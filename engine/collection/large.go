@@ -2,6 +2,7 @@ package collection
 
 import (
 	"encoding/binary"
+	"maps"
 	"sort"
 	"strings"
 
@@ -17,6 +18,8 @@ type Large struct {
 	order *btree.BTreeG[item]
 	// text counts the bytes of all names and values.
 	text int
+	// peak is the most entries that the maps have had. They keep that much room.
+	peak int
 }
 
 type item struct {
@@ -63,7 +66,7 @@ func (l *Large) PackedSize() int { return l.text + scoreSize*l.len() }
 // Footprint estimates the memory of l.
 func (l *Large) Footprint() int64 {
 	perEntry := [...]int{Hash: 80, SortedSet: 100, List: 56}
-	return int64(512 + l.text + l.text/8 + perEntry[l.kind]*l.len())
+	return int64(512 + l.text + l.text/8 + perEntry[l.kind]*(l.len()+l.peak)/2)
 }
 
 func (l *Large) len() int {
@@ -164,5 +167,8 @@ func (l *Large) apply(edit *Edit, undo *[]func()) {
 			i, _ := l.order.GetAt(edit.From)
 			l.remove(i.entry(), undo)
 		}
+	}
+	if l.peak = max(l.peak, l.len()); l.len() < l.peak/4 {
+		l.fields, l.scores, l.peak = maps.Collect(maps.All(l.fields)), maps.Collect(maps.All(l.scores)), l.len()
 	}
 }

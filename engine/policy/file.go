@@ -88,6 +88,9 @@ func (r *fileReader) read(text []byte) error {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
+		} else if err != nil && strings.HasPrefix(err.Error(), "yaml: found ") {
+			// The parser leaves the line out when it is the first.
+			return &lineError{1, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))}
 		} else if err != nil {
 			return err
 		}

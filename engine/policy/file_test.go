@@ -112,6 +112,7 @@ func TestABadFileIsRefusedWhole(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"":                                    "the file is empty",
+		"```yaml\n" + sample:                  "line 1: found character",
 		"# nothing\n":                         "the file is empty",
 		"policies:\n":                         `line 1: "policies" is empty`,
 		"policies: &a\n  <<: *a\n  api: *a\n": `unknown field "api"`,

@@ -60,9 +60,9 @@ func (p *Policy) Mode() Mode {
 	return p.layers[FromFile].mode
 }
 
-// Count notes a result. Any number that varies between callers serves as stripe.
-func (p *Policy) Count(stripe uint, result Result) {
-	p.counts[stripe%counterStripes].results[result].Add(1)
+// Counter returns where to count a result. Any number that varies between callers serves as stripe.
+func (p *Policy) Counter(stripe uint, result Result) *atomic.Uint64 {
+	return &p.counts[stripe%counterStripes].results[result]
 }
 
 // plan returns the policy's own limits. They are nil if the file dropped the policy and

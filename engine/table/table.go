@@ -103,7 +103,7 @@ func (e Entry) fits(size int) bool {
 	if e.ref&largeRef == 0 {
 		room = cellSizes[e.ref.page().info().class]
 	}
-	return size <= room && size > room*3/4-cellAlign
+	return size <= room && (size > room*3/4-cellAlign || room == cellSizes[0])
 }
 
 // Hasten notes that e may expire as early as expiry. A later expiry needs no notice.

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// stalledAfter is how long a client must have taken none of its replies before it can be closed to make room.
+const stalledAfter = 500 * time.Millisecond
+
+// backlogs is the budget for replies that wait. While it is exceeded, every client with such replies waits too. So that this
+// does not last, the clients that hold most and read nothing are closed.
+type backlogs struct {
+	budget
+	// holders has an **outbox for each that is sending a queue.
+	holders   sync.Map
+	relieving atomic.Bool
+}
+
+// join returns the key to delete from holders.
+func (b *backlogs) join(o *outbox) **outbox {
+	b.holders.Store(&o, nil)
+	return &o
+}
+
+// startRelief gets the budget kept, and then wakes those who wait for that.
+func (b *backlogs) startRelief() {
+	if b.relieving.CompareAndSwap(false, true) {
+		go func() {
+			for b.exceeded() {
+				time.Sleep(stalledAfter / 4)
+				b.closeLargest()
+			}
+			b.relieving.Store(false)
+			for key := range b.holders.Range {
+				o := *key.(**outbox)
+				o.mu.Lock()
+				o.progress.Broadcast()
+				o.mu.Unlock()
+			}
+		}()
+	}
+}
+
+func (b *backlogs) closeLargest() {
+	type holder struct {
+		*outbox
+		bytes int
+	}
+	var stalled []holder
+	count := 0
+	for key := range b.holders.Range {
+		o := *key.(**outbox)
+		o.mu.Lock()
+		if count++; time.Since(o.progressed) >= stalledAfter {
+			stalled = append(stalled, holder{o, o.queued})
+		}
+		o.mu.Unlock()
+	}
+	slices.SortFunc(stalled, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
+	// A client that is alone is in nobody's way.
+	for excess := b.excess(); excess > 0 && len(stalled) > 0 && count > 1; count-- {
+		go stalled[0].Close()
+		excess, stalled = excess-int64(stalled[0].bytes), stalled[1:]
+	}
+}
