@@ -30,7 +30,7 @@ type Batch struct {
 	call        call
 	ahead       engine.Lookahead
 	untilSample int
-	timeAll bool
+	timeAll     bool
 }
 
 // Add appends a command, which must stay unchanged until it has run. It says whether there is
@@ -127,7 +127,7 @@ func (c *call) check() error {
 	}
 	switch flags := c.command.flags; {
 	// This comes before the password, so that a probe needs none to learn it.
-	case flags&whileLoading == 0 && c.host.loading.Load():
+	case flags&whileLoading == 0 && c.host.loading.Load() && !c.isExecutor:
 		return errLoading
 	case c.role == Stranger && flags&beforeAuth == 0:
 		return errNoAuth

@@ -1,7 +1,7 @@
 package commands
 
 import (
-"errors"
+	"errors"
 
 	"limitd/engine"
 	"limitd/internal/resp"
@@ -58,8 +58,8 @@ type call struct {
 
 	// home is set in a cluster, to a key in the one slot that the command may touch. away then says that this node turned
 	// out not to serve it, so that nothing was done or written.
-	home *engine.Key
-	away bool
+	home   *engine.Key
+	away   bool
 	router router
 
 	keys    []engine.Key
@@ -147,9 +147,10 @@ func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
 	}
 	c.store.Begin(&c.tx, shards, c.at)
 	defer c.tx.End()
+	c.at = c.tx.Now()
 	if c.home != nil && !c.store.Serves(c.home.Shards(), c.tx.Now()) {
- return engine.ErrNotServed
-}
+		return engine.ErrNotServed
+	}
 	return f(c)
 }
 

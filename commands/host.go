@@ -26,8 +26,8 @@ type Config struct {
 	Snapshots *persist.Dir
 	// One of Replication and Cluster is nil.
 	Replication *replication.Node
-	Cluster *cluster.Cluster
-	Passwords Passwords
+	Cluster     *cluster.Cluster
+	Passwords   Passwords
 	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
 	// process has descriptors for.
 	MaxClients, ClientCeiling int
@@ -62,8 +62,8 @@ type Host struct {
 // NewHost returns a host that is ready to serve.
 func NewHost(config Config) *Host {
 	if config.Cluster != nil {
- config.Decider = config.Cluster
-} else if config.Decider == nil {
+		config.Decider = config.Cluster
+	} else if config.Decider == nil {
 		config.Decider = config.Store
 	}
 	var runID [20]byte
@@ -83,6 +83,6 @@ func NewHost(config Config) *Host {
 func (h *Host) SetLoading(loading bool) { h.loading.Store(loading) }
 
 // Ready says whether limits can be decided.
-func (h *Host) Ready() bool { 
- return !h.loading.Load() && !h.isReplica() && (h.Cluster == nil || h.Cluster.Ready())
+func (h *Host) Ready() bool {
+	return !h.loading.Load() && !h.isReplica() && (h.Cluster == nil || h.Cluster.Ready())
 }

@@ -61,10 +61,13 @@ func (c *call) decideRequest() error {
 	if c.atomic {
 		return c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
 	}
+	decider := c.host.Decider
 	if c.home != nil {
- return c.store.Decide(r, &c.decision)
-}
-	return c.host.Decider.Decide(r, &c.decision)
+		decider = c.store
+	}
+	err := decider.Decide(r, &c.decision)
+	c.at = r.At
+	return err
 }
 
 func decide(c *call) error {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,7 +60,19 @@ func TestEachWayToStopExitsZero(t *testing.T) {
 	}
 }
 
-func TestTLSOnBothPorts(t *testing.T) {
+// certificateFlags saves a test server's certificate and key, and returns the flags that name them.
+func certificateFlags(t *testing.T, withCertificate *httptest.Server) []string {
+	pair, dir := withCertificate.TLS.Certificates[0], t.TempDir()
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	must(t, err)
+	save := func(name, kind string, der []byte) string {
+		return writeFile(t, filepath.Join(dir, name), string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	return []string{"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key)}
+}
+
+// tlsFlags saves the certificate of package httptest, which is its own authority.
+func tlsFlags(t *testing.T) []string {
 	withCertificate := httptest.NewTLSServer(nil)
 	defer withCertificate.Close()
 	pair, dir := withCertificate.TLS.Certificates[0], t.TempDir()
@@ -68,7 +81,15 @@ func TestTLSOnBothPorts(t *testing.T) {
 	save := func(name, kind string, der []byte) string {
 		return writeFile(t, filepath.Join(dir, name), string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
-	flags := []string{"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key)}
+	return slices.Clip([]string{
+		"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key),
+		"--tls-ca", save("ca", "CERTIFICATE", pair.Certificate[0]),
+	})
+}
+
+func TestTLSOnBothPorts(t *testing.T) {
+	withCertificate, flags := httptest.NewTLSServer(nil), tlsFlags(t)
+	defer withCertificate.Close()
 	s := startLimitd(t, flags...)
 
 	// A bad certificate at a reload leaves the good one in use.

@@ -59,7 +59,7 @@ func (m *Mirror) Apply(d *Delivery) (err error) {
 		rest = batch.fill(m.store, rest, &m.ahead)
 		for i := range batch.count {
 			if c := &batch.changes[i]; c.Space < spaceCount && shards.Has(c.Shard()) {
-				if err := m.tx.apply(c, &batch.keys[i], d); err != nil {
+				if err := m.tx.applyChange(c, &batch.keys[i], d); err != nil {
 					return err
 				}
 			}
@@ -103,7 +103,7 @@ func shiftStates(value []byte, by limiter.Micros) {
 	}
 }
 
-func (tx *Tx) apply(c *Change, key *Key, d *Delivery) error {
+func (tx *Tx) applyChange(c *Change, key *Key, d *Delivery) error {
 	if c.Op == OpClear {
 		tx.clearSpace(space(c.Space), key.Shards())
 		return nil

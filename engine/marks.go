@@ -64,8 +64,8 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	op, j := OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
 		if op = OpPatch; formOf(*r.Flags()) == form(Limiter) {
- op = OpPatchStates
-}
+			op = OpPatchStates
+		}
 		f.shipped = f.shipped.with(op, sp, slot, r.Key(), j.pending)
 		j.shipped, j.pending = j.shipped+len(j.pending), nil
 		return

@@ -1,7 +1,7 @@
 package engine
 
 import (
-"slices"
+	"slices"
 
 	"limitd/engine/limiter"
 	"limitd/engine/policy"

@@ -9,7 +9,8 @@ type Request struct {
 	// Keys has the key of each term.
 	Keys []Key
 	DB   int
-	At   Instant
+	// At is a recent reading of the clock. Deciding moves it to the time of the decision.
+	At Instant
 	// Quota, if not nil, is filled along with the decision.
 	Quota *Quota
 	// Part is nil unless the request is a part of a chain across nodes.
@@ -66,6 +67,7 @@ func (s *Store) Decide(r *Request, d *Decision) error {
 	s.MakeRoom()
 	s.Begin(&r.tx, r.Shards(), r.At)
 	defer r.tx.End()
+	r.At = r.tx.Now()
 	var err error
 	switch {
 	case !s.Serves(r.tx.shards, r.tx.Now()):

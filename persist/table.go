@@ -35,8 +35,8 @@ type sorter struct {
 
 // region is a space of one shard.
 type region struct {
-space uint8
-shard int
+	space uint8
+	shard int
 }
 
 type changePlace struct{ part, offset int }
@@ -91,8 +91,8 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 }
 
 func (s *sorter) isCleared(c *engine.Change) bool {
-_, cleared := s.clearedAt[region{c.Space, c.Shard()}]
-return cleared
+	_, cleared := s.clearedAt[region{c.Space, c.Shard()}]
+	return cleared
 }
 
 // pauseEvery is how many changes are handled between two chances to pause.

@@ -37,8 +37,7 @@ func (n *node) load(ctx context.Context) error {
 	if mode := n.store.Policies().ServerMode(); mode != policy.Enforce {
 		n.log.Warn("no limit is enforced until CONFIG SET mode enforce", "mode", mode)
 	}
-	n.host.SetLoading(false)
-	go n.snapshots.Run(ctx)
+	go n.snapshots.Run(context.WithoutCancel(ctx)) // also while a stopping node hands its slots over
 	return nil
 }
 

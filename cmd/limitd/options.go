@@ -22,6 +22,8 @@ Usage:
   limitd [flags]       run the server
   limitd ping [flags]  exit 0 if the server with these flags is ready
   limitd check FILE    validate a policy file
+  limitd import redis://HOST:PORT [--match GLOB] [--replace] [flags]
+                       copy a Redis's keys into the server with these flags
   limitd version       print the version
 
 Each flag is also an environment variable: --max-memory is LIMITD_MAX_MEMORY.
@@ -42,6 +44,7 @@ type options struct {
 	policies         string
 	dataDir          string
 	snapshotInterval time.Duration
+	peering          peerOptions
 	web              web.Options
 }
 
@@ -66,12 +69,16 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.dataDir, "data-dir", "", "the `directory` for snapshots; without it nothing touches the disk")
 	flags.DurationVar(&o.snapshotInterval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
 	defineHTTPFlags(flags, &o.web)
+	o.peering.define(flags)
 	return flags
 }
 
-func parseOptions(args []string) (*options, error) {
+func parseOptions(args []string, moreFlags ...func(*flag.FlagSet)) (*options, error) {
 	o := &options{}
 	flags := o.flagSet()
+	for _, define := range moreFlags {
+		define(flags)
+	}
 	err := ff.Parse(flags, args, ff.WithEnvVarPrefix("LIMITD"))
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -90,7 +97,7 @@ func parseOptions(args []string) (*options, error) {
 	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "":
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	return o, nil
+	return o, o.checkPeering()
 }
 
 func printUsage(flags *flag.FlagSet) {

@@ -17,6 +17,8 @@ import (
 	"limitd/engine"
 	"limitd/engine/policy"
 	"limitd/persist"
+	"limitd/replication"
+	"limitd/replication/cluster"
 	"limitd/server"
 	"limitd/server/web"
 )
@@ -41,6 +43,11 @@ type node struct {
 	// snapshots is nil without --data-dir.
 	snapshots        *persist.Dir
 	skipLastSnapshot atomic.Bool
+	// One of replication and cluster is nil.
+	replication *replication.Node
+	cluster     *cluster.Cluster
+	// policyText is the file as it was read before the cluster could take it.
+	policyText []byte
 	// httpListener is nil if HTTP is off.
 	respListener, httpListener net.Listener
 }
@@ -59,7 +66,7 @@ func serve(o *options) error {
 		n.skipLastSnapshot.Store(!save)
 		stop()
 	}
-	if err := n.setUp(shutdown); err != nil {
+	if err := n.setUp(ctx, shutdown); err != nil {
 		return err
 	}
 	go tuneCollector(ctx)
@@ -71,26 +78,37 @@ func serve(o *options) error {
 		return err
 	}
 	go n.store.Maintain(ctx)
-	if n.policyFile != nil {
-		go n.policyFile.Watch(ctx)
+	failed, err := n.startPeering(ctx)
+	if err != nil {
+		drain()
+		return err
 	}
-	n.logReady()
 
 	for ctx.Err() == nil {
 		select {
 		case <-hangups:
 			n.reload()
+		case <-failed:
+			stop()
 		case <-ctx.Done():
 		}
 	}
 	stop() // a second signal now ends the process at once
 	n.log.Info("stopping")
-	drain()
-	return n.lastSnapshot()
+	return errors.Join(n.stopPeering(drain), n.lastSnapshot())
+}
+
+// becomeReady opens the node to its clients.
+func (n *node) becomeReady(ctx context.Context) {
+	n.host.SetLoading(false)
+	if n.policyFile != nil {
+		go n.policyFile.Watch(ctx)
+	}
+	n.logReady()
 }
 
 // setUp does all that can fail for a wrong setting, before any client is served.
-func (n *node) setUp(shutdown func(save bool)) error {
+func (n *node) setUp(ctx context.Context, shutdown func(save bool)) error {
 	passwords, err := n.passwords()
 	if err != nil {
 		return err
@@ -113,6 +131,9 @@ func (n *node) setUp(shutdown func(save bool)) error {
 	}
 	if n.policies != "" {
 		n.policyFile = policy.NewLoader(n.policies, n.store.Policies(), n.log)
+		if n.peering.listen != "" {
+			n.policyFile.Install = n.offerPolicies
+		}
 		if err := n.policyFile.Load(); err != nil {
 			return err
 		}
@@ -133,8 +154,11 @@ func (n *node) setUp(shutdown func(save bool)) error {
 	if config.MaxClients = min(n.maxClients, config.ClientCeiling); config.MaxClients < n.maxClients {
 		n.log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-clients", "max_clients", config.MaxClients)
 	}
+	if err := n.setUpPeering(ctx, &config, open); err != nil {
+		return err
+	}
 	n.host = commands.NewHost(config)
-	n.host.SetLoading(n.snapshots != nil)
+	n.host.SetLoading(n.snapshots != nil || n.peering.primary != "")
 	return nil
 }
 

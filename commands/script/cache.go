@@ -151,6 +151,16 @@ func (c *Cache) Find(sha []byte) *Script {
 	return e.use()
 }
 
+// Unload forgets a script that Load kept.
+func (c *Cache) Unload(sha string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.bySHA.find(sha); e != nil && e.loaded {
+		c.remove(e)
+		c.loaded, c.loadedBytes = slices.DeleteFunc(c.loaded, func(other *entry) bool { return other == e }), c.loadedBytes-e.size()
+	}
+}
+
 // Flush forgets every script.
 func (c *Cache) Flush() {
 	c.mu.Lock()

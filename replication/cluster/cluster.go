@@ -60,8 +60,10 @@ type Cluster struct {
 	// raftConns has the connections that peers opened for Raft.
 	raftConns chan net.Conn
 
-	ctx  context.Context
-	fail context.CancelCauseFunc
+	// started is closed once raft is set.
+	started chan struct{}
+	ctx     context.Context
+	fail    context.CancelCauseFunc
 	// changed is raised when the topology, the applied index, the lease or a stream's standing changes.
 	changed  replication.Signal
 	topology atomic.Pointer[Topology]
@@ -76,7 +78,7 @@ var errUnknownFormat = errors.New("the cluster's state has a format that this ve
 
 // New returns a node that serves nothing yet. Call it before the store is loaded, and Start after.
 func New(config Config) *Cluster {
-	c := &Cluster{Config: config, raftConns: make(chan net.Conn)}
+	c := &Cluster{Config: config, raftConns: make(chan net.Conn), started: make(chan struct{})}
 	c.self = Identity{Boot: rand.Text(), PeerAddress: config.PeerAddress, ClientAddress: config.ClientAddress}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	c.topology.Store(&Topology{})
@@ -97,6 +99,7 @@ func (c *Cluster) Start(handlers Handlers) (err error) {
 	if c.raft, err = c.openRaft(); err != nil {
 		return err
 	}
+	close(c.started)
 	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead} {
 		go loop()
 	}
@@ -120,6 +123,11 @@ func (c *Cluster) Ready() bool { return c.Topology().Formed && c.Store.Serves(0,
 
 // Leader returns the id of the node that leads Raft, as far as this one knows.
 func (c *Cluster) Leader() NodeID {
+	select {
+	case <-c.started:
+	default:
+		return ""
+	}
 	_, id := c.raft.LeaderWithID()
 	return NodeID(id)
 }

@@ -49,7 +49,9 @@ type leg struct {
 	call     call
 }
 
-func appendBytes(dst, b []byte) []byte { return append(binary.AppendUvarint(dst, uint64(len(b))), b...) }
+func appendBytes(dst, b []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
 
 func cutBytes(b []byte) (field, rest []byte) {
 	size, n := binary.Uvarint(b)

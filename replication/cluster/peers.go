@@ -33,7 +33,7 @@ var errNotSent = errors.New("the node cannot be reached")
 
 // peer is the connections for calls to one address.
 type peer struct {
-	turns chan struct{}
+	turns     chan struct{}
 	published outgoing
 
 	mu sync.Mutex

@@ -66,7 +66,9 @@ func (c *Cluster) adopt(t *Topology) {
 }
 
 // SlotCount returns the number of slots in some shards.
-func SlotCount(shards engine.ShardSet) int { return bits.OnesCount64(uint64(shards)) * engine.SlotsPerShard }
+func SlotCount(shards engine.ShardSet) int {
+	return bits.OnesCount64(uint64(shards)) * engine.SlotsPerShard
+}
 
 func (c *Cluster) orderFor(t *Topology, id NodeID) replication.Order {
 	order := replication.Order{Version: t.Version}

@@ -11,6 +11,9 @@ import (
 	"limitd/replication/link"
 )
 
+// ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
+var ErrRefused = errors.New("the cluster refuses it")
+
 // agree commits an entry, and waits until the nodes that are up have applied it.
 func (c *Cluster) agree(e *entry) (o outcome, err error) {
 	ctx, cancel := context.WithTimeout(c.ctx, leaseTime)
@@ -32,7 +35,7 @@ func (c *Cluster) agree(e *entry) (o outcome, err error) {
 		}
 	}
 	if wg.Wait(); o.Refusal != "" {
-		err = errors.New(o.Refusal)
+		err = fmt.Errorf("%w: %s", ErrRefused, o.Refusal)
 	}
 	return o, err
 }

@@ -47,6 +47,7 @@ func (m *Metrics) handler(host *commands.Host, traffic *traffic) http.Handler {
 			s.store()
 			s.clients()
 			s.snapshots()
+			s.peers()
 			s.http(traffic)
 			s.policies(m.PolicyFile)
 		}))
