@@ -28,7 +28,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios())
+	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios(), nodeScenarios())
 }
 
 // bench is the settings and the findings of one run.

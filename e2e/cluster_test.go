@@ -236,3 +236,17 @@ func TestAClusterOverTLS(t *testing.T) {
 		m.awaitLog("msg=ready")
 	}
 }
+
+func TestImportIntoACluster(t *testing.T) {
+	source, c := connect(t, redis.Options{Addr: startRedis(t)}), newCluster(t, nil)
+	keys := append(keyNames(6), "odd}name")
+	for _, key := range keys {
+		must(t, source.Eval(t.Context(), "for i = 1, 100000 do redis.call('RPUSH', KEYS[1], i) end return 1", []string{key}).Err())
+	}
+	if output, code := run(t, limitdProgram, "import", "redis://"+source.Options().Addr, "--listen", c.members[0].addr); code != 0 {
+		t.Fatal(output)
+	}
+	for _, key := range keys {
+		c.members[1].client().expect("LLEN "+key, "100000")
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -267,7 +268,10 @@ func TestFaultsUnderLoad(t *testing.T) {
 		for _, m := range c.others(victim) {
 			load.add(ctx, m.addr, keys, 2000)
 		}
-		victimsLoad.add(ctx, victim.addr, keys, 2000)
+		victimsLoad.add(ctx, victim.addr, keys, 1000)
+		// These calls wait for no other node, so they show how long the victim goes on deciding.
+		ownerOf := owners(victim.client(), keys)
+		victimsLoad.add(ctx, victim.addr, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return ownerOf[key] != victim.addr }), 2000)
 		time.Sleep(200 * time.Millisecond)
 		shares := strings.Count(c.logs(), "share has changed")
 		began := time.Now()
@@ -312,5 +316,45 @@ func TestFullLoadCausesNoFailover(t *testing.T) {
 	}
 	if wg.Wait(); strings.Count(c.logs(), "share has changed") != shares {
 		t.Fatal("slots moved")
+	}
+}
+
+var besideRedis = flag.Bool("redis-cluster", false, "measure the failover of Redis Cluster, to compare")
+
+func TestRedisClusterForComparison(t *testing.T) {
+	if !*besideRedis {
+		t.Skip("it measures Redis, not limitd; run it with -redis-cluster")
+	}
+	for _, nodeTimeout := range []string{"15000", "2000"} {
+		t.Run(nodeTimeout, func(t *testing.T) {
+			var nodes []*process
+			var addrs []string
+			for range 6 {
+				addr := "127.0.0.1:" + freePort(t)
+				p := startProcess(t, exec.Command(need(t, "redis-server"), "--bind", "127.0.0.1", "--port", port(addr), "--save", "", "--dir", t.TempDir(),
+					"--cluster-enabled", "yes", "--cluster-port", freePort(t), "--cluster-node-timeout", nodeTimeout))
+				p.awaitLog("Ready to accept connections")
+				nodes, addrs = append(nodes, p), append(addrs, addr)
+			}
+			run(t, need(t, "redis-cli"), slices.Concat([]string{"--cluster", "create"}, addrs, []string{"--cluster-replicas", "1", "--cluster-yes"})...)
+			for _, replica := range nodes[3:] {
+				replica.awaitLog("Finished with success")
+			}
+			// The key b is in the first node's slots, and c in the second's.
+			survivor := connect(t, redis.Options{Addr: addrs[1]})
+			time.Sleep(2 * time.Second)
+			killed, othersStopped := time.Now(), time.Duration(0)
+			nodes[0].stop(syscall.SIGKILL)
+			for moved := false; !moved; time.Sleep(10 * time.Millisecond) {
+				reply := survivor.do("INCR b")
+				if moved = strings.HasPrefix(reply, "MOVED") && !strings.HasSuffix(reply, addrs[0]); strings.HasPrefix(survivor.do("INCR c"), "CLUSTERDOWN") {
+					othersStopped += 10 * time.Millisecond
+				}
+				if time.Since(killed) > time.Minute {
+					t.Fatal("there was no failover")
+				}
+			}
+			t.Logf("decided again after %s; other slots stopped for about %s", time.Since(killed), othersStopped)
+		})
 	}
 }

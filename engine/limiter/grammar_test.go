@@ -3,6 +3,7 @@ package limiter
 import (
 	"bytes"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -198,4 +199,15 @@ func FuzzGrammar(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestACanonicalCallReadsBack(t *testing.T) {
+	var sent, got Call
+	if err := sent.Parse(words("THROTTLE a 9 0.25 COST 3 AND LIMIT b api ID x AND WINDOW c 5 month TZ Asia/Tokyo FROM 2027-01-31 AND ACQUIRE d 1 9 ID y PEEK")); err != nil {
+		t.Fatal(err)
+	}
+	sent.Terms[0].HasCost = false
+	if err := got.ParseCanonical(sent.AppendCanonical(nil)); err != nil || got.Action != Peek || !reflect.DeepEqual(got.Terms, sent.Terms) {
+		t.Fatalf("got %+v, %v", got.Terms, err)
+	}
 }

@@ -36,20 +36,21 @@ func (l *Limit) Undo(s State, now, charged *Now, d *Demand, spare []byte) State 
 	return s
 }
 
-// remove takes units off an entry of that age, if there is one, and returns what refund does.
+// remove takes units off the entries of that age, if they have as many, and returns what refund does.
 func (r *ring) remove(age, units int64) (ticks int64) {
-	i := r.search(0, func(i int) bool { return r.age(i) <= age })
-	if i == r.count || r.age(i) != age || r.unitsFrom(i)-r.unitsFrom(i+1) < units {
+	first := r.search(0, func(i int) bool { return r.age(i) <= age })
+	end := r.search(first, func(i int) bool { return r.age(i) < age })
+	if r.unitsFrom(first)-r.unitsFrom(end) < units {
 		return 0
 	}
 	// The newer entries are taken off with it, and put back in the room that they leave.
 	type entry struct{ age, units int64 }
 	var newer []entry
-	for j := i + 1; j < r.count; j++ {
+	for j := end; j < r.count; j++ {
 		newer = append(newer, entry{r.age(j), r.unitsFrom(j) - r.unitsFrom(j+1)})
 	}
 	newestTick := r.tick(r.count - 1)
-	ticks = r.refund(r.unitsFrom(i+1) + units)
+	ticks = r.refund(r.unitsFrom(end) + units)
 	for _, e := range newer {
 		r.put(newestTick-uint64(e.age), e.units, false)
 		ticks = 0

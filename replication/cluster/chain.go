@@ -50,6 +50,14 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 			return err
 		}
 	}
+	// A call with a lease is never answered from memory.
+	if slices.ContainsFunc(parts, func(p *part) bool { return p.state.Leases }) {
+		for _, p := range parts {
+			if !p.state.Leases {
+				p.state.Call, p.request.Terms[0].ID = nil, nil
+			}
+		}
+	}
 	var err error
 	switch renews := func(p *part) bool { return p.state.Repeat && p.state.Leases }; {
 	case slices.ContainsFunc(parts, renews) && !slices.ContainsFunc(parts, func(p *part) bool { return p.state.Leases && !p.state.Repeat }):

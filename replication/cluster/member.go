@@ -61,6 +61,7 @@ func (c *Cluster) renewOnce(attempt int) error {
 		return err
 	}
 	if g.Removed {
+		sleep(c.ctx, leaveGrace)
 		c.fail(ErrRemoved)
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, renewInterval)

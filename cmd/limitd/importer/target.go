@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"limitd/engine"
 	"limitd/internal/resp"
 )
 
@@ -56,7 +57,17 @@ func newTarget(c *conn, replace bool) *target {
 	if info := c.do("INFO", "server"); !strings.Contains(info.Text, "limitd_version:") {
 		c.fail(errors.New("this server is not a limitd; give limitd's address with --listen"))
 	}
-	return &target{conn: c, replace: replace, clock: c.readClock(), draft: "limitd-import:" + rand.Text()}
+	return &target{conn: c, replace: replace, clock: c.readClock()}
+}
+
+// draftFor returns a new name in the slot of key, since in a cluster only such a one can be renamed to it.
+func draftFor(key string) string {
+	target := engine.NewKey([]byte(key))
+	for tag := 0; ; tag++ {
+		if candidate := engine.NewKey(strconv.AppendInt(nil, int64(tag), 10)); candidate.Slot() == target.Slot() {
+			return "limitd-import:{" + strconv.Itoa(tag) + "}" + rand.Text()
+		}
+	}
 }
 
 // firstWrite returns how many of the words go into one write: 0 if their first element is too large for any.
@@ -117,6 +128,9 @@ func (t *target) addToDraft(e *entry) {
 		if count == 0 {
 			e.problem = tooLarge
 			return
+		}
+		if !t.drafting {
+			t.draft = draftFor(e.key)
 		}
 		t.send(append([]string{"EVAL", draftScript, "1", t.draft, oneIf(!t.drafting), e.kind.write}, words[:count]...)...)
 		t.drafting, words = true, words[count:]

@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"limitd/engine"
+	"limitd/replication"
+)
+
+// world is nodes that do at once whatever the topology asks.
+type world struct {
+	*Topology
+	t *testing.T
+	knowledge
+	boots int
+}
+
+func newWorld(t *testing.T, nodes int) *world {
+	w := &world{Topology: &Topology{}, t: t, knowledge: knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: nodes}}
+	for i := range nodes {
+		w.start(NodeID(fmt.Sprint("n", i)))
+	}
+	w.settle()
+	return w
+}
+
+func (w *world) start(id NodeID) {
+	w.boots++
+	w.alive[id] = &report{Identity: Identity{ID: id, Boot: fmt.Sprint(w.boots), PeerAddress: string(id)}}
+	delete(w.dead, id)
+}
+
+func (w *world) kill(id NodeID) {
+	delete(w.alive, id)
+	w.dead[id] = true
+}
+
+// step plans once, and checks that an owner changes only in the ways that are safe.
+func (w *world) step() (changed bool) {
+	next := plan(w.Topology, w.knowledge)
+	if next == nil {
+		return false
+	}
+	for i, a := range next.Shards {
+		old := w.Shards[i]
+		if a.Owner.Node == "" || a.Owner.Node == a.Replica.Node || a.Owner.Node == a.Target.Node {
+			w.t.Fatalf("shard %d: %+v", i, a)
+		}
+		if from := w.Node(old.Owner.Node); from != nil && a.Owner.Node != from.ID {
+			r := w.alive[from.ID]
+			stopped := r == nil || r.Boot != from.Boot || old.Handover != 0 && r.Drained[i] == old.Handover
+			hasAll := a.Owner.Node == old.Replica.Node && old.Current || a.Owner.Node == old.Target.Node
+			if !stopped || !hasAll && !(w.dead[from.ID] && slices.Contains(w.removing, from.ID)) {
+				w.t.Fatalf("shard %d went from %+v to %+v", i, old, a)
+			}
+		}
+	}
+	w.Topology = next
+	return true
+}
+
+// work has every node finish its copies and handovers.
+func (w *world) work() {
+	for id, r := range w.alive {
+		if slices.Contains(w.Removed, id) {
+			delete(w.alive, id)
+		}
+		if n := w.Node(id); n == nil || n.Boot != r.Boot {
+			continue
+		}
+		r.Current, r.Drained = map[NodeID]replication.Tokens{}, replication.Tokens{}
+		for other := range w.alive {
+			var tokens replication.Tokens
+			for i := range w.OwnedBy(id).All() {
+				tokens[i], r.Drained[i] = w.Shards[i].copyFor(other), w.Shards[i].Handover
+			}
+			r.Current[other] = tokens
+		}
+	}
+}
+
+func (w *world) settle() {
+	for steps := 0; ; steps++ {
+		if w.work(); !w.step() {
+			return
+		} else if steps > 100 {
+			w.t.Fatalf("the planner does not come to rest: %+v", w.Topology)
+		}
+	}
+}
+
+func (w *world) expectFairAndSafe() {
+	w.t.Helper()
+	var owned, copied []int
+	for _, n := range w.Nodes {
+		if n.takesShards() {
+			owned, copied = append(owned, bits.OnesCount64(uint64(w.OwnedBy(n.ID)))), append(copied, bits.OnesCount64(uint64(w.CopiedTo(n.ID))))
+		}
+	}
+	if slices.Max(owned)-slices.Min(owned) > 1 || slices.Max(copied)-slices.Min(copied) > 2 || w.Protected() != engine.AllShards || w.Moving() != 0 {
+		w.t.Fatalf("owned %v, copied %v, protected %x, moving %x", owned, copied, w.Protected(), w.Moving())
+	}
+}
+
+func TestSharesAreFairAtAnySize(t *testing.T) {
+	for _, nodes := range []int{3, 4, 7, maxNodes} {
+		newWorld(t, nodes).expectFairAndSafe()
+	}
+}
+
+func TestThePlannerComesToRestAfterAnyFaults(t *testing.T) {
+	for seed := range uint64(100) {
+		w, random := newWorld(t, 3+int(seed%3)), rand.New(rand.NewPCG(seed, 1))
+		for range 30 {
+			live := slices.Sorted(maps.Keys(w.alive))
+			id := live[random.IntN(len(live))]
+			switch random.IntN(7) {
+			case 0:
+				if len(live) > 2 {
+					w.kill(id)
+				}
+			case 1:
+				w.start(id)
+			case 2:
+				w.alive[id].Leaving = true
+			case 3:
+				w.start(NodeID(fmt.Sprint("joined", w.boots)))
+			case 4:
+				if len(live)-len(w.removing) > 3 {
+					w.removing = append(w.removing, id)
+				}
+			}
+			for range random.IntN(4) {
+				if w.step(); random.IntN(2) == 0 {
+					w.work()
+				}
+			}
+		}
+		for _, n := range w.Nodes {
+			if r := w.alive[n.ID]; r == nil || r.Leaving {
+				w.start(n.ID)
+			}
+		}
+		for _, r := range w.alive {
+			r.Leaving = false
+		}
+		w.settle()
+		w.expectFairAndSafe()
+	}
+}
+
+func TestAShardWithoutACurrentReplicaWaitsForItsOwner(t *testing.T) {
+	w := newWorld(t, 4)
+	both := w.Where(func(a *Assignment) bool {
+		return (a.Owner.Node == "n0" || a.Owner.Node == "n1") && (a.Replica.Node == "n0" || a.Replica.Node == "n1")
+	})
+	w.kill("n0")
+	w.kill("n1")
+	if w.settle(); both == 0 || w.Deciding() != ^both {
+		t.Fatalf("deciding %x, though %x had no other holder", w.Deciding(), both)
+	}
+	w.removing = []NodeID{"n0", "n1"}
+	if w.settle(); len(w.Nodes) != 2 {
+		t.Fatalf("left: %+v", w.Nodes)
+	}
+	w.expectFairAndSafe()
+}
+
+func TestANodeThatLostItsDirectoryTakesItsOwnPlace(t *testing.T) {
+	w := newWorld(t, 3)
+	w.kill("n0")
+	w.start("new")
+	w.alive["new"].PeerAddress = "n0"
+	if w.settle(); w.Node("n0") != nil || w.Node("new") == nil {
+		t.Fatalf("members: %+v", w.Nodes)
+	}
+	w.expectFairAndSafe()
+}
