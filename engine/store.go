@@ -39,12 +39,12 @@ type shard struct {
 	now     limiter.Now
 	feed    shardFeed
 	watches map[watchName]*watched
+	denials denials
 	stats   shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
-	tables  [spaceCount]atomic.Pointer[table.Table]
-	boxes   [Databases]boxes
-	denials denials
-	_       [64]byte // keeps the next shard's lock off these cache lines
+	tables [spaceCount]atomic.Pointer[table.Table]
+	boxes  [Databases]boxes
+	_      [64]byte // keeps the next shard's lock off these cache lines
 }
 
 // Config sets a Store up.
