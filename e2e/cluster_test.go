@@ -88,6 +88,9 @@ func TestAnyNodeAnswersAsOneServerWould(t *testing.T) {
 	if message, err := listener.ReceiveTimeout(ctx, patience); err != nil || message.(*redis.Message).Payload != "hello" {
 		t.Errorf("got %v, %v", message, err)
 	}
+	_, metrics := c.members[0].get("/metrics")
+	_, status := c.members[0].get("/status.json")
+	expectAll(t, metrics+status, "limitd_cluster_slots_protected 16384", `limitd_cluster_nodes{state="up"} 3`, c.members[2].addr, "this node")
 	for i, want := range []int{http.StatusOK, http.StatusOK, http.StatusTooManyRequests} {
 		response, err := http.Post("http://"+c.members[i].httpAddr+"/v1/check", "application/json", strings.NewReader(`{"key":"web","limit":"SLIDE 2 1h"}`))
 		must(t, err)

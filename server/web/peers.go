@@ -1,5 +1,54 @@
 package web
 
+import (
+	"fmt"
+	"time"
+)
+
+type nodeStatus struct {
+	Address string `json:"address"`
+	// State is up when all is well.
+	State  string `json:"state"`
+	Detail string `json:"detail"`
+}
+
+func (s *site) nodes() (role string, nodes []nodeStatus) {
+	nodes = []nodeStatus{}
+	if c := s.host.Cluster; c != nil {
+		for _, n := range c.Health().Nodes {
+			detail := fmt.Sprintf("owns %d slots, replicates %d", n.Slots, n.ReplicaSlots)
+			if n.ID == c.Self() {
+				detail += "; this node"
+			}
+			if n.Leader {
+				detail += "; leader"
+			}
+			nodes = append(nodes, nodeStatus{n.Address, n.State, detail})
+		}
+		return "cluster", nodes
+	}
+	if s.host.Replication == nil {
+		return "primary", nodes
+	}
+	if u := s.host.Replication.Upstream(); u != nil {
+		primary := nodeStatus{u.Address, "up", "primary"}
+		if u.Err != nil {
+			primary.State, primary.Detail = "down", "primary: "+u.Err.Error()
+		} else if !u.Up {
+			primary.State = "copying"
+		}
+		return "replica", append(nodes, primary)
+	}
+	for _, r := range s.host.Replication.Replicas() {
+		replica := nodeStatus{r.Address, "copying", "replica"}
+		if r.Copied {
+			replica.State, replica.Detail = "up", fmt.Sprint("replica, at most ", r.Lag.Round(time.Millisecond), " behind")
+		}
+		nodes = append(nodes, replica)
+	}
+	return "primary", nodes
+}
+
 func (s scrape) peers() {
 	if node := s.host.Replication; node != nil {
 		replicas, upstream, lag := node.Replicas(), node.Upstream(), 0.0
@@ -8,9 +57,7 @@ func (s scrape) peers() {
 		}
 		s.gauge("replicas", "Connected replicas.")(float64(len(replicas)))
 		s.gauge("replica_lag_seconds", "The most that a replica with a whole copy may be behind.")(lag)
-		if upstream != nil {
-			s.gauge("primary_link_up", "1 if this replica follows its primary.")(oneIf(upstream.Up))
-		}
+		s.gauge("primary_link_up", "1 if this is a replica that follows its primary.")(oneIf(upstream != nil && upstream.Up))
 	}
 	if s.host.Cluster == nil {
 		return

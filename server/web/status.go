@@ -81,6 +81,9 @@ type status struct {
 	PolicyCount int             `json:"policy_count"`
 	Policies    []policyStatus  `json:"policies"`
 	Denied      []deniedKeyInfo `json:"denied"`
+	// Role is cluster, primary or replica. Nodes has the cluster's members, the replicas or the primary.
+	Role  string       `json:"role"`
+	Nodes []nodeStatus `json:"nodes"`
 }
 
 type snapshotStatus struct {
@@ -122,6 +125,7 @@ func (s *site) status() status {
 	for _, n := range stats.Keys {
 		now.Keys += n
 	}
+	now.Role, now.Nodes = s.nodes()
 	if s.host.Snapshots != nil {
 		last := s.host.Snapshots.Status()
 		now.Snapshot = &snapshotStatus{AgeMS: last.Age.Milliseconds(), DurationMS: last.Duration.Milliseconds()}

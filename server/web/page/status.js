@@ -102,6 +102,11 @@ function deniedRow(entry) {
   );
 }
 
+function nodeRow(node) {
+  const tone = { up: "allowed", down: "denied" }[node.state] ?? "shadow";
+  return element("tr", "", cell(element("code", "name", node.address)), cell(element("span", `pill ${tone}`, node.state)), cell(node.detail));
+}
+
 function showWelcome(status) {
   byId("welcome").hidden = sum(status.decisions) > 0;
   const host = location.hostname.replace(/^\[|\]$/g, "");
@@ -125,7 +130,7 @@ function showState(tone, state, notices) {
 
 function show(status) {
   const memoryShare = status.memory_used / status.memory_max;
-  showState(status.ready ? "allowed" : "shadow", status.ready ? "live" : "loading", [
+  showState(status.ready ? "allowed" : "shadow", status.ready ? "live" : { replica: "replica", cluster: "out of touch" }[status.role] ?? "loading", [
     status.mode !== "enforce" && ["shadow", `The whole server is in ${status.mode} mode, so nobody is denied. CONFIG SET mode enforce ends that.`],
     memoryShare >= 0.8 && ["denied", `Memory is at ${percent(memoryShare)} of its cap. At 90%, new keys are refused or old ones evicted.`],
     status.snapshot?.error && ["denied", `Snapshots are failing: ${status.snapshot.error}`],
@@ -138,6 +143,8 @@ function show(status) {
   put("keys", whole(status.keys));
   put("connections", whole(status.connections));
   showSnapshot(status.snapshot);
+  put("nodes", ...status.nodes.map(nodeRow));
+  byId("nodes-card").hidden = status.nodes.length === 0;
 
   const cut = status.policy_count > status.policies.length ? `the ${status.policies.length} busiest of ${whole(status.policy_count)}; ` : "";
   put("policies-note", `${cut}rates over the last ${duration(policyWindowMs)}`);
