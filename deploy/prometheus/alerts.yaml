@@ -3,7 +3,8 @@ groups:
   - name: limitd
     rules:
       - alert: LimitdDown
-        expr: up{job="limitd"} == 0 or limitd_ready == 0
+        # A replica that follows its primary is not ready, and is well.
+        expr: up{job="limitd"} == 0 or (limitd_ready == 0 unless limitd_primary_link_up == 1)
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -30,6 +30,18 @@ tests:
             exp_annotations:
               summary: limitd on a is down or still loading, so callers fail open or closed.
 
+  - name: a replica that follows its primary is not down
+    interval: 1m
+    input_series:
+      - series: limitd_ready{job="limitd",instance="a"}
+        values: 0x10
+      - series: limitd_primary_link_up{job="limitd",instance="a"}
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: LimitdDown
+        exp_alerts: []
+
   - name: a jump and a new policy alert, but a steady or a quiet one does not
     interval: 1m
     input_series:
