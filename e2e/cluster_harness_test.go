@@ -34,8 +34,8 @@ type cluster struct {
 	network *network
 }
 
-func newCluster(t *testing.T, network *network, flags ...string) *cluster {
-	c := &cluster{t: t, flags: flags, network: network}
+func newCluster(t *testing.T, network *network) *cluster {
+	c := &cluster{t: t, network: network}
 	for range 3 {
 		c.add()
 	}
@@ -137,7 +137,7 @@ func (c *cluster) others(m *member) []*member {
 
 // owners returns the address that decides for each key.
 func owners(c client, keys []string) map[string]string {
-	ranges, err := c.ClusterSlots(c.t.Context()).Result()
+	ranges, err := c.ClusterSlots(c.t.Context()).Result() //nolint:staticcheck // clients still route by it
 	must(c.t, err)
 	pipeline := c.Pipeline()
 	for _, key := range keys {
@@ -217,14 +217,22 @@ func (n *network) addHost() (namespace, host string) {
 
 // cut drops all packets between m and others. Clients still reach them all.
 func (n *network) cut(m *member, others ...*member) (heal func()) {
+	var rules []string
+	for _, other := range others {
+		host, _, _ := strings.Cut(other.addr, ":")
+		rules = append(rules, "in ip saddr "+host, "out ip daddr "+host)
+	}
+	return n.drop(m, rules...)
+}
+
+// drop has m drop the packets that match any rule, each of which starts with in or out.
+func (n *network) drop(m *member, rules ...string) (heal func()) {
 	nft := func(rule string) { n.must("ip netns exec %s nft %s", m.namespace, rule) }
 	nft("add table ip cut")
 	nft("add chain ip cut in { type filter hook input priority 0 ; }")
 	nft("add chain ip cut out { type filter hook output priority 0 ; }")
-	for _, other := range others {
-		host, _, _ := strings.Cut(other.addr, ":")
-		nft("add rule ip cut in ip saddr " + host + " drop")
-		nft("add rule ip cut out ip daddr " + host + " drop")
+	for _, rule := range rules {
+		nft("add rule ip cut " + rule + " drop")
 	}
 	return func() { nft("delete table ip cut") }
 }

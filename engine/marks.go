@@ -48,6 +48,8 @@ type shardFeed struct {
 	// shipped collects their records.
 	shipped  Changes
 	journals [Databases]map[string]*journal
+	// suspensions counts the copies that are ending, during which values ship whole.
+	suspensions int
 }
 
 func (f *shardFeed) journalOf(sp space, key []byte) *journal {
@@ -140,7 +142,7 @@ func (p *place) markPatched(size int) *journal {
 	alreadyChanged := *p.Flags()&f.mark != 0
 	p.mark()
 	j := f.journalOf(p.space, p.key.Name)
-	if j == nil && !alreadyChanged {
+	if j == nil && !alreadyChanged && f.suspensions == 0 {
 		j = p.startJournal()
 	}
 	if j == nil || j.void || j.shipped+len(j.pending) > size {

@@ -185,7 +185,7 @@ func (d *Dir) copyAll() error {
 		d.follower.Done(rounds)
 		d.head.number++
 	}
-	rounds, lost := d.follower.Next(pause)
+	rounds, lost := d.follower.AfterCopy(engine.AllShards, pause)
 	if lost {
 		return errTooSlow
 	}

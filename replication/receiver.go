@@ -51,16 +51,7 @@ func (r *Receiver) Run(conn *link.Conn) error {
 			return err
 		}
 		d := engine.Delivery{Changes: message[frameHeaderSize:], Copying: h.Copying, Shift: clock.observe(h.Mono, r.Store.Now().Mono)}
-		err = r.Admit(h.Version, func(allowed engine.ShardSet) error {
-			if d.Shards = h.Shards & allowed; h.Begin != 0 {
-				mirror.BeginCopy(h.Begin&allowed, r.Catalogs)
-			}
-			if err := mirror.Apply(&d); err != nil || h.End == 0 {
-				return err
-			}
-			return mirror.EndCopy(h.End & allowed)
-		})
-		if err != nil {
+		if err := r.apply(mirror, &h, &d); err != nil {
 			return err
 		}
 		if h.End != 0 && r.Copied != nil {
@@ -71,4 +62,33 @@ func (r *Receiver) Run(conn *link.Conn) error {
 			return err
 		}
 	}
+}
+
+// apply asks Admit anew for each shard that it marks or sweeps, so that a large copy keeps no change of role waiting.
+func (r *Receiver) apply(mirror *engine.Mirror, h *frameHeader, d *engine.Delivery) error {
+	eachShard := func(shards engine.ShardSet, step func(engine.ShardSet) error) error {
+		for i := range shards.All() {
+			if err := r.Admit(h.Version, func(allowed engine.ShardSet) error { return step(allowed & (1 << i)) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := eachShard(h.Begin, func(shard engine.ShardSet) error {
+		mirror.BeginCopy(shard, false)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = r.Admit(h.Version, func(allowed engine.ShardSet) error {
+		if d.Shards = h.Shards & allowed; h.Begin != 0 {
+			mirror.BeginCopy(0, r.Catalogs)
+		}
+		return mirror.Apply(d)
+	})
+	if err != nil {
+		return err
+	}
+	return eachShard(h.End, mirror.EndCopy)
 }

@@ -132,7 +132,7 @@ func (s *Sender) step(ctx context.Context, urgent bool) error {
 // send writes a frame with part and the latest rounds. Unless it is urgent, an empty one is left out.
 func (s *Sender) send(ctx context.Context, part engine.Changes, urgent bool) error {
 	proves := Progress{s.copied, time.Now()}
-	rounds, lost := s.follower.Next(engine.NewPacer().Pause)
+	rounds, lost := s.follower.AfterCopy(s.header.End, engine.NewPacer().Pause)
 	if lost {
 		return errFellBehind
 	}

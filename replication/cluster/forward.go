@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"limitd/engine"
@@ -37,16 +37,15 @@ type Forwarded struct {
 }
 
 // Forwarder sends requests to their owners. One goroutine may use it, and it reuses its buffers.
-type Forwarder struct {
-	message, replies []byte
-	legs             []leg
-}
+type Forwarder struct{ legs []leg }
 
 // leg is the requests that go to one node.
 type leg struct {
 	owner    *Node
+	shards   engine.ShardSet
 	requests []*Forwarded
-	call     call
+	// replies grows until the next Forward, since those of an earlier try must stay.
+	message, replies []byte
 }
 
 func appendBytes(dst, b []byte) []byte {
@@ -92,7 +91,9 @@ func (c *Cluster) untilServed(try func() (served bool)) bool {
 // Forward runs requests where their shards are served, those of one shard in order. All nodes work at once. A request is sent
 // again only if it is sure not to have run. The replies are valid until f is next used.
 func (c *Cluster) Forward(f *Forwarder, requests []Forwarded) {
-	f.replies = link.Start(f.replies)
+	for legs, i := f.legs[:cap(f.legs)], 0; i < len(legs); i++ {
+		legs[i].replies = link.Start(legs[i].replies)
+	}
 	if c.untilServed(func() bool { return c.forwardOnce(f, requests) }) {
 		return
 	}
@@ -115,31 +116,32 @@ func (c *Cluster) forwardOnce(f *Forwarder, requests []Forwarded) (done bool) {
 			r.Err, r.done = err, true
 			continue
 		}
-		n := slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == owner.ID || l.has(r.Shard) })
+		// The owner may change between two look-ups, and a shard's requests must stay in one leg.
+		n := slices.IndexFunc(f.legs, func(l leg) bool { return l.shards.Has(r.Shard) })
+		if n < 0 {
+			n = slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == owner.ID })
+		}
 		if n < 0 {
 			n, f.legs = len(f.legs), slices.Grow(f.legs, 1)[:len(f.legs)+1]
-			f.legs[n] = leg{owner: owner, requests: f.legs[n].requests[:0]}
+			l := &f.legs[n]
+			l.owner, l.shards, l.requests = owner, 0, l.requests[:0]
 		}
-		f.legs[n].requests = append(f.legs[n].requests, r)
+		l := &f.legs[n]
+		l.shards, l.requests = l.shards|1<<r.Shard, append(l.requests, r)
 	}
-	// Legs start in one order everywhere, so that no two callers wait for each other's connections.
-	slices.SortFunc(f.legs, func(a, b leg) int { return strings.Compare(string(a.owner.ID), string(b.owner.ID)) })
+	// Each leg waits by itself, so that a silent node ties up no connection to another. This node's own runs here.
+	here := max(0, slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == c.self.ID }))
+	var others sync.WaitGroup
 	for i := range f.legs {
-		c.start(f, &f.legs[i])
-	}
-	for _, l := range f.legs {
-		if l.call.conn != nil {
-			if err := l.call.finish(callTimeout, func(answer []byte) error { return f.read(&l, answer) }); err != nil {
-				l.fail(fmt.Errorf("%w (%w)", ErrUncertain, err))
-			}
+		if i != here {
+			others.Go(func() { c.travel(&f.legs[i]) })
 		}
 	}
+	if len(f.legs) > 0 {
+		c.travel(&f.legs[here])
+	}
+	others.Wait()
 	return !slices.ContainsFunc(requests, func(r Forwarded) bool { return !r.done })
-}
-
-// has says whether the leg has a request for a shard. The owner may change between two look-ups.
-func (l *leg) has(shard int) bool {
-	return slices.ContainsFunc(l.requests, func(r *Forwarded) bool { return r.Shard == shard })
 }
 
 func (l *leg) fail(err error) {
@@ -148,22 +150,24 @@ func (l *leg) fail(err error) {
 	}
 }
 
-func (c *Cluster) start(f *Forwarder, l *leg) {
-	f.message = append(link.Start(f.message), askForward)
-	body := len(f.message)
+func (c *Cluster) travel(l *leg) {
+	l.message = append(link.Start(l.message), askForward)
+	body := len(l.message)
 	for _, r := range l.requests {
-		f.message = appendBytes(append(f.message, byte(r.Shard)), r.Request)
+		l.message = appendBytes(append(l.message, byte(r.Shard)), r.Request)
 	}
 	var err error
-	if l.owner.ID != c.self.ID {
-		l.call, err = c.send(l.owner.PeerAddress, f.message)
-	} else {
+	if l.owner.ID == c.self.ID {
 		execute := c.executors.Get().(Executor)
-		err = f.read(l, serveForward(execute, f.message[body:], nil))
+		err = l.read(serveForward(execute, l.message[body:], nil))
 		c.executors.Put(execute)
+	} else if started, unsent := c.send(l.owner.PeerAddress, l.message); unsent != nil {
+		l.fail(fmt.Errorf("%w: %w", ErrDown, unsent))
+	} else {
+		err = started.finish(callTimeout, l.read)
 	}
 	if err != nil {
-		l.fail(fmt.Errorf("%w: %w", ErrDown, err))
+		l.fail(fmt.Errorf("%w (%w)", ErrUncertain, err))
 	}
 }
 
@@ -186,9 +190,9 @@ func serveForward(execute Executor, requests, answer []byte) []byte {
 	return answer
 }
 
-func (f *Forwarder) read(l *leg, answer []byte) error {
-	f.replies = append(f.replies, answer...)
-	answer = f.replies[len(f.replies)-len(answer):]
+func (l *leg) read(answer []byte) error {
+	l.replies = append(l.replies, answer...)
+	answer = l.replies[len(l.replies)-len(answer):]
 	for _, r := range l.requests {
 		if len(answer) < 4 || int(binary.BigEndian.Uint32(answer)) > len(answer)-4 {
 			return errors.New("an answer is cut short")

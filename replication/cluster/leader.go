@@ -35,6 +35,10 @@ type leader struct {
 	heard    map[NodeID]time.Time
 	reports  map[NodeID]*report
 	removing []NodeID
+	// granted has the Version of each node's last lease.
+	granted map[NodeID]uint64
+	// verified is when the last check that this node leads began.
+	verified time.Time
 	// condemned has the nodes that a topology on its way declares dead. They get no lease meanwhile.
 	condemned map[NodeID]bool
 }
@@ -48,7 +52,7 @@ type grant struct {
 
 func (c *Cluster) grantLease(r *report) (g grant, err error) {
 	term := c.raft.CurrentTerm()
-	if c.raft.State() != raft.Leader || c.raft.VerifyLeader().Error() != nil {
+	if !c.verifyLead() {
 		return g, errNotLeader
 	}
 	l := &c.leader
@@ -62,15 +66,48 @@ func (c *Cluster) grantLease(r *report) (g grant, err error) {
 		return g, errors.New("the node's data directory belongs to another cluster")
 	case slices.Contains(t.Removed, r.ID):
 		return grant{Removed: true}, nil
+	case c.missesLog(t, r):
+		return g, nil
 	}
 	l.reports[r.ID], l.heard[r.ID] = r, time.Now()
 	if n := t.Node(r.ID); n != nil && n.Boot == r.Boot && !n.Down && !l.condemned[r.ID] {
-		g.Version = t.Version
+		g.Version, l.granted[r.ID] = t.Version, t.Version
 	}
 	if r.Drained.Shards() != 0 {
 		c.changed.Raise()
 	}
 	return g, nil
+}
+
+// verifyLead says whether a majority still follows this node.
+func (c *Cluster) verifyLead() bool {
+	l := &c.leader
+	l.mu.Lock()
+	interrupted := time.Since(l.verified) > raftTimeout
+	l.mu.Unlock()
+	// VerifyLeader accepts answers to heartbeats from before a pause. A commit does not.
+	if c.raft.State() != raft.Leader || interrupted && c.raft.Barrier(callTimeout).Error() != nil {
+		return false
+	}
+	began := time.Now()
+	if c.raft.VerifyLeader().Error() != nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.verified = began
+	return true
+}
+
+// missesLog says that a node lacks a topology that Raft is sending it. It cannot decide, so its report is no sign of life.
+func (c *Cluster) missesLog(t *Topology, r *report) bool {
+	var needed uint64
+	if n := t.Node(r.ID); n != nil && n.Down {
+		needed = t.Version
+	} else if n != nil && n.Boot == r.Boot {
+		needed = c.leader.granted[r.ID]
+	}
+	return r.Version < needed && c.isVoter(raft.ServerID(r.ID), raft.ServerAddress(r.PeerAddress))
 }
 
 // lead plans the topology whenever this node leads Raft.
@@ -107,6 +144,7 @@ func (c *Cluster) takeOffice() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.term, l.since, l.heard, l.reports, l.condemned = term, time.Now(), map[NodeID]time.Time{}, map[NodeID]*report{}, nil
+	l.granted, l.removing = map[NodeID]uint64{}, nil
 	c.Log.Info("this node leads the cluster", "term", term)
 	return true
 }
@@ -168,24 +206,31 @@ func (c *Cluster) startRemoval(id *NodeID) (bool, error) {
 	if c.raft.State() != raft.Leader {
 		return false, errNotLeader
 	}
-	t, staying := c.Topology(), 0
-	for i := range t.Nodes {
-		if n := &t.Nodes[i]; n.ID != *id && n.takesShards() {
-			staying++
-		}
+	if err := c.leader.remove(c.Topology(), *id); err != nil {
+		return false, err
 	}
-	if t.Node(*id) == nil {
-		return false, fmt.Errorf("no node has the id %.40q", *id)
-	} else if staying < 2 {
-		return false, errors.New("two live nodes must stay, so that each slot has a replica")
-	}
-	c.leader.mu.Lock()
-	c.leader.removing = append(slices.Clone(c.leader.removing), *id)
-	c.leader.mu.Unlock()
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout/2)
 	defer cancel()
 	if !c.changed.Await(ctx, func() bool { n := c.Topology().Node(*id); return n == nil || n.Removing }) {
 		return false, errNotLeader
 	}
 	return true, nil
+}
+
+func (l *leader) remove(t *Topology, id NodeID) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	removing, staying := append(slices.Clone(l.removing), id), 0
+	for i := range t.Nodes {
+		if n := &t.Nodes[i]; n.takesShards() && !slices.Contains(removing, n.ID) {
+			staying++
+		}
+	}
+	if t.Node(id) == nil {
+		return fmt.Errorf("no node has the id %.40q", id)
+	} else if staying < 2 {
+		return errors.New("two live nodes must stay, so that each slot has a replica")
+	}
+	l.removing = removing
+	return nil
 }

@@ -91,8 +91,9 @@ func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
 
 // call is one message to a peer, on a connection of its own until its answer has been read.
 type call struct {
-	peer *peer
-	conn *link.Conn
+	peer    *peer
+	conn    *link.Conn
+	hasTurn bool
 }
 
 func (c *Cluster) connection(p *peer, address string) (*link.Conn, error) {
@@ -131,12 +132,21 @@ func (c *Cluster) send(address string, message []byte) (call, error) {
 			return call{}, fmt.Errorf("%w: it is too busy", errNotSent)
 		}
 	}
+	started, err := c.sendAtOnce(address, message)
+	if started.hasTurn = err == nil; !started.hasTurn {
+		<-p.turns
+	}
+	return started, err
+}
+
+// sendAtOnce is send for a call that must not wait behind clients' calls.
+func (c *Cluster) sendAtOnce(address string, message []byte) (call, error) {
+	p := c.peers.at(address)
 	conn, err := c.connection(p, address)
 	if err != nil {
-		<-p.turns
 		return call{}, fmt.Errorf("%w: %w", errNotSent, err)
 	}
-	started := call{p, conn}
+	started := call{peer: p, conn: conn}
 	if err = conn.SetWriteDeadline(time.Now().Add(callTimeout)); err == nil {
 		err = conn.Send(message)
 	}
@@ -170,5 +180,7 @@ func (c call) end(err error) {
 	if p.mu.Unlock(); err != nil {
 		p.hangUp(false) // the idle ones are as dead
 	}
-	<-p.turns
+	if c.hasTurn {
+		<-p.turns
+	}
 }

@@ -14,8 +14,9 @@ const maxNodes = 32
 // report is what a node tells the leader with each renewal of its lease.
 type report struct {
 	Identity
-	// Cluster is the name in the topology that the node has.
+	// Cluster and Version are those of the topology that the node has.
 	Cluster string
+	Version uint64
 	Leaving bool
 	// Current has, for each other node, the tokens of the shards that it has from this one and keeps up with.
 	Current map[NodeID]replication.Tokens
@@ -103,18 +104,23 @@ func (p *planner) updateMembers() {
 	}
 }
 
+// replicaOutdoesDisk holds just after a handover too, when the new owner may have saved none of the shard yet.
+func (a *Assignment) replicaOutdoesDisk() bool {
+	return a.Current || a.Former.Node != "" && a.Former == a.Replica
+}
+
 // restart deals with a node that has only what was on its disk. A current replica has more, and so takes over. It returns
 // false while it is not known whether one is there.
 func (p *planner) restart(id NodeID) bool {
 	for _, a := range p.Shards {
-		if other := a.Replica.Node; a.Owner.Node == id && a.Current && p.alive[other] == nil && !p.dead[other] {
+		if other := a.Replica.Node; a.Owner.Node == id && a.replicaOutdoesDisk() && p.alive[other] == nil && !p.dead[other] {
 			return false
 		}
 	}
 	for i := range p.Shards {
 		switch a := &p.Shards[i]; id {
 		case a.Owner.Node:
-			if a.Current && p.isUp(a.Replica.Node) {
+			if a.replicaOutdoesDisk() && p.isUp(a.Replica.Node) {
 				p.promote(a)
 			} else {
 				a.Owner, a.Current, a.Handover = p.holder(id), false, 0
@@ -157,8 +163,12 @@ func (p *planner) absorbReport(shard int) {
 	switch a.Current = keepsUp(a.Replica); {
 	case a.Handover != 0 && r.Drained[shard] == a.Handover && a.Current && p.isUp(a.Replica.Node):
 		p.promote(a)
+		a.Former = a.Replica
 	case a.Handover == 0 && keepsUp(a.Target):
 		a.Replica, a.Target, a.Current = a.Target, Holder{}, true
+	}
+	if a.Current {
+		a.Former = Holder{}
 	}
 }
 

@@ -54,8 +54,9 @@ func (w *world) step() (changed bool) {
 		if from := w.Node(old.Owner.Node); from != nil && a.Owner.Node != from.ID {
 			r := w.alive[from.ID]
 			stopped := r == nil || r.Boot != from.Boot || old.Handover != 0 && r.Drained[i] == old.Handover
-			hasAll := a.Owner.Node == old.Replica.Node && old.Current || a.Owner.Node == old.Target.Node
-			if !stopped || !hasAll && !(w.dead[from.ID] && slices.Contains(w.removing, from.ID)) {
+			hasAll := a.Owner.Node == old.Replica.Node && old.replicaOutdoesDisk() || a.Owner.Node == old.Target.Node
+			writtenOff := w.dead[from.ID] && slices.Contains(w.removing, from.ID)
+			if !stopped || !hasAll && !writtenOff {
 				w.t.Fatalf("shard %d went from %+v to %+v", i, old, a)
 			}
 		}
@@ -180,4 +181,18 @@ func TestANodeThatLostItsDirectoryTakesItsOwnPlace(t *testing.T) {
 		t.Fatalf("members: %+v", w.Nodes)
 	}
 	w.expectFairAndSafe()
+}
+
+func TestANewOwnerThatCrashesGivesTheShardBack(t *testing.T) {
+	w := newWorld(t, 3)
+	w.start("new")
+	for steps := 0; w.OwnedBy("new") == 0 && steps < 100; steps++ {
+		w.work()
+		w.step()
+	}
+	taken := w.OwnedBy("new")
+	w.start("new")
+	if w.step(); taken == 0 || w.OwnedBy("new")&taken != 0 {
+		t.Fatalf("it took %x, and has %x after its restart", taken, w.OwnedBy("new"))
+	}
 }

@@ -86,7 +86,32 @@ func (c *Cluster) openRaft() (*raft.Raft, error) {
 	config.CommitTimeout, config.ShutdownOnRemove = commitDelay, false
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = 256, 256, 10*time.Second
 	transport := raft.NewNetworkTransportWithLogger(raftStream{c}, 3, callTimeout, logger)
-	return raft.NewRaft(config, c.state, log, log, snapshots, transport)
+	return raft.NewRaft(config, c.state, log, log, snapshots, persistentTransport{transport, c})
+}
+
+func (c *Cluster) isVoter(id raft.ServerID, address raft.ServerAddress) bool {
+	return slices.Contains(c.raft.GetConfiguration().Configuration().Servers, raft.Server{ID: id, Address: address})
+}
+
+// persistentTransport keeps trying to send the log to a node that is away. Raft itself would wait longer after each failure,
+// up to ten seconds, and the node would be useless for that long after its return.
+type persistentTransport struct {
+	*raft.NetworkTransport
+	cluster *Cluster
+}
+
+func (t persistentTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	c, isHeartbeat := t.cluster, request.PrevLogEntry == 0 && len(request.Entries) == 0
+	for {
+		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		if err == nil || isHeartbeat {
+			return err
+		}
+		sleep(c.ctx, redialDelay)
+		if c.Leader() != c.self.ID || c.ctx.Err() != nil || c.raft.CurrentTerm() != request.Term || !c.isVoter(id, to) {
+			return err
+		}
+	}
 }
 
 // raftStream carries Raft over the peers' port. Its addresses are names, which each dial resolves again.

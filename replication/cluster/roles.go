@@ -145,7 +145,7 @@ func (c *Cluster) setSender(s *outbound, sender *replication.Sender) {
 
 func (c *Cluster) report() *report {
 	t := c.Topology()
-	r := &report{Identity: c.self, Cluster: t.Name, Leaving: c.leaving.Load(), Current: map[NodeID]replication.Tokens{}}
+	r := &report{Identity: c.self, Cluster: t.Name, Version: t.Version, Leaving: c.leaving.Load(), Current: map[NodeID]replication.Tokens{}}
 	c.roles.streamsMu.Lock()
 	defer c.roles.streamsMu.Unlock()
 	for id, s := range c.roles.streams {

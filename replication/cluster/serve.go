@@ -137,12 +137,15 @@ func (c *Cluster) askEncoded(address string, kind, mayRelay byte, body []byte) (
 	if address == c.PeerAddress {
 		return c.control(kind, body)
 	}
-	patience := callTimeout
+	patience, send := callTimeout, c.send
+	if kind == askLease {
+		send = c.sendAtOnce
+	}
 	if kind == askLease || kind == askApplied {
 		patience = 400 * time.Millisecond
 	}
 	var answer control
-	started, err := c.send(address, append(append(link.Start(nil), kind, mayRelay), body...))
+	started, err := send(address, append(append(link.Start(nil), kind, mayRelay), body...))
 	if err == nil {
 		err = started.finish(patience, func(b []byte) error { return decode(b, &answer) })
 	}

@@ -43,6 +43,8 @@ type Assignment struct {
 	Owner, Replica, Target Holder
 	// Current says that the replica has a whole copy, and keeps up.
 	Current bool
+	// Former is the replica, if it has handed the shard over and is not current yet.
+	Former Holder
 	// Heir is the node that is to own the shard, for balance.
 	Heir NodeID
 	// Handover is the version at which the owner was told to stop deciding, so that the replica can take over with
