@@ -15,6 +15,8 @@ type Part struct {
 	Step Step
 	// ChargedAt is, for Undo, the ChargedAt that Charge gave.
 	ChargedAt Instant
+	// Held is the caller's lease as Probe or Charge found it, which Undo puts back. One term has at most one.
+	Held limiter.HeldLease
 
 	// The answer also fills these.
 
@@ -25,6 +27,10 @@ type Part struct {
 	Leases bool
 	// Repeat says that the call was answered from memory, or renewed its leases.
 	Repeat bool
+	// Full says, after Probe, that Charge would fail for want of room.
+	Full bool
+	// Stale says, after Probe, that Record has something to do.
+	Stale bool
 }
 
 // Step is a stage of deciding a chain across nodes.
@@ -38,6 +44,8 @@ const (
 	Probe
 	// Undo takes an allowed Charge back, but never gives back more than is left of it.
 	Undo
+	// Record is for a chain that another part has denied. It answers as Probe, and records changed numbers.
+	Record
 )
 
 func (tx *Tx) decidePart(r *Request, d *Decision) error {
@@ -53,20 +61,48 @@ func (tx *Tx) decidePart(r *Request, d *Decision) error {
 	case part.Step == Undo:
 		tx.undoCharge(r, &id)
 	case remembered:
-	case part.Step == Probe && part.Enforced:
-		_, err := tx.settle(r, limiter.Peek, w.enforced, false, d)
-		part.Repeat = w.renewed
-		return err
-	case part.Step == Probe:
-		w.unlimited(d)
-	default:
-		part.ChargedAt = tx.Now()
+	case part.Step == Charge:
+		part.ChargedAt, part.Held = tx.Now(), tx.heldLease(r)
 		if err := tx.Decide(r, d); err != nil {
 			return err
 		}
+	case part.Enforced:
+		if err := tx.probe(r, id.remember, d); err != nil {
+			return err
+		}
+	default:
+		w.unlimited(d)
 	}
 	part.Repeat = remembered || w.renewed
 	return nil
+}
+
+// probe serves Probe and Record. Want of room is no error yet, because a chain that is denied or repeated needs none.
+func (tx *Tx) probe(r *Request, remember bool, d *Decision) error {
+	checks, part := tx.work.enforced, r.Part
+	part.Held = tx.heldLease(r)
+	if _, err := tx.settle(r, limiter.Peek, checks, false, d); err != nil {
+		return err
+	}
+	if r.Terms[0].ID == nil && slices.ContainsFunc(checks, func(c check) bool { return c.takesLease() && r.Action.NeedsLeaseID(c.demand.Cost) }) {
+		return limiter.ErrNoLeaseID
+	}
+	part.Full = remember && !tx.store.memory.roomForID() || isTraffic(r.Action) && tx.admit(checks) != nil
+	part.Stale = slices.ContainsFunc(checks, func(c check) bool { return c.standing.Stale && c.demand.Cost > 0 })
+	if part.Step == Record {
+		tx.apply(r.DB, limiter.Take, checks, false)
+		describe(checks, d.Allowed, d)
+	}
+	return nil
+}
+
+func (tx *Tx) heldLease(r *Request) limiter.HeldLease {
+	for i := range tx.work.enforced {
+		if c := &tx.work.enforced[i]; c.takesLease() && tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) {
+			return limiter.FindLease(c.state(), &tx.now, c.demand.Lease)
+		}
+	}
+	return limiter.HeldLease{}
 }
 
 func (tx *Tx) undoCharge(r *Request, id *callID) {
@@ -77,11 +113,17 @@ func (tx *Tx) undoCharge(r *Request, id *callID) {
 	at := limiter.Now{Mono: r.Part.ChargedAt.Mono, Wall: r.Part.ChargedAt.Wall, WallHigh: r.Part.ChargedAt.Wall}
 	for i := range tx.work.enforced {
 		c := &tx.work.enforced[i]
-		if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) || c.stored == nil || c.demand.Cost == 0 {
+		if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) || c.demand.Cost == 0 {
 			continue
 		}
-		tx.willWrite(&c.place)
-		c.markWhole()
-		tx.saveState(&c.statePlace, c.limit.Undo(c.state(), &tx.now, &at, &c.demand, tx.work.spare[:0]))
+		// A lease that has run out may have replaced a longer one.
+		if c.stored == nil && (!c.takesLease() || r.Part.Held.Cost == 0) {
+			continue
+		}
+		if c.stored != nil {
+			tx.willWrite(&c.place)
+			c.markWhole()
+		}
+		tx.saveState(&c.statePlace, c.limit.Undo(c.state(), &tx.now, &at, &c.demand, r.Part.Held, tx.work.spare[:0]))
 	}
 }

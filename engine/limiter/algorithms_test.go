@@ -271,7 +271,7 @@ func TestUndoLeavesOtherCallsAlone(t *testing.T) {
 		demand, charged := Demand{Cost: int64(rapid.IntRange(1, 3).Draw(t, "own cost")), Lease: NewLeaseID([]byte("own"))}, with.now
 		with.charge(t, l, demand.Cost, "own")
 		others("after")
-		with.state = l.Undo(with.state, &with.now, &charged, &demand, nil)
+		with.state = l.Undo(with.state, &with.now, &charged, &demand, HeldLease{}, nil)
 		exact := !l.Algorithm.isBucket() || with.now == charged
 		for range 12 {
 			with.advance(0)

@@ -1,8 +1,30 @@
 package limiter
 
+// HeldLease is a lease as it stood at some time. The zero HeldLease is none.
+type HeldLease struct {
+	Cost int64
+	Call uint64
+	// End is in monotonic time.
+	End Micros
+}
+
+// FindLease returns the live lease with that id in the state of a Concurrency limit.
+func FindLease(s State, now *Now, id LeaseID) HeldLease {
+	if s.Body == nil {
+		return HeldLease{}
+	}
+	set, tick := openLeases(s, now)
+	own := set.find(id)
+	if own == noLease {
+		return HeldLease{}
+	}
+	return HeldLease{set.cost(own), set.call(own), now.Mono + set.end(own) - tick}
+}
+
 // Undo takes back the charge of d that was made at an earlier time. Unlike a refund it touches no other call's usage, and
-// gives back nothing that time has given back already. It treats s.Body and spare as Charge does.
-func (l *Limit) Undo(s State, now, charged *Now, d *Demand, spare []byte) State {
+// gives back nothing that time has given back already. The lease that the charge replaced, if any, is put back.
+// It treats s.Body and spare as Charge does.
+func (l *Limit) Undo(s State, now, charged *Now, d *Demand, replaced HeldLease, spare []byte) State {
 	switch l.Algorithm {
 	case TokenBucket, LeakyBucket:
 		b, _ := l.loadBucket(s, now)
@@ -30,7 +52,19 @@ func (l *Limit) Undo(s State, now, charged *Now, d *Demand, spare []byte) State 
 		}
 		return State{WallDeadline(c.timeAtWeight(c.newest, 0)), c.close()}
 	}
-	if Holds(s, now, d.Lease) {
+	return l.undoLease(s, now, charged, d, replaced, spare)
+}
+
+func (l *Limit) undoLease(s State, now, charged *Now, d *Demand, replaced HeldLease, spare []byte) State {
+	held, end := FindLease(s, now, d.Lease), charged.Mono+l.Period
+	untouched := held.Call == d.Call && held.End == end || held.Cost == 0 && end <= now.Mono
+	switch {
+	case !untouched:
+		// A later call has renewed or released the lease, and its word stands.
+	case replaced.Cost > 0 && replaced.End > now.Mono:
+		rest := Limit{Period: replaced.End - now.Mono}
+		return rest.chargeLeases(s, now, &Demand{Cost: replaced.Cost, Lease: d.Lease, Call: replaced.Call}, spare)
+	case held.Cost > 0:
 		return Release(s, now, d.Lease, spare)
 	}
 	return s

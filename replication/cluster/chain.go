@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,22 +13,58 @@ import (
 	"limitd/engine/limiter"
 )
 
-// part is one term of a chain whose keys have several owners.
+// part is one term of a chain that is not decided in one step.
 type part struct {
 	request  engine.Request
 	state    engine.Part
 	quota    engine.Quota
 	decision engine.Decision
+	// tenure is that of the key's owner just before the charge.
+	tenure tenure
+}
+
+// tenure is one process's unbroken ownership of a shard.
+type tenure struct {
+	owner Holder
+	boot  string
+}
+
+func (t *Topology) tenure(shard int) tenure {
+	owner := t.Shards[shard].Owner
+	if n := t.Node(owner.Node); n != nil {
+		return tenure{owner, n.Boot}
+	}
+	return tenure{}
 }
 
 var spareParts = sync.Pool{New: func() any { return new(part) }}
 
 func (c *Cluster) step(p *part, step engine.Step) error {
-	p.state.Step = step
+	if p.state.Step = step; step == engine.Charge {
+		p.tenure = c.Topology().tenure(p.request.Keys[0].Shard())
+	}
 	return c.decideAtOwner(&p.request, &p.decision)
 }
 
+// undo takes a part's charge back, and says whether it could. It asks only the owner that made the charge: a later one has
+// another clock and may never have had the charge, so it would give back some other call's.
+func (c *Cluster) undo(p *part) bool {
+	shard := p.request.Keys[0].Shard()
+	owner, err := c.owner(shard)
+	if err != nil || c.Topology().tenure(shard) != p.tenure {
+		return false
+	}
+	p.state.Step = engine.Undo
+	return c.decideOn(owner, &p.request, new(engine.Decision)) == nil
+}
+
+func hasID(r *engine.Request) bool {
+	return slices.ContainsFunc(r.Terms, func(t limiter.Term) bool { return t.ID != nil })
+}
+
 func denies(p *part) bool { return !p.decision.Allowed }
+
+func renews(p *part) bool { return p.state.Repeat && p.state.Leases }
 
 // decideInParts first asks each owner whether its part would pass, which settles most denials with nothing charged. It then
 // charges them in turn. If another call has come between, it takes those charges back. So a chain may be counted for a moment
@@ -42,7 +79,6 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 			spareParts.Put(p)
 		}
 	}()
-	// This also finds a part that would fail before any is changed.
 	for _, p := range parts {
 		if err := c.step(p, engine.Probe); errors.Is(err, ErrUncertain) {
 			return ErrDown
@@ -59,23 +95,11 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 		}
 	}
 	var err error
-	switch renews := func(p *part) bool { return p.state.Repeat && p.state.Leases }; {
+	switch {
 	case slices.ContainsFunc(parts, renews) && !slices.ContainsFunc(parts, func(p *part) bool { return p.state.Leases && !p.state.Repeat }):
-		// The repeat of a call that holds leases renews them, and charges nothing else.
-		for _, p := range parts {
-			if !renews(p) {
-				p.decision.Allowed, p.decision.Wait = true, 0
-			} else if r.Action != limiter.Peek {
-				err = errors.Join(err, c.step(p, engine.Charge))
-			}
-		}
-	case r.Action == limiter.Peek:
-	case r.Action == limiter.Take && slices.ContainsFunc(parts, denies):
-		// The denier counts its denial and records its numbers. If it has room by now after all, the chain goes on.
-		first := slices.IndexFunc(parts, denies)
-		err = c.charge(slices.Concat(parts[first:], parts[:first]), r.Action)
-	default:
-		err = c.charge(parts, r.Action)
+		err = c.renew(parts, r.Action)
+	case r.Action != limiter.Peek:
+		err = c.charge(inChargingOrder(parts, r.Action), r.Action)
 	}
 	if err == nil {
 		combine(parts, d, r.Quota)
@@ -86,7 +110,7 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 func split(r *engine.Request) []*part {
 	// An id anywhere makes the whole call safe to retry, so each part gets one that stands for the whole.
 	var id []byte
-	if slices.ContainsFunc(r.Terms, func(t limiter.Term) bool { return t.ID != nil }) {
+	if hasID(r) {
 		digest := xxh3.Hash128(r.AppendCanonical(nil)).Bytes()
 		id = digest[:]
 	}
@@ -104,25 +128,73 @@ func split(r *engine.Request) []*part {
 	return parts
 }
 
+// renew serves the repeat of a call that holds leases: it renews them, and charges nothing else.
+func (c *Cluster) renew(parts []*part, action limiter.Action) error {
+	changed := false
+	for _, p := range parts {
+		if !renews(p) {
+			p.decision.Allowed, p.decision.Wait = true, 0
+		} else if action != limiter.Peek {
+			if err := c.step(p, engine.Charge); err != nil {
+				return failure(err, changed)
+			}
+			changed = true
+		}
+	}
+	return nil
+}
+
+// inChargingOrder puts first the parts that are likely to end the chain, so that they do it with nothing charged. If they have
+// room by then after all, the chain goes on. Leases that are held already come last, because a charge may make one smaller, and
+// others could take that room before an undo.
+func inChargingOrder(parts []*part, action limiter.Action) []*part {
+	rank := func(p *part) int {
+		switch {
+		case action == limiter.Take && denies(p):
+			return 0
+		case p.state.Full:
+			return 1
+		case p.state.Held.Cost == 0:
+			return 2
+		}
+		return 3
+	}
+	ordered := slices.Clone(parts)
+	slices.SortStableFunc(ordered, func(a, b *part) int { return cmp.Compare(rank(a), rank(b)) })
+	return ordered
+}
+
 func (c *Cluster) charge(parts []*part, action limiter.Action) error {
 	for i, p := range parts {
 		err := c.step(p, engine.Charge)
 		if err == nil && (p.decision.Allowed || action != limiter.Take) {
 			continue
 		}
-		undone := action == limiter.Take
+		changed := false
 		for _, charged := range parts[:i] {
-			if action == limiter.Take && !charged.state.Repeat && c.step(charged, engine.Undo) != nil {
-				undone = false
+			if !charged.state.Repeat && (action != limiter.Take || !c.undo(charged)) {
+				changed = true
 			}
-			charged.decision.Allowed = true
 		}
-		if i > 0 && !undone && errors.Is(err, ErrDown) {
-			return fmt.Errorf("%w: a part of the chain is charged", ErrUncertain)
+		if err != nil {
+			return failure(err, changed)
 		}
-		return err
+		for _, rest := range parts[i+1:] {
+			if rest.state.Stale {
+				_ = c.step(rest, engine.Record) // the denial stands without it
+			}
+		}
+		break
 	}
 	return nil
+}
+
+// failure returns the error of a chain that err has ended. Any but ErrUncertain promises that nothing has changed.
+func failure(err error, changed bool) error {
+	if !changed || errors.Is(err, ErrUncertain) {
+		return err
+	}
+	return fmt.Errorf("%w: a part of the chain is charged, and another failed: %s", ErrUncertain, err.Error())
 }
 
 // combine picks the deciding part by the rules of one node.

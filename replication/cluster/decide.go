@@ -13,6 +13,10 @@ import (
 
 // Decide decides a request wherever its keys are.
 func (c *Cluster) Decide(r *engine.Request, d *engine.Decision) error {
+	// A call is remembered differently whole and in parts, and a retry must find it even if its shards have met or parted since.
+	if len(r.Keys) > 1 && r.Shards() != r.Keys[0].Shards() && hasID(r) {
+		return c.decideInParts(r, d)
+	}
 	for i := range r.Keys {
 		if t := c.Topology(); t.Shards[r.Keys[i].Shard()].Owner.Node != t.Shards[r.Keys[0].Shard()].Owner.Node {
 			return c.decideInParts(r, d)
@@ -33,14 +37,10 @@ func (c *Cluster) decideAtOwner(r *engine.Request, d *engine.Decision) (err erro
 		if owner, err = c.owner(r.Keys[0].Shard()); err != nil {
 			return true
 		}
-		switch {
-		case len(r.Keys) > 1 && r.Shards()&^c.Topology().OwnedBy(owner.ID) != 0:
+		if len(r.Keys) > 1 && r.Shards()&^c.Topology().OwnedBy(owner.ID) != 0 {
 			err = errSplit
-		case owner.ID == c.self.ID:
-			r.At = c.Store.Now()
-			err = c.Store.Decide(r, d)
-		default:
-			err = c.decideAt(owner.PeerAddress, r, d)
+		} else {
+			err = c.decideOn(owner, r, d)
 		}
 		return !errors.Is(err, engine.ErrNotServed)
 	})
@@ -48,6 +48,14 @@ func (c *Cluster) decideAtOwner(r *engine.Request, d *engine.Decision) (err erro
 		return ErrDown
 	}
 	return err
+}
+
+func (c *Cluster) decideOn(n *Node, r *engine.Request, d *engine.Decision) error {
+	if n.ID != c.self.ID {
+		return c.decideAt(n.PeerAddress, r, d)
+	}
+	r.At = c.Store.Now()
+	return c.Store.Decide(r, d)
 }
 
 // knownErrors are those that callers tell apart. An answer names one by its position from 1. The last stands for any other.
@@ -68,7 +76,7 @@ type transfer struct {
 	reading bool
 }
 
-func number[N ~int | ~int64 | ~uint8](t *transfer, n *N) {
+func number[N ~int | ~int64 | ~uint8 | ~uint64](t *transfer, n *N) {
 	if !t.reading {
 		t.bytes = binary.AppendVarint(t.bytes, int64(*n))
 		return
@@ -90,10 +98,15 @@ func (t *transfer) part(p *engine.Part) {
 	number(t, &p.Step)
 	number(t, &p.ChargedAt.Mono)
 	number(t, &p.ChargedAt.Wall)
+	number(t, &p.Held.Cost)
+	number(t, &p.Held.Call)
+	number(t, &p.Held.End)
 	number(t, &p.Limits)
 	t.flag(&p.Enforced)
 	t.flag(&p.Leases)
 	t.flag(&p.Repeat)
+	t.flag(&p.Full)
+	t.flag(&p.Stale)
 }
 
 func (t *transfer) answer(r *engine.Request, d *engine.Decision) {
