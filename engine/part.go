@@ -15,6 +15,8 @@ type Part struct {
 	Step Step
 	// ChargedAt is, for Undo, the ChargedAt that Charge gave.
 	ChargedAt Instant
+	// Tenure is the cluster's mark of the owner that made the charge.
+	Tenure uint64
 	// Held is the caller's lease as Probe or Charge found it, which Undo puts back. One term has at most one.
 	Held limiter.HeldLease
 

@@ -19,43 +19,32 @@ type part struct {
 	state    engine.Part
 	quota    engine.Quota
 	decision engine.Decision
-	// tenure is that of the key's owner just before the charge.
-	tenure tenure
-}
-
-// tenure is one process's unbroken ownership of a shard.
-type tenure struct {
-	owner Holder
-	boot  string
-}
-
-func (t *Topology) tenure(shard int) tenure {
-	owner := t.Shards[shard].Owner
-	if n := t.Node(owner.Node); n != nil {
-		return tenure{owner, n.Boot}
-	}
-	return tenure{}
 }
 
 var spareParts = sync.Pool{New: func() any { return new(part) }}
 
 func (c *Cluster) step(p *part, step engine.Step) error {
-	if p.state.Step = step; step == engine.Charge {
-		p.tenure = c.Topology().tenure(p.request.Keys[0].Shard())
-	}
+	p.state.Step = step
 	return c.decideAtOwner(&p.request, &p.decision)
 }
 
-// undo takes a part's charge back, and says whether it could. It asks only the owner that made the charge: a later one has
-// another clock and may never have had the charge, so it would give back some other call's.
+// undo takes a part's charge back, and says whether it could.
 func (c *Cluster) undo(p *part) bool {
-	shard := p.request.Keys[0].Shard()
-	owner, err := c.owner(shard)
-	if err != nil || c.Topology().tenure(shard) != p.tenure {
-		return false
-	}
 	p.state.Step = engine.Undo
-	return c.decideOn(owner, &p.request, new(engine.Decision)) == nil
+	return c.decideAtOwner(&p.request, new(engine.Decision)) == nil
+}
+
+var errOtherTenure = errors.New("the key's owner has changed since the charge")
+
+// checkTenure lets only the owner that made a charge undo it. A later one has another clock and may never have had the charge,
+// so it would give back some other call's.
+func (c *Cluster) checkTenure(p *engine.Part, shard int) error {
+	tenure := xxh3.HashStringSeed(c.self.Boot, c.Topology().Shards[shard].Owner.Since)
+	if p.Step == engine.Undo && p.Tenure != tenure {
+		return errOtherTenure
+	}
+	p.Tenure = tenure
+	return nil
 }
 
 func hasID(r *engine.Request) bool {

@@ -146,6 +146,7 @@ func TestOnlyTheOwnerThatChargedUndoes(t *testing.T) {
 			n.Store.Drop(engine.AllShards)
 			next := n.Topology().clone()
 			change(next, p.request.Keys[0].Shard())
+			n.self = next.Nodes[0].Identity
 			n.topology.Store(next)
 			n.expect("WINDOW a 1 60", true, 0)
 			if n.undo(p) {
@@ -159,7 +160,7 @@ func TestOnlyTheOwnerThatChargedUndoes(t *testing.T) {
 func TestAPartCrossesTheWireWhole(t *testing.T) {
 	sent := engine.Part{
 		Step: engine.Undo, ChargedAt: engine.Instant{Mono: 1, Wall: 2}, Held: limiter.HeldLease{Cost: 3, Call: 1<<63 + 4, End: 5},
-		Limits: 6, Enforced: true, Leases: true, Repeat: true, Full: true, Stale: true,
+		Limits: 6, Tenure: 1<<63 + 7, Enforced: true, Leases: true, Repeat: true, Full: true, Stale: true,
 	}
 	var out transfer
 	var got engine.Part

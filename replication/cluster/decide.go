@@ -54,6 +54,15 @@ func (c *Cluster) decideOn(n *Node, r *engine.Request, d *engine.Decision) error
 	if n.ID != c.self.ID {
 		return c.decideAt(n.PeerAddress, r, d)
 	}
+	return c.decideHere(r, d)
+}
+
+func (c *Cluster) decideHere(r *engine.Request, d *engine.Decision) error {
+	if r.Part != nil {
+		if err := c.checkTenure(r.Part, r.Keys[0].Shard()); err != nil {
+			return err
+		}
+	}
 	r.At = c.Store.Now()
 	return c.Store.Decide(r, d)
 }
@@ -98,6 +107,7 @@ func (t *transfer) part(p *engine.Part) {
 	number(t, &p.Step)
 	number(t, &p.ChargedAt.Mono)
 	number(t, &p.ChargedAt.Wall)
+	number(t, &p.Tenure)
 	number(t, &p.Held.Cost)
 	number(t, &p.Held.Call)
 	number(t, &p.Held.End)
@@ -164,7 +174,7 @@ type remoteDecider struct {
 	part    engine.Part
 }
 
-func (s *remoteDecider) serve(store *engine.Store, message, answer []byte) []byte {
+func (s *remoteDecider) serve(c *Cluster, message, answer []byte) []byte {
 	r, t := &s.request, transfer{message, true}
 	var hasQuota, isPart bool
 	r.Quota, r.Part = nil, nil
@@ -182,8 +192,7 @@ func (s *remoteDecider) serve(store *engine.Store, message, answer []byte) []byt
 	if err == nil {
 		first := engine.NewKey(r.Terms[0].Key)
 		r.LocateKeys(&first)
-		r.At = store.Now()
-		err = store.Decide(r, &d)
+		err = c.decideHere(r, &d)
 	}
 	if err != nil {
 		kind := 1

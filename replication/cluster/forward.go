@@ -20,7 +20,7 @@ var (
 	// ErrDown is wrapped by the error of a request that has not run, and may be repeated.
 	ErrDown error = engine.Unavailable("no node decides for the key just now")
 	// ErrUncertain is wrapped by the error of a request that may have run, and so must not be repeated.
-	ErrUncertain error = engine.Unavailable("the node that decides for the key did not answer, so the call may or may not have taken effect")
+	ErrUncertain error = engine.Unavailable("a node did not answer, or a part of the chain failed, so the call may or may not have taken effect")
 
 	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
 )

@@ -69,7 +69,7 @@ func (c *Cluster) serveCalls(conn *link.Conn) {
 		case askForward:
 			answer = serveForward(execute, message[1:], answer)
 		case askDecision:
-			answer = decider.serve(c.Store, message[1:], answer)
+			answer = decider.serve(c, message[1:], answer)
 		case askPublish:
 			for rest := message[1:]; len(rest) > 0; {
 				var published []byte
