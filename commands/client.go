@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	clientFlags = noScript | whileLoading
+	clientFlags = noScript | whileLoading | ofConnection
 	// maxLabelSize bounds what a connection can make the server keep.
 	maxLabelSize = 1 << 10
 )

@@ -7,7 +7,7 @@ import (
 	"limitd/engine"
 )
 
-const handshake = noScript | whileLoading | fast | beforeAuth
+const handshake = noScript | whileLoading | fast | beforeAuth | ofConnection
 
 var connectionFamily = family{
 	group: "connection", category: "connection", title: "Connection",
@@ -24,7 +24,7 @@ var connectionFamily = family{
 			summary: "Closes the connection."},
 		{name: "reset", arity: 1, flags: handshake | notQueued | whileSubscribed, run: reset,
 			summary: "Makes the connection as new."},
-		{name: "select", syntax: "index", arity: 2, flags: whileLoading | fast, run: selectDB,
+		{name: "select", syntax: "index", arity: 2, flags: whileLoading | fast | ofConnection, run: selectDB,
 			summary: "Switches to one of 16 separate databases.", notes: "Policies and modes are the same in all of them."},
 		&clientCommand,
 	},

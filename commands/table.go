@@ -80,6 +80,9 @@ const (
 	setting
 	// splits marks a command that a cluster may run key by key.
 	splits
+	// ofConnection marks a command on connections or their state. A cluster refuses it in a transaction, which may run on
+	// another node, in a session that many clients share.
+	ofConnection
 	// secret keeps the arguments out of the slow log.
 	secret
 )

@@ -72,7 +72,7 @@ func (s *Session) reserve(bytes int) error {
 }
 
 func (c *call) enqueue() error {
-	if c.command.flags&noMulti != 0 || c.host.Cluster != nil && (c.command.flags&setting != 0 || c.command.name == "select") {
+	if c.command.flags&noMulti != 0 || c.host.Cluster != nil && c.command.flags&(setting|ofConnection) != 0 {
 		return replyError("ERR Command not allowed inside a transaction")
 	}
 	if t := &c.transaction; !t.refused {
