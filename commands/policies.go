@@ -65,10 +65,25 @@ func policySet(c *call) error {
 		return err
 	}
 	if forKey {
-		c.store.MakeRoom()
+		if c.store.MakeRoom(); c.isExecutor {
+			return c.okOnDisk(c.store.Policies().SetAgreedOverride(string(c.args[2]), key, plan))
+		}
 		return c.okOnDisk(c.store.Policies().SetOverride(string(c.args[2]), key, plan))
 	}
 	return c.okOnDisk(c.store.Policies().Set(string(c.args[2]), plan))
+}
+
+// admitSetting refuses an override that this node has no room for. Once the cluster has agreed on one, no node may.
+func (c *call) admitSetting() error {
+	if c.command.family != &policyFamily || c.command.name != "set" {
+		return nil
+	}
+	if key, forKey, _ := c.cutFor(); forKey {
+		if c.store.MakeRoom(); !c.store.Policies().HasRoomFor(string(c.args[2]), key) {
+			return policy.ErrNoRoom
+		}
+	}
+	return nil
 }
 
 func policyMode(c *call) error {

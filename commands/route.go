@@ -136,6 +136,10 @@ func (b *Batch) route() {
 		if len(r.waiting) > 0 {
 			c.settle()
 		}
+		if err := c.admitSetting(); err != nil {
+			c.fail(err)
+			return
+		}
 		r.settings, r.positions = append(r.settings, c.encodeRequest(nil, c.args)), append(r.positions, len(c.out.Buf))
 		return
 	}

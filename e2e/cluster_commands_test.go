@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -18,5 +19,24 @@ func TestAClusterRefusesConnectionCommandsInATransaction(t *testing.T) {
 		plain.expect(line, "ERR Command not allowed inside a transaction")
 		plain.expect("GET k", "QUEUED")
 		plain.expect("EXEC", "EXECABORT")
+	}
+}
+
+func TestAFullNodeKeepsTheClustersPolicies(t *testing.T) {
+	c := newCluster(t, nil, "--when-full", "refuse")
+	full, roomy := c.members[0].client(), c.members[1].client()
+	roomy.expect("POLICY SET api SLIDE 1 1h", "OK")
+	for _, key := range keyNames(5) {
+		must(t, full.Set(t.Context(), "{"+c.members[0].ownKey()+"}"+key, strings.Repeat("x", 4<<20), 0).Err())
+	}
+	full.expect("CONFIG SET maxmemory 16mb", "OK")
+
+	roomy.expect("POLICY SET api FOR taken SLIDE 2 1h", "OK")
+	full.expect("POLICY SET api FOR refused SLIDE 3 1h", "OOM")
+	full.expect("POLICY SET api FOR taken SLIDE 4 1h", "OK")
+	for _, m := range c.members {
+		plain := m.client()
+		eventually(t, "each node had the override", func() bool { return strings.Contains(plain.do("POLICY GET api FOR taken"), "SLIDE 4 1h") })
+		expectAll(t, plain.do("POLICY GET api"), "override_count:1")
 	}
 }

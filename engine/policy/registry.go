@@ -172,12 +172,35 @@ func (r *Registry) SetMode(name string, mode Mode) error {
 func (r *Registry) SetOverride(name string, key []byte, plan *Plan) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch p := r.named(name); {
-	case !p.exists():
+	return r.override(name, key, plan, r.hasRoomFor(name, key))
+}
+
+// SetAgreedOverride is SetOverride however full memory is, so that it has the same outcome on all nodes of a cluster.
+func (r *Registry) SetAgreedOverride(name string, key []byte, plan *Plan) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.override(name, key, plan, true)
+}
+
+// HasRoomFor says whether memory allows an override for key.
+func (r *Registry) HasRoomFor(name string, key []byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.hasRoomFor(name, key)
+}
+
+func (r *Registry) hasRoomFor(name string, key []byte) bool {
+	p := r.named(name)
+	return r.host.HasRoom() || p != nil && p.layers[FromCommand].has(key)
+}
+
+func (r *Registry) override(name string, key []byte, plan *Plan, hasRoom bool) error {
+	switch {
+	case !r.named(name).exists():
 		return unknown(name)
 	case plan.use != "" && !r.named(plan.use).exists():
 		return unknown(plan.use)
-	case !r.host.HasRoom() && !p.layers[FromCommand].has(key):
+	case !hasRoom:
 		return ErrNoRoom
 	}
 	if err := limiter.CheckKey(key); err != nil {
