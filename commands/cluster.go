@@ -53,6 +53,18 @@ func (h *Host) ownShards() engine.ShardSet {
 	return engine.AllShards
 }
 
+// checkOwnShards returns an error unless this node decides for all that it owns. The answer lasts while all shards are locked.
+func (h *Host) checkOwnShards() error {
+	switch c := h.Cluster; {
+	case c == nil:
+	case !c.Ready():
+		return replyError("CLUSTERDOWN this node is not in touch with a majority of the cluster")
+	case c.Topology().OwnedBy(c.Self())&^h.Store.Served() != 0:
+		return replyError("CLUSTERDOWN some of this node's slots are being handed over")
+	}
+	return nil
+}
+
 func acknowledge(c *call, _ *cluster.Topology) error { return c.okUnless(nil) }
 
 func clusterMyID(c *call, _ *cluster.Topology) error {

@@ -35,6 +35,9 @@ func serverTime(c *call) error {
 }
 
 func dbSize(c *call) error {
+	if err := c.host.checkOwnShards(); err != nil {
+		return err
+	}
 	c.out.Int(int64(c.tx.Size(c.db, c.host.ownShards())))
 	return nil
 }
@@ -42,6 +45,9 @@ func dbSize(c *call) error {
 func (c *call) flush(first, end int) error {
 	if len(c.args) > 2 || len(c.args) == 2 && !is(c.args[1], "sync") && !is(c.args[1], "async") {
 		return errSyntax
+	}
+	if err := c.host.checkOwnShards(); err != nil {
+		return err
 	}
 	for db := first; db < end; db++ {
 		c.tx.Flush(db)

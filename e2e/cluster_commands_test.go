@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -39,4 +40,32 @@ func TestAFullNodeKeepsTheClustersPolicies(t *testing.T) {
 		eventually(t, "each node had the override", func() bool { return strings.Contains(plain.do("POLICY GET api FOR taken"), "SLIDE 4 1h") })
 		expectAll(t, plain.do("POLICY GET api"), "override_count:1")
 	}
+}
+
+func TestACutOffNodeNeitherFlushesNorCounts(t *testing.T) {
+	c := newCluster(t, nil)
+	m := c.members[0]
+	plain := m.oneConnection()
+	plain.expect("FLUSHALL", "OK")
+	plain.expect("SET "+m.ownKey()+" 1", "OK")
+	plain.expect("DBSIZE", "1")
+	for _, other := range c.others(m) {
+		other.stop(syscall.SIGKILL)
+	}
+	eventually(t, "the lease ran out", func() bool { return strings.HasPrefix(plain.do("CLUSTER HEALTH"), "[cut-off") })
+	for _, line := range []string{"FLUSHALL", "FLUSHDB", "DBSIZE"} {
+		plain.expect(line, "CLUSTERDOWN")
+	}
+}
+
+func TestAFlushDoesNotSkipSlotsInHandover(t *testing.T) {
+	c := newCluster(t, nil)
+	leader, _ := c.leader()
+	leaving, replica := c.others(leader)[0], c.others(leader)[1]
+	plain := leaving.oneConnection()
+	// A handover lasts until the paused replica counts as down.
+	replica.signal(syscall.SIGSTOP)
+	defer replica.signal(syscall.SIGCONT)
+	leaving.signal(syscall.SIGTERM)
+	eventually(t, "the flush was refused", func() bool { return strings.Contains(plain.do("FLUSHALL"), "handed over") })
 }
