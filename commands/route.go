@@ -154,7 +154,7 @@ func (b *Batch) route() {
 	case !together:
 		c.fail(errCrossSlot)
 	case r.shards&c.key.Shards() != 0 || !c.store.Serves(c.key.Shards(), c.at) || !b.runAtHome(&c.key):
-		c.forward(c.key.Shard(), c.encodeRequest(nil, c.args))
+		c.forward(c.key.Shard(), c.encodeRequest(nil, c.host.scripts.argsForOwner(c.pending)))
 	}
 }
 
@@ -249,7 +249,7 @@ func (c *call) transactionHome() (*engine.Key, error) {
 func (c *call) forwardTransaction(home *engine.Key) {
 	commands := [][][]byte{{[]byte("MULTI")}}
 	for i := range c.transaction.queue {
-		commands = append(commands, c.transaction.queue[i].args)
+		commands = append(commands, c.host.scripts.argsForOwner(&c.transaction.queue[i]))
 	}
 	c.forward(home.Shard(), c.encodeRequest(c.transaction.digests, append(commands, c.args)...))
 }

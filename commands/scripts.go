@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -136,6 +137,30 @@ func (c *call) findScript(bySHA bool) (*script.Script, error) {
 		return program, nil
 	}
 	return nil, errNoScript
+}
+
+// argsForOwner returns a command's arguments as another node needs them. Only loaded scripts are on every node, so this one
+// keeps the source of an EVAL that it forwards, and sends that in place of its digest.
+func (s *scripts) argsForOwner(p *pending) [][]byte {
+	if p.command.flags&runsScript == 0 {
+		return p.args
+	}
+	suffix, bySHA := strings.CutPrefix(p.command.name, "evalsha")
+	if !bySHA {
+		_, _ = s.Eval(p.args[1]) // the owner reports a script that does not compile
+		return p.args
+	}
+	program := s.Find(p.args[1])
+	if program == nil || s.isLoaded(program.SHA()) {
+		return p.args
+	}
+	return append([][]byte{[]byte("eval" + suffix), []byte(program.Source())}, p.args[2:]...)
+}
+
+func (s *scripts) isLoaded(sha string) bool {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	return s.loaded[sha]
 }
 
 func eval(bySHA, readOnly bool) func(*call) error {

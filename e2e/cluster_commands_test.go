@@ -69,3 +69,30 @@ func TestAFlushDoesNotSkipSlotsInHandover(t *testing.T) {
 	leaving.signal(syscall.SIGTERM)
 	eventually(t, "the flush was refused", func() bool { return strings.Contains(plain.do("FLUSHALL"), "handed over") })
 }
+
+func TestAScriptOfEvalIsKnownForEveryOwner(t *testing.T) {
+	c := newCluster(t, nil)
+	plain := c.members[0].oneConnection()
+	var keys []string
+	for _, m := range c.members {
+		keys = append(keys, m.ownKey())
+	}
+	for _, first := range keys {
+		source := "return('" + first + "')"
+		sha := redis.NewScript(source).Hash()
+		plain.expect("EVAL "+source+" 1 "+first, first)
+		for _, key := range keys {
+			plain.expect("EVALSHA "+sha+" 1 "+key, first)
+		}
+	}
+
+	const source = "return(redis.call('INCR',KEYS[1]))"
+	sha := redis.NewScript(source).Hash()
+	plain.expect("EVAL "+source+" 1 "+keys[0], "1")
+	plain.expect("MULTI", "OK")
+	plain.expect("EVALSHA "+sha+" 1 "+keys[1], "QUEUED")
+	plain.expect("EXEC", "[1]")
+	plain.expect("EVALSHA_RO "+sha+" 1 "+keys[2], "ERR Write commands are not allowed")
+	plain.expect("SCRIPT FLUSH", "OK")
+	plain.expect("EVALSHA "+sha+" 1 "+keys[1], "NOSCRIPT")
+}
