@@ -3,16 +3,16 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"limitd/engine/policy"
 	"limitd/replication/link"
 )
 
 // ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
-var ErrRefused = errors.New("the cluster refuses it")
+var ErrRefused = policy.ErrRefused
 
 // agree commits an entry, and waits until the nodes that are up have applied it.
 func (c *Cluster) agree(e *entry) (o outcome, err error) {
