@@ -14,7 +14,7 @@ import (
 // ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
 var ErrRefused = policy.ErrRefused
 
-// agree commits an entry, and waits until the nodes that are up have applied it.
+// agree commits an entry, and waits a short while for the nodes that are up to apply it.
 func (c *Cluster) agree(e *entry) (o outcome, err error) {
 	ctx, cancel := context.WithTimeout(c.ctx, leaseTime)
 	defer cancel()

@@ -111,8 +111,8 @@ func (s *state) Apply(log *raft.Log) any {
 
 const sharedFileName = "the cluster's policy file"
 
-// consider lets the file that was changed last win. A node that merely starts or joins with another changes nothing, so
-// nodes whose files differ do not fight.
+// consider lets the file that was changed last win. A node that joins, or starts with the file that it last offered,
+// changes nothing, so nodes whose files differ do not fight.
 func (s *state) consider(offer *fileOffer) (refusal string) {
 	before, known := s.FileDigests[offer.Node]
 	if offer.Forced || s.File == nil || known && before != offer.Digest {
