@@ -134,8 +134,8 @@ func (c *Cluster) renew(parts []*part, action limiter.Action) error {
 }
 
 // inChargingOrder puts first the parts that are likely to end the chain, so that they do it with nothing charged. If they have
-// room by then after all, the chain goes on. Leases that are held already come last, because a charge may make one smaller, and
-// others could take that room before an undo.
+// room by then after all, the chain goes on. Leases that are held already come later, and those that the charge makes smaller
+// last, because others could take that room before an undo.
 func inChargingOrder(parts []*part, action limiter.Action) []*part {
 	rank := func(p *part) int {
 		switch {
@@ -145,8 +145,10 @@ func inChargingOrder(parts []*part, action limiter.Action) []*part {
 			return 1
 		case p.state.Held.Cost == 0:
 			return 2
+		case p.request.Terms[0].Cost >= p.state.Held.Cost:
+			return 3
 		}
-		return 3
+		return 4
 	}
 	ordered := slices.Clone(parts)
 	slices.SortStableFunc(ordered, func(a, b *part) int { return cmp.Compare(rank(a), rank(b)) })
