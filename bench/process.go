@@ -110,9 +110,9 @@ func (b *bench) launch(p *process) error {
 	}
 }
 
-// probe returns nil if the server is ready.
+// probe returns nil if the server is ready, or answers and depends on others for that.
 func (p *process) probe() error {
-	if p.redis {
+	if p.redis || slices.Contains(p.flags, "--replicaof") || slices.Contains(p.flags, "--join") {
 		_, err := p.do("PING")
 		return err
 	}
