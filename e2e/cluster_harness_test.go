@@ -34,8 +34,8 @@ type cluster struct {
 	network *network
 }
 
-func newCluster(t *testing.T, network *network) *cluster {
-	c := &cluster{t: t, network: network}
+func newCluster(t *testing.T, network *network, flags ...string) *cluster {
+	c := &cluster{t: t, flags: flags, network: network}
 	for range 3 {
 		c.add()
 	}
