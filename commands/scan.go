@@ -25,6 +25,9 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 	var names []byte
 	var ends []int
 	step := func(c *call) error {
+		if err := c.host.checkOwnShards(); err != nil {
+			return err
+		}
 		own := c.host.ownShards()&cursor.Shards() != 0
 		next, seen := c.tx.Scan(c.db, cursor, func(name []byte, t engine.Type) {
 			if own && (s.keyType == nil || is(s.keyType, t.String())) {

@@ -53,7 +53,7 @@ func TestACutOffNodeNeitherFlushesNorCounts(t *testing.T) {
 		other.stop(syscall.SIGKILL)
 	}
 	eventually(t, "the lease ran out", func() bool { return strings.HasPrefix(plain.do("CLUSTER HEALTH"), "[cut-off") })
-	for _, line := range []string{"FLUSHALL", "FLUSHDB", "DBSIZE"} {
+	for _, line := range []string{"FLUSHALL", "FLUSHDB", "DBSIZE", "KEYS *", "SCAN 0"} {
 		plain.expect(line, "CLUSTERDOWN")
 	}
 }
