@@ -202,9 +202,13 @@ func newNetwork(t *testing.T) *network {
 	return n
 }
 
+// namespaces numbers them across tests, because the kernel frees a deleted one's devices some time later.
+var namespaces int
+
 func (n *network) addHost() (namespace, host string) {
 	n.hosts++
-	namespace, host = fmt.Sprintf("ld%d-%d", os.Getpid()%100000, n.hosts), fmt.Sprint(subnet, 1+n.hosts)
+	namespaces++
+	namespace, host = fmt.Sprintf("ld%d-%d", os.Getpid()%100000, namespaces), fmt.Sprint(subnet, 1+n.hosts)
 	n.must("ip netns add %s", namespace)
 	n.t.Cleanup(func() { n.must("ip netns del %s", namespace) })
 	n.must("ip link add %s type veth peer name eth0 netns %[1]s", namespace)
