@@ -3,15 +3,19 @@ package commands
 import (
 	"encoding/binary"
 
+	"limitd/engine"
 	"limitd/internal/resp"
+	"limitd/internal/wire"
 	"limitd/replication/cluster"
 )
 
 // ClusterHandlers returns what a cluster needs to run other nodes' requests here.
 func (h *Host) ClusterHandlers() cluster.Handlers {
 	return cluster.Handlers{NewExecutor: h.newExecutor, Deliver: func(published []byte) {
-		length, n := binary.Uvarint(published)
-		h.channels.deliver(newMessage(string(published[n:][:length]), published[n:][length:]))
+		r := wire.NewReader(published)
+		if channel := r.Field(); r.OK() {
+			h.channels.deliver(newMessage(string(channel), r.Rest()))
+		}
 	}}
 }
 
@@ -21,18 +25,24 @@ func (h *Host) newExecutor() cluster.Executor {
 	var args [][]byte
 	var framer resp.Framer
 	return func(request, reply []byte) ([]byte, bool) {
-		s.db, s.resp3, s.role = int(request[0]), request[1] != 0, Role(request[2])
+		r := wire.NewReader(request)
+		s.readSender(&r)
 		c, start := s.begin(b), len(reply)
-		p := resp.Pipeline{Framer: &framer, Limits: &resp.Authenticated, Input: s.readWatches(request[3:]), Args: args[:0]}
+		p := resp.Pipeline{Framer: &framer, Limits: &resp.Authenticated, Input: r.Rest(), Args: args[:0]}
 		// Only the last reply counts: that of the one command, or of EXEC.
-		for c.away = false; len(p.Input) > 0; {
+		for c.away = false; ; {
 			b.Out.Buf, c.pending = reply[:start], &b.pending[0]
 			if c.args, _ = p.Next(); c.args == nil {
+				c.fail(replyError("ERR a request from another node is malformed"))
+				framer = resp.Framer{}
 				break
 			}
 			c.pending.prepare()
-			b.step()
+			if b.step(); len(p.Input) == 0 {
+				break
+			}
 		}
+		s.endTransaction() // a whole request has ended its own
 		if args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(args) > 1<<10 {
 			args = nil
 		}
@@ -40,15 +50,17 @@ func (h *Host) newExecutor() cluster.Executor {
 	}
 }
 
-func (s *Session) readWatches(b []byte) (rest []byte) {
-	count, n := binary.Uvarint(b)
-	for b = b[n:]; count > 0; count-- {
-		length, n := binary.Uvarint(b[1:])
-		name, after := b[1+n:][:length], b[1+n:][length:]
-		s.transaction.digests = append(s.transaction.digests, digestWatch{watchedKey{int(b[0]), string(name)}, binary.BigEndian.Uint64(after)})
-		b = after[8:]
+// readSender takes on the state of the client that a request is from.
+func (s *Session) readSender(r *wire.Reader) {
+	readDB := func() int {
+		db := r.Byte()
+		r.Require(db < engine.Databases)
+		return int(db)
 	}
-	return b
+	s.db, s.resp3, s.role = readDB(), r.Byte() != 0, Role(r.Byte())
+	for count := r.Uvarint(); count > 0 && r.OK(); count-- {
+		s.transaction.digests = append(s.transaction.digests, digestWatch{watchedKey{readDB(), string(r.Field())}, r.Word(binary.BigEndian)})
+	}
 }
 
 // runForwarded runs a command that another node has routed here.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 
 	"limitd/engine/limiter"
 	"limitd/engine/table"
@@ -38,15 +37,16 @@ type Delivery struct {
 }
 
 // Apply applies a delivery atomically, and changes its bytes. After an error the shards need a new copy.
-func (m *Mirror) Apply(d *Delivery) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a change is malformed: %v", cause)
-		}
-	}()
+func (m *Mirror) Apply(d *Delivery) error {
+	if !d.Changes.isFramed() {
+		return ErrMalformed
+	}
 	var shards ShardSet
+	now := limiter.Now{Mono: m.store.Now().Mono}
 	for c := range d.Changes.All() {
-		if c.Space < spaceCount {
+		if !c.accept(d.Shift, &now) {
+			return malformed(c)
+		} else if c.Space < spaceCount {
 			shards |= d.Shards & (1 << c.Shard())
 		} else if err := m.applyToCatalog(c); err != nil {
 			return err
@@ -95,14 +95,6 @@ func (b *changeBatch) fill(s *Store, from Changes, ahead *table.Lookahead) (rest
 	return from
 }
 
-func shiftStates(value []byte, by limiter.Micros) {
-	for len(value) > 0 {
-		var s storedState
-		s, value = cutState(value)
-		s.setDeadline(s.deadline().Shifted(by))
-	}
-}
-
 func (tx *Tx) applyChange(c *Change, key *Key, d *Delivery) error {
 	if c.Op == OpClear {
 		tx.clearSpace(space(c.Space), key.Shards())
@@ -114,20 +106,16 @@ func (tx *Tx) applyChange(c *Change, key *Key, d *Delivery) error {
 		tx.remove(p)
 	case c.Op == OpPut:
 		f, value := p.unpack(c.Value, &tx.store.memory)
-		if f == form(Limiter) {
-			shiftStates(value, d.Shift)
-		}
 		if tx.put(p, f, value); p.Record != nil {
 			*p.Flags() &^= stale
 		}
 	case d.Copying.Has(c.Shard()): // the copy ends with the whole value
 	case c.Op == OpPatchStates:
-		shiftStates(c.Value, d.Shift)
 		tx.patchStates(int(c.Space), key, c.Value)
-	case p.Record == nil || p.form().valueType() < Hash:
+	case p.Record == nil:
 		return errNoBase
 	default:
-		tx.patchCollection(int(c.Space), key, c.Value)
+		return tx.patchCollection(c, key)
 	}
 	return nil
 }

@@ -11,20 +11,18 @@ func (tx *Tx) Release(db int, key *Key, id []byte) (released bool, err error) {
 		return false, err
 	}
 	// Saving a state can move the others, so their identities are copied out first.
-	var ends [MaxStates]int
-	count := 0
+	ends := make([]int, 0, MaxStates)
 	w.identities = w.identities[:0]
 	for value := it.Value(); len(value) > 0; {
 		var s storedState
 		s, value = cutState(value)
 		if l, _, body, _ := limiter.ParseIdentity(s.contents()); l.Algorithm == limiter.Concurrency && s.deadline().Left(&tx.now) > 0 {
 			w.identities = append(w.identities, s.contents()[:len(s.contents())-len(body)]...)
-			ends[count] = len(w.identities)
-			count++
+			ends = append(ends, len(w.identities))
 		}
 	}
 	start, lease := 0, limiter.NewLeaseID(id)
-	for _, end := range ends[:count] {
+	for _, end := range ends {
 		p.identity, start = w.identities[start:end], end
 		tx.locateState(p, db, key)
 		if !limiter.Holds(p.state(), &tx.now, lease) {

@@ -2,10 +2,10 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 
 	"limitd/engine/collection"
 	"limitd/engine/table"
+	"limitd/internal/wire"
 )
 
 // ErrTooMuchData is the error of restoring more than the memory cap holds.
@@ -33,6 +33,9 @@ func (s *Store) NewRestorer(formerCap int64) *Restorer {
 // Add takes a put, or a patch to the last put. It copies what it keeps.
 func (r *Restorer) Add(c *Change) error {
 	if c.Space >= spaceCount {
+		if c.Op != OpPut {
+			return malformed(c)
+		}
 		catalog, err := r.store.catalog(CatalogID(c.Space - spaceCount))
 		if err != nil {
 			return err
@@ -54,7 +57,7 @@ func (r *Restorer) Finish() error {
 	return r.store.policies.CheckUses()
 }
 
-func (r *Restorer) flush() (err error) {
+func (r *Restorer) flush() error {
 	r.batch.fill(r.store, r.waiting, &r.ahead)
 	var shards ShardSet
 	for i := range r.count {
@@ -62,14 +65,10 @@ func (r *Restorer) flush() (err error) {
 	}
 	r.store.Begin(&r.tx, shards, r.store.Now())
 	defer r.tx.End()
-	// Values are trusted once their checksums hold, so a fault in reading one means damage.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a record is malformed: %v", cause)
-		}
-	}()
 	for i := range r.count {
-		r.tx.restore(&r.batch.changes[i], &r.batch.keys[i])
+		if err := r.tx.restore(&r.batch.changes[i], &r.batch.keys[i]); err != nil {
+			return err
+		}
 	}
 	if r.waiting, r.count = r.waiting[:0], 0; r.capLowered && r.store.UsedMemory() > r.store.MaxMemory() {
 		return ErrTooMuchData
@@ -77,39 +76,42 @@ func (r *Restorer) flush() (err error) {
 	return nil
 }
 
-func (tx *Tx) restore(c *Change, key *Key) {
+func (tx *Tx) restore(c *Change, key *Key) error {
 	p := &tx.work.loose
 	tx.locate(&p.place, space(c.Space), key)
+	if c.Op == OpPatch && (p.Record == nil || p.form() == form(Limiter)) {
+		c.Op = OpPatchStates
+	}
+	if !c.accept(0, &tx.now) {
+		return malformed(c)
+	}
 	feed := &p.shard.feed
-	if c.Op == OpPatch {
+	if c.Op != OpPut {
 		// The value is shipped whole again, which clears its patches off the disk.
 		feed.open.removals = feed.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
 		if p.Record != nil {
 			p.markWhole()
 		}
-		if p.Record == nil || p.form() == form(Limiter) {
-			tx.patchStates(int(c.Space), key, c.Value)
-		} else {
-			tx.patchCollection(int(c.Space), key, c.Value)
+		if c.Op == OpPatch {
+			return tx.patchCollection(c, key)
 		}
-		return
+		tx.patchStates(int(c.Space), key, c.Value)
+		return nil
 	}
 	f, value := p.unpack(c.Value, &tx.store.memory)
 	left := f.left(value, &tx.now)
 	// A collection stays even if it has expired, because a patch may change that.
 	if left <= 0 && f.valueType() < Hash {
 		feed.open.removals = feed.open.removals.with(OpDelete, p.space, key.slot, key.Name)
-		return
+	} else {
+		tx.write(&p.place, byte(f), value, left)
 	}
-	tx.write(&p.place, byte(f), value, left)
+	return nil
 }
 
 // unpack turns a shipped value into one for a record at p.
 func (p *place) unpack(shipped []byte, m *memory) (form, []byte) {
 	f, value := form(shipped[0]), shipped[1:]
-	if f&^expires > form(List) {
-		panic("an unknown form")
-	}
 	if t := f.valueType(); t >= Hash {
 		if expiry, packed := f.split(value); collection.Packed(packed).Outgrown(t.kind()) {
 			value, f = startValue(nil, f+boxed, expiry)
@@ -119,27 +121,28 @@ func (p *place) unpack(shipped []byte, m *memory) (form, []byte) {
 	return f, value
 }
 
-func (tx *Tx) patchCollection(db int, key *Key, patch []byte) {
+func (tx *Tx) patchCollection(c *Change, key *Key) error {
 	// The patch was made while the key lived, so it is applied at the dawn of time.
 	wall := tx.now.Wall
 	tx.now.Wall = 0
-	it := tx.Open(db, key)
-	for expiry := it.Expiry; ; {
-		var edit collection.Edit
-		switch {
-		case len(patch) == 0:
-			it.Save()
-			if it = tx.Open(db, key); expiry != it.Expiry {
-				it.SetExpiry(expiry)
-			}
-			tx.now.Wall = wall
-			it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))
-			return
-		case patch[0] == expiryPatch:
-			expiry, patch = expires.split(patch[1:])
-		default:
-			patch = edit.Cut(patch, it.Kind)
+	it := tx.Open(int(c.Space), key)
+	patch, expiry := wire.NewReader(c.Value), it.Expiry
+	for patch.Require(Hash <= it.Type && it.Type <= List); patch.More(); {
+		if patch.Rest()[0] == expiryPatch {
+			patch.Byte()
+			expiry = readExpiry(&patch)
+		} else if edit := it.ReadEdit(&patch); patch.OK() {
 			it.Edit(&edit)
 		}
 	}
+	it.Save()
+	it = tx.Open(int(c.Space), key)
+	if patch.Require(it.Type != None); patch.OK() && expiry != it.Expiry {
+		it.SetExpiry(expiry)
+	}
+	if tx.now.Wall = wall; !patch.OK() {
+		return malformed(c)
+	}
+	it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))
+	return nil
 }

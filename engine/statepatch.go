@@ -41,7 +41,7 @@ func (tx *Tx) charge(p *statePlace, l *limiter.Limit, d *limiter.Demand) limiter
 }
 
 func (j *journal) noteLease(p *statePlace, d *limiter.Demand, end limiter.Deadline) {
-	var buf [32]byte
+	var buf [limiter.DemandSize]byte
 	j.pending = appendState(j.pending, end, p.identity, d.Append(buf[:0]))
 }
 

@@ -48,10 +48,7 @@ const (
 	pebbleFormat = pebble.FormatWALSyncChunks
 )
 
-var (
-	errNewerFormat = errors.New("it was written by a newer limitd; run that version, or restore a backup from before the upgrade")
-	errMalformed   = errors.New("a record is malformed")
-)
+var errNewerFormat = errors.New("it was written by a newer limitd; run that version, or restore a backup from before the upgrade")
 
 var headKey = []byte{'m'}
 
@@ -77,10 +74,16 @@ func decodeHead(b []byte) (head, error) {
 		return head{}, errNewerFormat
 	}
 	if len(b) != len(head{}.encode()) {
-		return head{}, errMalformed
+		return head{}, engine.ErrMalformed
 	}
 	word := func(i int) uint64 { return binary.BigEndian.Uint64(b[5+8*i:]) }
-	return head{generation(b[4]), word(0), engine.Instant{Mono: limiter.Micros(word(1)), Wall: limiter.Micros(word(2))}, int64(word(3))}, nil
+	h := head{generation(b[4]), word(0), engine.Instant{Mono: limiter.Micros(word(1)), Wall: limiter.Micros(word(2))}, int64(word(3))}
+	// Later times leave no room for deadlines.
+	const latest = 1 << 54
+	if h.generation != firstGeneration && h.generation != firstGeneration.other() || word(1) > latest || word(2) > latest {
+		return head{}, engine.ErrMalformed
+	}
+	return h, nil
 }
 
 type generation byte
@@ -114,11 +117,11 @@ func patchesOf(key []byte) span {
 // decodeChange fills c from a key of the database and its value.
 func decodeChange(c *engine.Change, key, value []byte) error {
 	if len(key) < 5 {
-		return errMalformed
+		return engine.ErrMalformed
 	}
 	length, n := binary.Uvarint(key[4:])
 	if n <= 0 || length > uint64(len(key)-4-n) {
-		return errMalformed
+		return engine.ErrMalformed
 	}
 	end := 4 + n + int(length)
 	c.Op, c.Space, c.Slot, c.Key, c.Value = engine.OpPut, key[1], binary.BigEndian.Uint16(key[2:]), key[4+n:end], value

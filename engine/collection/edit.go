@@ -34,14 +34,3 @@ func (e *Edit) Append(dst []byte, kind Kind) []byte {
 	}
 	return appendEntry(dst, kind, &e.Entry)
 }
-
-// Cut fills e with the edit at the start of b, and returns the rest.
-func (e *Edit) Cut(b []byte, kind Kind) (rest []byte) {
-	if e.Op = Op(b[0]); e.Op != RemoveRange {
-		return b[Packed(b).read(kind, 1, &e.Entry):]
-	}
-	from, n := binary.Uvarint(b[1:])
-	to, m := binary.Uvarint(b[1+n:])
-	e.From, e.To = int(from), int(to)
-	return b[1+n+m:]
-}

@@ -1,6 +1,10 @@
 package limiter
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"limitd/internal/wire"
+)
 
 // Limits on the size of a call.
 const (
@@ -60,7 +64,7 @@ func (c *Call) AppendCanonical(dst []byte) []byte {
 	for i := range c.Terms {
 		t := &c.Terms[i]
 		for _, text := range [...][]byte{t.Key, t.Policy, t.ID} {
-			dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+			dst = wire.AppendField(dst, text)
 		}
 		l := &t.Limit
 		for _, n := range [...]uint64{uint64(t.Cost), uint64(l.Max), uint64(l.Period), l.Rate.Units, l.Rate.Scale} {
@@ -71,26 +75,29 @@ func (c *Call) AppendCanonical(dst []byte) []byte {
 	return dst
 }
 
-// ParseCanonical reads what AppendCanonical wrote, and points into it.
-func (c *Call) ParseCanonical(b []byte) (err error) {
-	c.Terms, c.Action, b = c.Terms[:0], Action(b[0]), b[1:]
-	number := func() uint64 {
-		n, size := binary.Uvarint(b)
-		b = b[size:]
-		return n
-	}
-	text := func() (t []byte) {
-		if n := number(); n > 0 {
-			t, b = b[:n], b[n:]
+// ParseCanonical reads what AppendCanonical wrote, and points into it. It takes only a call that can be decided.
+func (c *Call) ParseCanonical(b []byte) error {
+	r := wire.NewReader(b)
+	for c.Terms, c.Action = c.Terms[:0], Action(r.Byte()); r.More(); {
+		t := Term{Key: r.Field(), Policy: r.Field(), ID: r.Field(), Cost: int64(r.Uvarint())}
+		limit, period, rate := int64(r.Uvarint()), Micros(r.Uvarint()), Rate{r.Uvarint(), r.Uvarint()}
+		if _, err := t.Limit.readIdentity(&r); err != nil {
+			return err
 		}
-		return t
-	}
-	for len(b) > 0 && err == nil {
-		t := Term{Key: text(), Policy: text(), ID: text(), Cost: int64(number())}
-		limit, period, rate := int64(number()), Micros(number()), Rate{number(), number()}
-		t.Limit, _, b, err = ParseIdentity(b)
 		t.Limit.Max, t.Limit.Period, t.Limit.Rate = limit, period, rate
+		if len(t.ID) == 0 {
+			t.ID = nil
+		}
+		// It is the want of a limit that marks a policy, whose name may be empty.
+		if t.Limit != (Limit{}) {
+			r.Require(len(t.Policy) == 0 && t.Limit.isValid())
+			t.Policy = nil
+		}
+		r.Require(len(t.Key) <= MaxKeySize && len(t.ID) <= MaxIDSize && uint64(t.Cost) <= MaxCount && len(c.Terms) < MaxTerms)
 		c.Terms = append(c.Terms, t)
 	}
-	return err
+	if !r.OK() || len(c.Terms) == 0 || c.Action > Clear {
+		return ErrMalformed
+	}
+	return nil
 }

@@ -3,6 +3,8 @@ package limiter
 import (
 	"encoding/binary"
 	"errors"
+
+	"limitd/internal/wire"
 )
 
 // An identity tells a state from the others on its key: by algorithm, period and
@@ -78,25 +80,37 @@ func (l *Limit) AppendIdentity(dst []byte, policy string) []byte {
 
 func appendString(dst []byte, s string) []byte { return append(append(dst, byte(len(s))), s...) }
 
-func cutString(b []byte) (s, rest []byte) { return b[1 : 1+int(b[0])], b[1+int(b[0]):] }
+func readString(r *wire.Reader) []byte { return r.Take(uint64(r.Byte())) }
+
+// ErrMalformed is the error for bytes that this package cannot have written.
+var ErrMalformed = errors.New("an encoded limit is malformed")
 
 // ParseIdentity reads the identity that AppendIdentity put at the start of b. The
-// limit that it returns has no Max and no Rate. It fails only if this build does
-// not know the time zone.
+// limit that it returns has no Max and no Rate. It fails with ErrMalformed, or
+// because this build does not know the time zone.
 func ParseIdentity(b []byte) (l Limit, policy, rest []byte, err error) {
-	tag, rest := b[0], b[1:]
+	r := wire.NewReader(b)
+	if policy, err = l.readIdentity(&r); !r.OK() {
+		err = ErrMalformed
+	}
+	return l, policy, r.Rest(), err
+}
+
+func (l *Limit) readIdentity(r *wire.Reader) (policy []byte, err error) {
+	tag := r.Byte()
 	l.Algorithm = Algorithm(tag & algorithmMask)
 	switch form := tag >> formShift & formMask; form {
-	case formSeconds, formMicros:
-		period, n := binary.Uvarint(rest)
-		if l.Period, rest = Micros(period), rest[n:]; form == formSeconds {
-			l.Period *= Second
-		}
+	case formSeconds:
+		l.Period = Micros(r.Uvarint()) * Second
+	case formMicros:
+		l.Period = Micros(r.Uvarint())
 	case formCalendar:
-		l.Calendar = Calendar{Unit: CalendarUnit(rest[0]), Month: rest[1], Day: rest[2]}
+		l.Calendar = Calendar{Unit: CalendarUnit(r.Byte()), Month: r.Byte(), Day: r.Byte()}
+		zone := readString(r)
+		if r.Require(l.Calendar.Unit != NoCalendar && l.Calendar.Unit <= CalendarYear); !r.OK() {
+			return nil, ErrMalformed
+		}
 		l.Period = calendarUnits[l.Calendar.Unit].nominal
-		var zone []byte
-		zone, rest = cutString(rest[3:])
 		if l.Calendar.Zone, err = loadZone(zone); err != nil {
 			err = errors.New("unknown time zone " + Quote(zone))
 		}
@@ -104,12 +118,12 @@ func ParseIdentity(b []byte) (l Limit, policy, rest []byte, err error) {
 		l.Period = commonPeriods[form]
 	}
 	if l.Algorithm == SlidingCounter {
-		l.Buckets, rest = rest[0], rest[1:]
+		l.Buckets = r.Byte()
 	}
 	if tag&hasPolicy != 0 {
-		policy, rest = cutString(rest)
+		policy = readString(r)
 	}
-	return l, policy, rest, err
+	return policy, err
 }
 
 // SharesState says whether l and other have the same state on a key.

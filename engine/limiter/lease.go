@@ -100,6 +100,9 @@ func Release(s State, now *Now, id LeaseID, spare []byte) State {
 	return closeLeases(set, tick, now, spare)
 }
 
+// DemandSize is what Append appends.
+const DemandSize = 32
+
 // Append appends d as four little-endian words: the lease's id, the call and the cost.
 func (d *Demand) Append(dst []byte) []byte {
 	for _, word := range [...]uint64{d.Lease.hi, d.Lease.lo, d.Call, uint64(d.Cost)} {

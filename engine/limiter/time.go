@@ -59,17 +59,20 @@ func WallDeadline(t Micros) Deadline { return Deadline(t)<<1 | 1 }
 
 func (d Deadline) time() Micros { return Micros(d >> 1) }
 
+func (d Deadline) onWallClock() bool { return d&1 != 0 }
+
 // Shifted returns d on a monotonic clock that is ahead by that much.
 func (d Deadline) Shifted(by Micros) Deadline {
-	if d&1 != 0 || d == 0 {
+	const latest = 1<<(8*DeadlineSize-1) - 1
+	if d.onWallClock() || d == 0 {
 		return d
 	}
-	return MonoDeadline(max(0, d.time()+by))
+	return MonoDeadline(min(max(0, d.time()+by), latest))
 }
 
 // Left returns the time until d: zero or less once it has passed.
 func (d Deadline) Left(now *Now) Micros {
-	if d&1 != 0 {
+	if d.onWallClock() {
 		return d.time() - now.Wall
 	}
 	return d.time() - now.Mono

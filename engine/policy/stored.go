@@ -67,6 +67,12 @@ func (r *Registry) Restore(name, value []byte) (err error) {
 	} else if value != nil {
 		plan, err = ParsePlan(string(value))
 	}
+	if err == nil && string(name) != serverModeName {
+		err = checkName(string(policy))
+	}
+	if err == nil && plan != nil && plan.use != "" && bytes.HasPrefix(name, []byte(limitsPrefix)) {
+		err = errUseInPolicy
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("the stored %s: %w", quote(string(name)), err)

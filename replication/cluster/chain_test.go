@@ -11,16 +11,17 @@ import (
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
+	"limitd/internal/wire"
 )
 
 // loneNode owns every shard, so that a test can come between the steps of a chain. The keys a and b are in different shards.
 type loneNode struct {
 	*Cluster
-	t     *testing.T
+	t     testing.TB
 	clock *fakeclock.Clock
 }
 
-func newLoneNode(t *testing.T) *loneNode {
+func newLoneNode(t testing.TB) *loneNode {
 	clock := fakeclock.New(fakeclock.Start)
 	c := &Cluster{Config: Config{Store: engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30})}, self: Identity{ID: "self", Boot: "1"}}
 	t.Cleanup(c.Store.Close)
@@ -165,7 +166,7 @@ func TestAPartCrossesTheWireWhole(t *testing.T) {
 	var out transfer
 	var got engine.Part
 	out.part(&sent)
-	if (&transfer{out.bytes, true}).part(&got); !reflect.DeepEqual(got, sent) {
+	if (&transfer{from: new(wire.NewReader(out.bytes))}).part(&got); !reflect.DeepEqual(got, sent) {
 		t.Fatalf("got %+v, want %+v", got, sent)
 	}
 }

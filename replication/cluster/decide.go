@@ -8,6 +8,7 @@ import (
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
+	"limitd/internal/wire"
 	"limitd/replication/link"
 )
 
@@ -81,17 +82,17 @@ func (e remoteError) Unwrap() error { return e.kind }
 
 // transfer writes the parts of a request and its decision that are numbers, or reads them in the same order.
 type transfer struct {
-	bytes   []byte
-	reading bool
+	bytes []byte
+	// from is nil for writing.
+	from *wire.Reader
 }
 
 func number[N ~int | ~int64 | ~uint8 | ~uint64](t *transfer, n *N) {
-	if !t.reading {
+	if t.from == nil {
 		t.bytes = binary.AppendVarint(t.bytes, int64(*n))
-		return
+	} else {
+		*n = N(t.from.Varint())
 	}
-	value, size := binary.Varint(t.bytes)
-	*n, t.bytes = N(value), t.bytes[max(size, 0):]
 }
 
 func (t *transfer) flag(b *bool) {
@@ -137,29 +138,41 @@ func (t *transfer) answer(r *engine.Request, d *engine.Decision) {
 	}
 }
 
-func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision) (err error) {
-	t := transfer{bytes: append(link.Start(make([]byte, 0, 128)), askDecision)}
+func appendRequest(dst []byte, r *engine.Request) []byte {
+	t := transfer{bytes: dst}
 	hasQuota, isPart := r.Quota != nil, r.Part != nil
 	number(&t, &r.DB)
 	t.flag(&hasQuota)
 	if t.flag(&isPart); isPart {
 		t.part(r.Part)
-		t.bytes = appendBytes(t.bytes, r.Part.Call)
+		t.bytes = wire.AppendField(t.bytes, r.Part.Call)
 	}
-	started, err := c.send(address, r.AppendCanonical(t.bytes))
+	return r.AppendCanonical(t.bytes)
+}
+
+// readAnswer fills d, or returns the other node's refusal.
+func readAnswer(answer []byte, r *engine.Request, d *engine.Decision) (refusal, err error) {
+	from := wire.NewReader(answer)
+	if kind := int(from.Byte()); kind == 0 {
+		(&transfer{from: &from}).answer(r, d)
+		from.Require(!from.More() && (r.Quota == nil || uint(r.Quota.Term) < uint(len(r.Terms))))
+	} else if from.Require(kind <= len(knownErrors)); from.OK() {
+		refusal = remoteError{string(from.Rest()), knownErrors[kind-1]}
+	}
+	if !from.OK() {
+		return nil, errors.New("an answer is malformed")
+	}
+	return refusal, nil
+}
+
+func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision) error {
+	started, err := c.send(address, appendRequest(append(link.Start(make([]byte, 0, 128)), askDecision), r))
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDown, err)
 	}
-	lost := started.finish(callTimeout, func(answer []byte) error {
-		if len(answer) == 0 || int(answer[0]) > len(knownErrors) {
-			return errors.New("an answer is malformed")
-		}
-		if answer[0] != 0 {
-			err = remoteError{string(answer[1:]), knownErrors[answer[0]-1]}
-		} else {
-			(&transfer{answer[1:], true}).answer(r, d)
-		}
-		return nil
+	lost := started.finish(callTimeout, func(answer []byte) (malformed error) {
+		err, malformed = readAnswer(answer, r, d)
+		return malformed
 	})
 	if lost != nil {
 		return fmt.Errorf("%w (%w)", ErrUncertain, lost)
@@ -174,8 +187,10 @@ type remoteDecider struct {
 	part    engine.Part
 }
 
-func (s *remoteDecider) serve(c *Cluster, message, answer []byte) []byte {
-	r, t := &s.request, transfer{message, true}
+// read fills s.request from what appendRequest wrote.
+func (s *remoteDecider) read(message []byte) error {
+	from := wire.NewReader(message)
+	r, t := &s.request, transfer{from: &from}
 	var hasQuota, isPart bool
 	r.Quota, r.Part = nil, nil
 	number(&t, &r.DB)
@@ -185,10 +200,18 @@ func (s *remoteDecider) serve(c *Cluster, message, answer []byte) []byte {
 	if t.flag(&isPart); isPart {
 		r.Part = &s.part
 		t.part(r.Part)
-		r.Part.Call, t.bytes = cutBytes(t.bytes)
+		r.Part.Call = from.Field()
 	}
+	if !from.OK() || uint(r.DB) >= engine.Databases || isPart && r.Part.Step > engine.Record {
+		return errMalformedCall
+	}
+	return r.ParseCanonical(from.Rest())
+}
+
+func (s *remoteDecider) serve(c *Cluster, message, answer []byte) []byte {
+	r := &s.request
 	var d engine.Decision
-	err := r.ParseCanonical(t.bytes)
+	err := s.read(message)
 	if err == nil {
 		first := engine.NewKey(r.Terms[0].Key)
 		r.LocateKeys(&first)
@@ -201,7 +224,7 @@ func (s *remoteDecider) serve(c *Cluster, message, answer []byte) []byte {
 		}
 		return append(append(answer, byte(kind)), err.Error()...)
 	}
-	t = transfer{bytes: append(answer, 0)}
+	t := transfer{bytes: append(answer, 0)}
 	t.answer(r, &d)
 	return t.bytes
 }

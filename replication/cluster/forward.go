@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/internal/wire"
 	"limitd/replication/link"
 )
 
@@ -46,15 +47,6 @@ type leg struct {
 	requests []*Forwarded
 	// replies grows until the next Forward, since those of an earlier try must stay.
 	message, replies []byte
-}
-
-func appendBytes(dst, b []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
-}
-
-func cutBytes(b []byte) (field, rest []byte) {
-	size, n := binary.Uvarint(b)
-	return b[n:][:size], b[n:][size:]
 }
 
 // owner returns the node that decides for a shard, as far as this one knows.
@@ -154,7 +146,7 @@ func (c *Cluster) travel(l *leg) {
 	l.message = append(link.Start(l.message), askForward)
 	body := len(l.message)
 	for _, r := range l.requests {
-		l.message = appendBytes(append(l.message, byte(r.Shard)), r.Request)
+		l.message = wire.AppendField(append(l.message, byte(r.Shard)), r.Request)
 	}
 	var err error
 	if l.owner.ID == c.self.ID {
@@ -174,10 +166,11 @@ func (c *Cluster) travel(l *leg) {
 // An answer has each request's reply after its length in four bytes. An empty one says that the shard is not served there.
 func serveForward(execute Executor, requests, answer []byte) []byte {
 	var refused engine.ShardSet
-	for len(requests) > 0 {
-		shard, start := int(requests[0]), len(answer)
-		var request []byte
-		request, requests = cutBytes(requests[1:])
+	for r := wire.NewReader(requests); r.More(); {
+		shard, request, start := int(r.Byte()), r.Field(), len(answer)
+		if !r.OK() {
+			break // the caller finds the answer cut short
+		}
 		// Once one request of a shard is refused, a later one must not overtake it.
 		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) {
 			var served bool

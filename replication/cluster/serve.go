@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"limitd/internal/wire"
 	"limitd/replication/link"
 )
 
@@ -65,24 +66,40 @@ func (c *Cluster) serveCalls(conn *link.Conn) {
 		if err != nil {
 			return
 		}
-		switch answer = link.Start(answer); message[0] {
-		case askForward:
-			answer = serveForward(execute, message[1:], answer)
-		case askDecision:
-			answer = decider.serve(c, message[1:], answer)
-		case askPublish:
-			for rest := message[1:]; len(rest) > 0; {
-				var published []byte
-				published, rest = cutBytes(rest)
-				c.Deliver(published)
-			}
-		default:
-			answer = append(answer, c.serveControl(message[0], message[1], message[2:])...)
+		if answer, err = c.serveCall(message, link.Start(answer), execute, decider); err != nil {
+			c.Log.Error("closing a peer's connection", "peer", conn.RemoteAddr(), "cause", err)
+			return
 		}
 		if conn.Send(answer) != nil {
 			return
 		}
 	}
+}
+
+var errMalformedCall = errors.New("a call from another node is malformed")
+
+func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *remoteDecider) ([]byte, error) {
+	r := wire.NewReader(message)
+	switch kind := r.Byte(); kind {
+	case askForward:
+		answer = serveForward(execute, r.Rest(), answer)
+	case askDecision:
+		answer = decider.serve(c, r.Rest(), answer)
+	case askPublish:
+		for r.More() {
+			if published := r.Field(); r.OK() {
+				c.Deliver(published)
+			}
+		}
+	default:
+		if mayRelay := r.Byte(); r.OK() {
+			answer = append(answer, c.serveControl(kind, mayRelay, r.Rest())...)
+		}
+	}
+	if !r.OK() {
+		return nil, errMalformedCall
+	}
+	return answer, nil
 }
 
 // control is the answer to a call that is not a client's.

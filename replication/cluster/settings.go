@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"limitd/engine/policy"
+	"limitd/internal/wire"
 	"limitd/replication/link"
 )
 
@@ -86,7 +87,7 @@ func (c *Cluster) Publish(message []byte) {
 		o := &c.peers.at(n.PeerAddress).published
 		o.mu.Lock()
 		if len(o.waiting) < maxUnpublished {
-			o.waiting = appendBytes(o.waiting, message)
+			o.waiting = wire.AppendField(o.waiting, message)
 		}
 		if !o.sending {
 			o.sending = true

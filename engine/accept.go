@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"limitd/engine/collection"
+	"limitd/engine/limiter"
+	"limitd/internal/wire"
+)
+
+// The store trusts its records. This file vets changes that come from a disk or another node, before they become records.
+
+// ErrMalformed is wrapped by the error for bytes that no store can have written.
+var ErrMalformed = errors.New("a record is malformed")
+
+func malformed(c *Change) error {
+	return fmt.Errorf("%w, at the key %s", ErrMalformed, limiter.Quote(c.Key))
+}
+
+// isFramed says whether Cut can take all of c apart.
+func (c Changes) isFramed() bool {
+	r := wire.NewReader(c)
+	for r.More() {
+		r.Take(4)
+		r.Field()
+		r.Field()
+	}
+	return r.OK()
+}
+
+// accept vets all of a change but a collection's patch, which makes sense only beside its collection. It moves the monotonic
+// deadlines in the change by shift.
+func (c *Change) accept(shift limiter.Micros, now *limiter.Now) bool {
+	sp := space(c.Space)
+	switch {
+	case sp >= spaceCount:
+		return sp-spaceCount < catalogCount && c.Op <= OpDelete
+	case c.Op == OpClear:
+		return true
+	case sp >= Databases && (len(c.Key) != idNameSize || c.Op > OpDelete), c.Slot >= Slots, c.Slot != slotIn(sp, c.Key):
+		return false
+	case c.Op == OpPatchStates:
+		return acceptStates(c.Value, shift, now, acceptStatePatch)
+	case c.Op != OpPut:
+		return c.Op < OpPatchStates
+	case len(c.Value) < 1:
+		return false
+	}
+	f, value := form(c.Value[0]), c.Value[1:]
+	switch {
+	case sp >= Databases:
+		return f == form(Limiter) && acceptStates(value, shift, now, acceptID)
+	case f == form(Limiter):
+		return acceptStates(value, shift, now, acceptState)
+	}
+	r, t := wire.NewReader(value), Type(f&^expires)
+	if f&expires != 0 {
+		readExpiry(&r)
+	}
+	return r.OK() && (t == String || Hash <= t && t <= List && collection.Packed(r.Rest()).IsSound(t.kind()))
+}
+
+func readExpiry(r *wire.Reader) Expiry {
+	expiry := Expiry(r.Word(binary.LittleEndian))
+	r.Require(expiry >= 0)
+	return expiry
+}
+
+func acceptStates(value []byte, shift limiter.Micros, now *limiter.Now, accept func(storedState, limiter.Now) bool) bool {
+	r := wire.NewReader(value)
+	for r.More() {
+		s := storedState(r.Field())
+		if len(s) <= limiter.DeadlineSize {
+			return false
+		}
+		s.setDeadline(s.deadline().Shifted(shift))
+		r.Require(accept(s, *now))
+	}
+	return r.OK()
+}
+
+// A time zone that this build does not know is no damage. No call can reach its state, which just expires.
+func acceptState(s storedState, now limiter.Now) bool {
+	l, _, body, err := limiter.ParseIdentity(s.contents())
+	return !errors.Is(err, limiter.ErrMalformed) && l.Accept(limiter.State{Deadline: s.deadline(), Body: body}, &now)
+}
+
+func acceptStatePatch(s storedState, now limiter.Now) bool {
+	switch l, _, body, err := limiter.ParseIdentity(s.contents()); {
+	case errors.Is(err, limiter.ErrMalformed):
+		return false
+	case l.Algorithm == limiter.Concurrency:
+		return len(body) == limiter.DemandSize
+	case len(body) == 0:
+		return s.deadline() == 0
+	}
+	return acceptState(s, now)
+}
+
+// acceptID takes a generation, which the numbers of a reply may follow.
+func acceptID(s storedState, _ limiter.Now) bool {
+	r := wire.NewReader(s.contents())
+	for r.Take(generationSize); r.More(); {
+		r.Uvarint()
+	}
+	return r.OK()
+}

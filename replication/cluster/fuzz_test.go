@@ -1,0 +1,59 @@
+package cluster
+
+import (
+	"errors"
+	"testing"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
+	"limitd/internal/wire"
+)
+
+func decisionCall(r *engine.Request) []byte { return appendRequest([]byte{askDecision}, r) }
+
+// No call panics, nor does any answer to it, and the node decides afterwards.
+func FuzzCalls(f *testing.F) {
+	n := newLoneNode(f)
+	for _, limit := range []string{"THROTTLE a 9 0.25", "SLIDE a 9 1m COST 2", "SLIDE a 9 1m BUCKETS 7", "WINDOW a 9 week TZ Asia/Tokyo", "ACQUIRE a 9 1m ID x", "LIMIT a api"} {
+		r := n.request(limit + " AND LEAK b 9 1/m ID y")
+		r.Quota = new(engine.Quota)
+		f.Add(decisionCall(r), decisionCall(n.request(limit+" FORCE")))
+		if r.Terms[0].Policy == nil {
+			charge := decisionCall(&split(r)[0].request)
+			p := n.charged(limit + " AND LEAK b 9 1/m ID y")
+			p.state.Step = engine.Undo
+			f.Add(charge, decisionCall(&p.request))
+		}
+	}
+	f.Add(wire.AppendField([]byte{askForward, 3}, []byte("request")), wire.AppendField([]byte{askPublish}, []byte("message")))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		n, decider := newLoneNode(t), new(remoteDecider)
+		n.Deliver = func([]byte) {}
+		echo := func(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
+		for _, message := range [][]byte{first, second, first} {
+			// The other calls are gob's to read, and Raft's to answer.
+			if len(message) < 2 || message[0] <= askPublish {
+				_, _ = n.serveCall(message, nil, echo, decider)
+			}
+			r := n.request("SLIDE a 1 1")
+			r.Quota, r.Part = new(engine.Quota), new(engine.Part)
+			if refusal, err := readAnswer(message, r, new(engine.Decision)); refusal == nil && err == nil && r.Quota.Term != 0 {
+				t.Fatalf("an answer names term %d of one", r.Quota.Term)
+			}
+			_ = (&leg{requests: []*Forwarded{{}, {}}}).read(message)
+			n.clock.Advance(1e9)
+		}
+		n.expect("SLIDE untouched 2 1", true, 1)
+	})
+}
+
+func TestAPolicyWithoutANameIsUnknownToTheOwnerToo(t *testing.T) {
+	n := newLoneNode(t)
+	r := n.request("LIMIT a api")
+	r.Terms[0] = limiter.Term{Key: []byte("a"), Policy: []byte{}, Cost: 1}
+	answer := new(remoteDecider).serve(n.Cluster, appendRequest(nil, r), nil)
+	if refusal, err := readAnswer(answer, r, new(engine.Decision)); err != nil || !errors.Is(refusal, policy.ErrUnknown) {
+		t.Fatalf("got %v, %v", refusal, err)
+	}
+}

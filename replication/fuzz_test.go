@@ -1,0 +1,83 @@
+package replication
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"limitd/engine"
+	"limitd/internal/fakeclock"
+	"limitd/replication/link"
+)
+
+// loopback is a connection that reads what was written to it until it is first read, and then drops what is written.
+type loopback struct {
+	net.Conn
+	bytes   bytes.Buffer
+	reading bool
+}
+
+func (l *loopback) Read(b []byte) (int, error) {
+	l.reading = true
+	return l.bytes.Read(b)
+}
+
+func (l *loopback) Write(b []byte) (int, error) {
+	if l.reading {
+		return io.Discard.Write(b)
+	}
+	return l.bytes.Write(b)
+}
+
+func (*loopback) SetReadDeadline(time.Time) error { return nil }
+
+func throttle(store *engine.Store, command string) error {
+	r := engine.Request{At: store.Now()}
+	if err := r.Parse(bytes.Fields([]byte(command))); err != nil {
+		return err
+	}
+	r.LocateKeys(new(engine.NewKey(r.Terms[0].Key)))
+	return store.Decide(&r, new(engine.Decision))
+}
+
+// Frames with the right checksum and any contents end in an error at worst, and leave a store that decides.
+func FuzzStream(f *testing.F) {
+	const chain = "THROTTLE k 9 1/m AND SLIDE k 9 1m AND ACQUIRE j 9 1m ID a"
+	newStore := func(t testing.TB) *engine.Store {
+		store := engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 1 << 30})
+		t.Cleanup(store.Close)
+		if err := throttle(store, chain); err != nil {
+			t.Fatal(err)
+		}
+		return store
+	}
+	sender, all := newStore(f), engine.AllShards
+	frame := func(h frameHeader, changes []byte) []byte {
+		h.Mono, h.Shards = sender.Now().Mono, all
+		b, _ := binary.Append(nil, binary.BigEndian, h)
+		return append(b, changes...)
+	}
+	for part := range sender.Copy(all, copyPartSize, func() {}) {
+		f.Add(frame(frameHeader{Copying: all, Begin: all}, part), frame(frameHeader{Copying: all, End: all}, nil))
+		f.Add(frame(frameHeader{}, nil), frame(frameHeader{}, part))
+	}
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		store, conn := newStore(t), link.New(new(loopback))
+		for _, frame := range [][]byte{first, second} {
+			if err := conn.Send(append(link.Start(nil), frame...)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		r := Receiver{Store: store, Catalogs: true, Admit: func(_ uint64, apply func(engine.ShardSet) error) error { return apply(all) }}
+		if r.Run(conn) == nil {
+			t.Fatal("the end of the stream is no error")
+		}
+		_ = throttle(store, chain) // the keys may have another type now
+		if err := throttle(store, "SLIDE untouched 1 1"); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
