@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	limitdProgram = filepath.Join(dir, "limitd")
-	build := exec.Command("go", "build", "-o", limitdProgram, "./cmd/limitd")
+	// As a release is built, so that the tests of one compile nothing again.
+	build := exec.Command("go", "build", "-trimpath", "-o", limitdProgram, "./cmd/limitd")
 	build.Dir, build.Env = "..", append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
@@ -178,7 +179,11 @@ var anyPorts = []string{"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}
 
 func startLimitd(t testing.TB, flags ...string) *server {
 	t.Helper()
-	p := startProcess(t, exec.Command(limitdProgram, append(anyPorts, flags...)...))
+	return awaitReady(startProcess(t, exec.Command(limitdProgram, append(anyPorts, flags...)...)))
+}
+
+func awaitReady(p *process) *server {
+	p.t.Helper()
 	match := p.awaitLog(`msg=ready resp=(\S+) http=(\S+)`)
 	return &server{p, match[1], match[2]}
 }

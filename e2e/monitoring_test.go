@@ -81,7 +81,7 @@ func TestTheSystemdUnit(t *testing.T) {
 		t.Error(output)
 	}
 	help, _ := run(t, limitdProgram, "--help")
-	for _, variable := range regexp.MustCompile(`LIMITD_(\w+)=`).FindAllStringSubmatch(unit, -1) {
+	for _, variable := range regexp.MustCompile(`LIMITD_(\w+)=`).FindAllStringSubmatch(unit+readFile(t, "../deploy/systemd/limitd.env"), -1) {
 		expectAll(t, help, "--"+strings.ToLower(strings.ReplaceAll(variable[1], "_", "-"))+" ")
 	}
 }
