@@ -9,6 +9,8 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}"
     && mkdir /out/data
 
 FROM scratch
+# For "limitd import rediss://", and for nodes whose certificates come from a public authority.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/limitd /limitd
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
