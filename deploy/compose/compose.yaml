@@ -6,8 +6,8 @@
 # limitd-1 to limitd-3, so they must run on this project's network.
 
 x-node: &node
+  # No image name: builds that run at once fail if they share one.
   build: ../..
-  image: limitd
   restart: unless-stopped
   # A stopping node hands its slots over first.
   stop_grace_period: 40s

@@ -55,7 +55,7 @@ spec:
       # A stopping node hands its slots over first.
       terminationGracePeriodSeconds: 40
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
