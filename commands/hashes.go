@@ -29,25 +29,6 @@ var hashFamily = family{
 	},
 }
 
-// length is HLEN, ZCARD and LLEN.
-func length(c *call, it *engine.Item) error {
-	c.out.Int(int64(it.Len()))
-	return nil
-}
-
-// deleteNamed is HDEL and ZREM.
-func deleteNamed(c *call, it *engine.Item) error {
-	before := it.Len()
-	for _, name := range c.args[2:] {
-		if _, found := it.Get(sys.String(name)); found {
-			it.Edit(&collection.Edit{Op: collection.Delete, Entry: collection.Entry{Name: sys.String(name)}})
-		}
-	}
-	c.out.Int(int64(before - it.Len()))
-	it.Save()
-	return nil
-}
-
 func setField(it *engine.Item, name, value []byte) {
 	it.Edit(&collection.Edit{Op: collection.Set, Entry: collection.Entry{Name: sys.String(name), Value: sys.String(value)}})
 }
@@ -71,10 +52,6 @@ func setFields(c *call) error {
 	}
 	it.Save()
 	return nil
-}
-
-func (c *call) namedEntry(it *engine.Item) (collection.Entry, bool) {
-	return it.Get(sys.String(c.args[2]))
 }
 
 func setFieldIfAbsent(c *call, it *engine.Item) error {

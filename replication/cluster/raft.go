@@ -1,27 +1,17 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
-
-	"limitd/engine"
 )
 
 const (
@@ -29,45 +19,7 @@ const (
 	raftTimeout = 300 * time.Millisecond
 	// commitDelay is the longest before followers learn that an entry is committed.
 	commitDelay = 15 * time.Millisecond
-	dirName     = "cluster"
-	idName      = "NODE"
 )
-
-// IsMember says whether a data directory is a cluster node's.
-func IsMember(dataDir string) bool {
-	_, err := os.Stat(filepath.Join(dataDir, dirName, idName))
-	return err == nil
-}
-
-func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, dirName, name) }
-
-func (c *Cluster) identify() (NodeID, error) {
-	const size = 20
-	text, err := os.ReadFile(c.path(idName))
-	if id := strings.TrimSpace(string(text)); len(id) == 2*size {
-		return NodeID(id), nil
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return "", errors.Join(fmt.Errorf("%s is damaged; give the node an empty data directory", c.path(idName)), err)
-	}
-	if c.Store.Stats().Keys != [engine.Databases]int{} || len(c.Store.CopyCatalogs()) > 0 {
-		return "", fmt.Errorf("%s holds a single server's data, and a cluster node must start with an empty data directory", c.Dir)
-	}
-	var random [size]byte
-	rand.Read(random[:])
-	id, unfinished := hex.EncodeToString(random[:]), c.path(idName+".new")
-	if err := os.MkdirAll(c.path(""), 0o700); err != nil {
-		return "", err
-	}
-	file, err := os.Create(unfinished)
-	if err != nil {
-		return "", err
-	}
-	_, err = file.WriteString(id + "\n")
-	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return "", err
-	}
-	return NodeID(id), os.Rename(unfinished, c.path(idName))
-}
 
 func (c *Cluster) openRaft() (*raft.Raft, error) {
 	// Raft's own messages come at each failed heartbeat. What they lead to is logged with the topology.
@@ -136,46 +88,6 @@ func (s raftStream) Accept() (net.Conn, error) {
 
 func (s raftStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	return s.dial(string(address), forRaft)
-}
-
-// greeting is a node's answer to one that looks for a cluster.
-type greeting struct {
-	Identity
-	// InCluster says that it has Raft state.
-	InCluster bool
-}
-
-func (c *Cluster) inCluster() bool { return c.raft.LastIndex() > 0 }
-
-// bootstrap starts Raft with the first nodes, once it sees exactly as many as expected and none of them has a cluster. They
-// all do, with the same configuration.
-func (c *Cluster) bootstrap() {
-	for waited := 0; c.Founders > 0 && !c.inCluster() && c.ctx.Err() == nil; waited++ {
-		servers := []raft.Server{{ID: raft.ServerID(c.self.ID), Address: raft.ServerAddress(c.PeerAddress)}}
-		var problems []error
-		for _, address := range c.Join {
-			var g greeting
-			if err := c.ask(address, askGreeting, true, &g); err != nil {
-				problems = append(problems, fmt.Errorf("%s: %w", address, err))
-			} else if g.InCluster {
-				return
-			} else {
-				servers = append(servers, raft.Server{ID: raft.ServerID(g.ID), Address: raft.ServerAddress(g.PeerAddress)})
-			}
-		}
-		slices.SortFunc(servers, func(a, b raft.Server) int { return cmp.Compare(a.Address, b.Address) })
-		if servers = slices.Compact(servers); len(servers) == c.Founders {
-			err := c.raft.BootstrapCluster(raft.Configuration{Servers: servers}).Error()
-			if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
-				c.fail(fmt.Errorf("cannot found the cluster: %w", err))
-			}
-			return
-		}
-		if waited%50 == 10 {
-			c.Log.Warn("waiting for exactly --bootstrap-expect nodes", "found", len(servers), "expected", c.Founders, "cause", errors.Join(problems...))
-		}
-		sleep(c.ctx, renewInterval)
-	}
 }
 
 func sleep(ctx context.Context, d time.Duration) {
