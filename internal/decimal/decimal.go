@@ -103,9 +103,9 @@ func appendParts(dst []byte, whole, fraction uint64, places int) []byte {
 		return dst
 	}
 	dst = append(dst, '.')
-	last := eightDigits(fraction / 1e8)
+	last := EightDigits(fraction / 1e8)
 	if fraction%1e8 != 0 {
-		dst, last = appendDigits(dst, last, 8), eightDigits(fraction%1e8)
+		dst, last = appendDigits(dst, last, 8), EightDigits(fraction%1e8)
 	}
 	return appendDigits(dst, last, 8-bits.LeadingZeros64(last)/8)
 }
@@ -123,16 +123,16 @@ func appendUint(dst []byte, n uint64) []byte {
 		return append(dst, '0'+byte(n))
 	}
 	if n >= 1e8 {
-		return appendDigits(appendUint(dst, n/1e8), eightDigits(n%1e8), 8)
+		return appendDigits(appendUint(dst, n/1e8), EightDigits(n%1e8), 8)
 	}
-	digits := eightDigits(n)
+	digits := EightDigits(n)
 	zeros := bits.TrailingZeros64(digits) / 8
 	return appendDigits(dst, digits>>(8*zeros), 8-zeros)
 }
 
-// eightDigits puts a digit of n in each byte, the first in the lowest. It splits n in
+// EightDigits puts a digit of n in each byte, the first in the lowest. It splits n in
 // halves, quarters and eighths, dividing all the parts with one multiplication.
-func eightDigits(n uint64) uint64 {
+func EightDigits(n uint64) uint64 {
 	halves := n/1e4 | n%1e4<<32
 	hundreds := halves * 10486 >> 20 & 0x0000007f_0000007f
 	quarters := hundreds | (halves-100*hundreds)<<16

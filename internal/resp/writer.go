@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"limitd/internal/decimal"
+
 	"github.com/tidwall/redcon"
 )
 
@@ -43,7 +45,7 @@ func (w *Writer) Ints(values ...int64) {
 			for power := int64(100); n >= power; power *= 10 {
 				size++
 			}
-			digits = (eightDigits(uint64(n)) + 0x3030303030303030) >> ((64 - 8*size) & 63)
+			digits = (decimal.EightDigits(uint64(n)) + 0x3030303030303030) >> ((64 - 8*size) & 63)
 		}
 		room := (*[11]byte)(buf[len(buf):cap(buf)])
 		room[0] = ':'
@@ -52,16 +54,6 @@ func (w *Writer) Ints(values ...int64) {
 		buf = buf[:len(buf)+int(size)+3]
 	}
 	w.Buf = buf
-}
-
-// eightDigits returns the decimal digits of n, one to a byte, with the first in the lowest. It
-// splits n into halves, quarters and eighths, dividing all parts at once by multiplication.
-func eightDigits(n uint64) uint64 {
-	halves := n/10000 | n%10000<<32
-	hundreds := halves * 10486 >> 20 & 0x0000007f0000007f
-	quarters := hundreds | (halves-100*hundreds)<<16
-	tens := quarters * 103 >> 10 & 0x000f000f000f000f
-	return tens | (quarters-10*tens)<<8
 }
 
 // Bulk writes a binary string.
@@ -79,15 +71,7 @@ func (w *Writer) Strings(values ...string) {
 }
 
 // Text writes lines for people to read: in RESP3, a verbatim string.
-func (w *Writer) Text(s string) {
-	if !w.RESP3 {
-		w.String(s)
-		return
-	}
-	start := len(w.Buf)
-	w.String("txt:" + s)
-	w.Buf[start] = '='
-}
+func (w *Writer) Text(s string) { w.Verbatim("txt", s) }
 
 // Null writes the absence of a string.
 func (w *Writer) Null() {

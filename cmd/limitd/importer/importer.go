@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"limitd/engine"
 )
 
 const (
@@ -108,7 +110,7 @@ func (im *importer) copyDatabase(db int, match string) {
 		return
 	}
 	fmt.Fprintf(im.report.progress, "database %d has %d keys\n", db, size)
-	if im.db = db; db < targetDatabases {
+	if im.db = db; db < engine.Databases {
 		im.target.do("SELECT", strconv.Itoa(db))
 	}
 	for cursor, more := start, true; more; more = cursor != start && im.err() == nil {
@@ -121,7 +123,7 @@ func (im *importer) copyDatabase(db int, match string) {
 }
 
 func (im *importer) copyPage(page []entry) {
-	if im.db >= targetDatabases {
+	if im.db >= engine.Databases {
 		for i := range page {
 			im.record(page[i].key, noDatabase)
 		}

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	targetDatabases = 16
 	// A write has at most maxWords, which Lua can unpack, and more than maxWriteBytes only for one element.
 	maxWords, maxWriteBytes = 2048, 1 << 20
 	// callOverhead covers a script, its fixed arguments and their framing.
