@@ -87,6 +87,8 @@ func (b *Batch) step() {
 		return
 	}
 	switch c.commands++; {
+	case c.host.Edge != nil:
+		b.runAtEdge()
 	case c.host.Cluster == nil:
 		b.run()
 	case c.isExecutor:
@@ -135,6 +137,8 @@ func (c *call) check() error {
 		return notAdmin(c.command)
 	case flags&(writes|setting) != 0 && c.host.isReplica():
 		return errReadOnly
+	case c.servesEdge:
+		return c.checkFromEdge()
 	case c.subscriptions > 0 && !c.resp3 && flags&whileSubscribed == 0:
 		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.command.fullName())
 	}

@@ -58,9 +58,10 @@ type call struct {
 
 	// home is set in a cluster, to a key in the one slot that the command may touch. away then says that this node turned
 	// out not to serve it, so that nothing was done or written.
-	home   *engine.Key
-	away   bool
-	router router
+	home     *engine.Key
+	away     bool
+	router   router
+	outbound outbound
 
 	keys    []engine.Key
 	request engine.Request
@@ -105,7 +106,7 @@ func (c *call) execute() error {
 	switch {
 	case cmd.flags&locksAll != 0:
 		return c.locked(engine.AllShards, cmd.run)
-	case cmd.flags&(decides|locksItself) != 0 || cmd.keys.first == 0:
+	case cmd.flags&(decides|releases|locksItself) != 0 || cmd.keys.first == 0:
 		return cmd.run(c)
 	case cmd.flags&grows == 0:
 		return c.locked(c.locateKeys(), cmd.run)

@@ -128,6 +128,8 @@ func configSet(c *call) error {
 		switch value := string(pair[1]); {
 		case slices.Contains(changed, p):
 			err = errors.New("duplicate parameter")
+		case p.name != "mode" && c.servesEdge:
+			err = errors.New("it is this node's and the mode is all nodes', so set each by itself")
 		case p.name == "mode" && c.host.isReplica():
 			return errReadOnly
 		case p.name == "mode" && c.host.Cluster != nil && len(c.args) > 4:

@@ -9,6 +9,7 @@ import (
 	"limitd/engine"
 	"limitd/engine/policy"
 	"limitd/replication/cluster"
+	"limitd/replication/edge"
 )
 
 // replyError is an error whose text, with its code, is the reply as it stands. Any other
@@ -48,6 +49,10 @@ func replyText(err error) string {
 		return string(errReadOnly)
 	case errors.Is(err, cluster.ErrDown):
 		return "CLUSTERDOWN " + err.Error()
+	case errors.Is(err, edge.ErrDown):
+		return "UPSTREAMDOWN " + err.Error()
+	case errors.Is(err, edge.ErrUncertain):
+		return "UNCERTAIN " + edge.ErrUncertain.Error()
 	case errors.Is(err, cluster.ErrUncertain):
 		// No client retries an error whose code it does not know, but some look for words such as timeout in the text.
 		return "UNCERTAIN " + cluster.ErrUncertain.Error()

@@ -11,43 +11,52 @@ import (
 
 // ClusterHandlers returns what a cluster needs to run other nodes' requests here.
 func (h *Host) ClusterHandlers() cluster.Handlers {
-	return cluster.Handlers{NewExecutor: h.newExecutor, Deliver: func(published []byte) {
-		r := wire.NewReader(published)
-		if channel := r.Field(); r.OK() {
-			h.channels.deliver(newMessage(string(channel), r.Rest()))
-		}
-	}}
+	return cluster.Handlers{NewExecutor: h.newExecutor, Deliver: h.Deliver, Edges: h.Hub.Edges}
 }
 
-// newExecutor returns what runs the requests of encodeRequest, in a session that no client has.
 func (h *Host) newExecutor() cluster.Executor {
-	s, b := &Session{host: h, isExecutor: true, peer: Peer{Addr: "cluster"}}, new(Batch)
-	var args [][]byte
-	var framer resp.Framer
+	x := &executor{session: &Session{host: h, isExecutor: true, peer: Peer{Addr: "cluster"}}}
 	return func(request, reply []byte) ([]byte, bool) {
-		r := wire.NewReader(request)
-		s.readSender(&r)
-		c, start := s.begin(b), len(reply)
-		p := resp.Pipeline{Framer: &framer, Limits: &resp.Authenticated, Input: r.Rest(), Args: args[:0]}
-		// Only the last reply counts: that of the one command, or of EXEC.
-		for c.away = false; ; {
-			b.Out.Buf, c.pending = reply[:start], &b.pending[0]
-			if c.args, _ = p.Next(); c.args == nil {
-				c.fail(replyError("ERR a request from another node is malformed"))
-				framer = resp.Framer{}
-				break
-			}
-			c.pending.prepare()
-			if b.step(); len(p.Input) == 0 {
-				break
-			}
-		}
-		s.endTransaction() // a whole request has ended its own
-		if args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(args) > 1<<10 {
-			args = nil
-		}
-		return reply, !c.away
+		reply = x.run(request, reply, Admin)
+		return reply, !x.batch.call.away
 	}
+}
+
+// executor runs the requests of encodeRequest, in a session that no client has.
+type executor struct {
+	session *Session
+	batch   Batch
+	args    [][]byte
+	framer  resp.Framer
+}
+
+// run appends the reply. The sender's role counts only up to most.
+func (x *executor) run(request, reply []byte, most Role) []byte {
+	s, b, r := x.session, &x.batch, wire.NewReader(request)
+	s.readSender(&r)
+	s.role = min(s.role, most)
+	c, start := s.begin(b), len(reply)
+	p := resp.Pipeline{Framer: &x.framer, Limits: &resp.Authenticated, Input: r.Rest(), Args: x.args[:0]}
+	// Only the last reply counts: that of the one command, or of EXEC.
+	for b.Out.Buf, c.away = reply, false; ; {
+		b.Out.Buf, c.pending, c.promised = b.Out.Buf[:start], &b.pending[0], c.promised[:0]
+		if c.args, _ = p.Next(); c.args == nil {
+			c.fail(replyError("ERR a request from another node is malformed"))
+			x.framer = resp.Framer{}
+			break
+		}
+		c.pending.prepare()
+		b.step()
+		if c.settle(); len(p.Input) == 0 {
+			break
+		}
+	}
+	s.endTransaction() // a whole request has ended its own
+	s.Commit(b)
+	if x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(x.args) > 1<<10 {
+		x.args = nil
+	}
+	return reply
 }
 
 // readSender takes on the state of the client that a request is from.

@@ -12,6 +12,7 @@ import (
 	"limitd/persist"
 	"limitd/replication"
 	"limitd/replication/cluster"
+	"limitd/replication/edge"
 )
 
 // RedisVersion is the Redis whose behaviour limitd follows. Clients pick features by it.
@@ -20,13 +21,14 @@ const RedisVersion = "8.8.0"
 // Config is what the commands work on.
 type Config struct {
 	Store *engine.Store
-	// Decider decides limit commands. If it is nil, Cluster or Store does.
+	// Decider decides limit commands. If it is nil, Cluster, Edge or Store does.
 	Decider engine.Decider
 	// Snapshots is nil without a data directory.
 	Snapshots *persist.Dir
-	// One of Replication and Cluster is nil.
+	// At most one of Replication, Cluster and Edge is set.
 	Replication *replication.Node
 	Cluster     *cluster.Cluster
+	Edge        *edge.Edge
 	Passwords   Passwords
 	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
 	// process has descriptors for.
@@ -45,6 +47,8 @@ type Config struct {
 // Host is the state that all sessions share.
 type Host struct {
 	Config
+	// Hub answers edges.
+	Hub      *edge.Hub
 	started  engine.Instant
 	runID    string
 	loading  atomic.Bool
@@ -61,14 +65,18 @@ type Host struct {
 
 // NewHost returns a host that is ready to serve.
 func NewHost(config Config) *Host {
-	if config.Cluster != nil {
-		config.Decider = config.Cluster
-	} else if config.Decider == nil {
-		config.Decider = config.Store
-	}
 	var runID [20]byte
 	rand.Read(runID[:])
 	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
+	switch h.Hub = h.newHub(); {
+	case h.Decider != nil:
+	case h.Cluster != nil:
+		h.Decider = h.Cluster
+	case h.Edge != nil:
+		h.Decider = h.Edge
+	default:
+		h.Decider = h.Store
+	}
 	h.clients.sessions = map[int64]*Session{}
 	h.channels.listeners = map[string]map[*Session]bool{}
 	h.scripts.Cache, h.scripts.loaded = script.NewCache(), map[string]bool{}

@@ -42,6 +42,7 @@ var infoSections = []struct {
 	{"Replication", (*report).replication},
 	{"Errorstats", (*report).errors},
 	{"Cluster", (*report).cluster},
+	{"Edge", (*report).edge},
 	{"Keyspace", (*report).keyspace},
 }
 

@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"limitd/engine"
 	"limitd/engine/limiter"
+	"limitd/internal/resp"
 )
 
 const (
@@ -32,7 +34,7 @@ var limitFamily = family{
 		summary: "Takes or renews a lease, of which at most the limit live at once.",
 		notes:   "The id names the lease, so only `PEEK`, `CLEAR` and `COST 0` do without one.",
 	}, {
-		name: "release", syntax: "key id", arity: 3, keys: firstKey, flags: writes | fast, run: release,
+		name: "release", syntax: "key id", arity: 3, keys: firstKey, flags: writes | fast | releases, run: release,
 		summary: "Ends a lease.",
 		notes:   "Replies 1 if the lease was live, in the key's own limit or a policy's, and otherwise 0.",
 	}, {
@@ -53,20 +55,30 @@ var limitFamily = family{
 	}, &topDeniedCommand},
 }
 
-// decideRequest decides the terms in c.request, into c.decision.
-func (c *call) decideRequest() error {
+// replyForm writes the reply to a request.
+type replyForm func(*resp.Writer, *engine.Request, *engine.Decision)
+
+// decideRequest decides the terms in c.request, and replies.
+func (c *call) decideRequest(reply replyForm) (err error) {
+	if c.host.Edge != nil {
+		return c.decideAtEdge(reply)
+	}
 	r := &c.request
 	r.DB, r.At = c.db, c.at
 	r.LocateKeys(&c.key)
 	if c.atomic {
-		return c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
+		err = c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
+	} else {
+		decider := c.host.Decider
+		if c.home != nil {
+			decider = c.store
+		}
+		err = decider.Decide(r, &c.decision)
+		c.at = r.At
 	}
-	decider := c.host.Decider
-	if c.home != nil {
-		decider = c.store
+	if err == nil {
+		reply(c.out, r, &c.decision)
 	}
-	err := decider.Decide(r, &c.decision)
-	c.at = r.At
 	return err
 }
 
@@ -74,19 +86,18 @@ func decide(c *call) error {
 	if err := c.request.Parse(c.args); err != nil {
 		return err
 	}
-	if err := c.decideRequest(); err != nil {
-		return err
-	}
-	d := &c.decision
+	return c.decideRequest(writeDecision)
+}
+
+func writeDecision(out *resp.Writer, r *engine.Request, d *engine.Decision) {
 	reply := []int64{
 		oneIf(d.Allowed), d.Limit, d.Remaining,
 		d.Wait.CeilTo(limiter.Millisecond), d.Reset.CeilTo(limiter.Millisecond), int64(d.Position),
 	}
-	if !c.request.IsChain() {
+	if !r.IsChain() {
 		reply = reply[:5]
 	}
-	c.out.Ints(reply...)
-	return nil
+	out.Ints(reply...)
 }
 
 func cellThrottle(c *call) error {
@@ -96,24 +107,29 @@ func cellThrottle(c *call) error {
 	if err := c.request.ParseCell(c.args[1:]); err != nil {
 		return err
 	}
-	if err := c.decideRequest(); err != nil {
-		return err
-	}
-	d, retry := &c.decision, int64(-1)
+	return c.decideRequest(writeCellDecision)
+}
+
+func writeCellDecision(out *resp.Writer, _ *engine.Request, d *engine.Decision) {
+	retry := int64(-1)
 	if !d.Allowed {
 		retry = d.Wait.CeilTo(limiter.Second)
 	}
-	c.out.Ints(oneIf(!d.Allowed), d.Limit, d.Remaining, retry, d.Reset.CeilTo(limiter.Second))
-	return nil
+	out.Ints(oneIf(!d.Allowed), d.Limit, d.Remaining, retry, d.Reset.CeilTo(limiter.Second))
 }
 
 func release(c *call) error {
 	if err := limiter.CheckID(c.args[2]); err != nil {
 		return err
 	}
-	released, err := c.tx.Release(c.db, &c.key, c.args[2])
-	c.out.Int(oneIf(released))
-	return err
+	if c.host.Edge != nil {
+		return releaseAtEdge(c)
+	}
+	return c.locked(c.key.Shards(), func(c *call) error {
+		released, err := c.tx.Release(c.db, &c.key, c.args[2])
+		c.out.Int(oneIf(released))
+		return err
+	})
 }
 
 func inspect(c *call) error {

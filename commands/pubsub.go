@@ -1,12 +1,12 @@
 package commands
 
 import (
-	"encoding/binary"
 	"maps"
 	"slices"
 	"sync"
 
 	"limitd/internal/resp"
+	"limitd/internal/wire"
 )
 
 const (
@@ -53,12 +53,27 @@ func newMessage(channel string, text []byte) message {
 	return message{channel, frame.Buf, frame.Buf[end-len(text) : end]}
 }
 
-// publish delivers a message on every node, and counts its receivers on this one.
+// reachesOthers says whether a message goes beyond this node.
+func (h *Host) reachesOthers() bool { return h.Cluster != nil || h.Hub.HasListeners() }
+
+// publish delivers a message on every node and edge, and counts its receivers on this node.
 func (h *Host) publish(m message) (receivers int) {
-	if h.Cluster != nil {
-		h.Cluster.Publish(append(append(binary.AppendUvarint(nil, uint64(len(m.channel))), m.channel...), m.text...))
+	if h.reachesOthers() {
+		published := append(wire.AppendField(nil, []byte(m.channel)), m.text...)
+		if h.Hub.Publish(published); h.Cluster != nil {
+			h.Cluster.Publish(published)
+		}
 	}
 	return h.channels.deliver(m)
+}
+
+// Deliver hands a message that was published on another node to this one's subscribers and edges.
+func (h *Host) Deliver(published []byte) {
+	r := wire.NewReader(published)
+	if channel := r.Field(); r.OK() {
+		h.Hub.Publish(published)
+		h.channels.deliver(newMessage(string(channel), r.Rest()))
+	}
 }
 
 // inbox is the messages that wait for a session.
@@ -116,7 +131,7 @@ func publish(c *call) error {
 	all.mu.RLock()
 	receivers := len(all.listeners[string(c.args[1])])
 	all.mu.RUnlock()
-	if receivers > 0 || c.host.Cluster != nil {
+	if receivers > 0 || c.host.reachesOthers() {
 		// A script may have to start again, so its messages wait until it is done.
 		if m := newMessage(string(c.args[1]), c.args[2]); c.script != nil {
 			if c.script.outgoingSize += len(m.frame); c.script.outgoingSize > maxUnreadMessages {

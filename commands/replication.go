@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"limitd/replication"
+	"limitd/replication/edge"
 )
 
 const roleFlags = noScript | noMulti
@@ -26,6 +27,8 @@ var replicationFamily = family{
 			notes: "limitd has no replication offsets, and gives 0 for them."},
 		{name: replication.SyncCommand, arity: 1, flags: roleFlags | beforeAuth, run: outsideCluster(startStream),
 			summary: "Is how a replica asks for its stream."},
+		{name: edge.SyncCommand, syntax: "[ADMIN]", arity: -1, flags: roleFlags | beforeAuth, run: startEdgeLink,
+			summary: "Is how an edge connects to its upstream."},
 	},
 }
 
@@ -33,7 +36,9 @@ const errReadOnly replyError = "READONLY You can't write against a read only rep
 
 func outsideCluster(run func(*call) error) func(*call) error {
 	return func(c *call) error {
-		if c.host.Replication == nil {
+		if c.host.Edge != nil {
+			return errorf("ERR %s is not allowed on an edge; send it to the upstream", c.command.title())
+		} else if c.host.Replication == nil {
 			return errorf("ERR %s is not allowed in cluster mode", c.command.title())
 		}
 		return run(c)

@@ -59,6 +59,10 @@ func (c *call) settle() {
 	if len(r.positions) == 0 {
 		return
 	}
+	if c.host.Edge != nil {
+		c.settleAtEdge()
+		return
+	}
 	if len(r.settings) > 0 {
 		replies, err := c.host.Cluster.RunEverywhere(r.settings)
 		for i := range r.settings {
@@ -69,13 +73,23 @@ func (c *call) settle() {
 	} else {
 		c.host.Cluster.Forward(&r.forwarder, r.waiting)
 	}
+	c.splice(func(i int) error {
+		if r.waiting[i].Err == nil {
+			c.out.Buf = append(c.out.Buf, r.waiting[i].Reply...)
+		}
+		return r.waiting[i].Err
+	})
+}
+
+// splice has write put each waiting command's reply, or else its error, in its place in the output.
+func (c *call) splice(write func(i int) error) {
+	r := &c.router
 	local, from := c.out.Buf, 0
 	c.out.Buf = r.merged[:0]
 	for i, position := range r.positions {
-		if c.out.Buf, from = append(c.out.Buf, local[from:position]...), position; r.waiting[i].Err != nil {
-			c.fail(r.waiting[i].Err)
-		} else {
-			c.out.Buf = append(c.out.Buf, r.waiting[i].Reply...)
+		c.out.Buf, from = append(c.out.Buf, local[from:position]...), position
+		if err := write(i); err != nil {
+			c.fail(err)
 		}
 	}
 	c.out.Buf, r.merged = append(c.out.Buf, local[from:]...), local
@@ -121,10 +135,10 @@ func sameSlot(first *engine.Key, names [][]byte) bool {
 }
 
 // isSetting says whether a command changes what all nodes of a cluster share.
-func (c *call) isSetting() bool {
-	setsMode := c.command.name == "set" && c.command.parent != nil && c.command.parent.name == "config" &&
-		slices.ContainsFunc(c.args[2:], func(arg []byte) bool { return is(arg, "mode") })
-	return c.command.flags&setting != 0 || setsMode
+func (p *pending) isSetting() bool {
+	setsMode := p.command.name == "set" && p.command.parent != nil && p.command.parent.name == "config" &&
+		slices.ContainsFunc(p.args[2:], func(arg []byte) bool { return is(arg, "mode") })
+	return p.command.flags&setting != 0 || setsMode
 }
 
 // route runs a client's command in a cluster: here, at its keys' owner, or everywhere.
@@ -175,7 +189,11 @@ func (c *call) forEach(name []byte, keys [][]byte, read func(i int, reply []byte
 		located := engine.NewKey(key)
 		c.forward(located.Shard(), c.encodeRequest(nil, [][]byte{name, key}))
 	}
-	c.host.Cluster.Forward(&r.forwarder, r.waiting)
+	if c.host.Edge == nil {
+		c.host.Cluster.Forward(&r.forwarder, r.waiting)
+	} else if err := c.askUpstream(r.waiting); err != nil {
+		return err
+	}
 	for i, f := range r.waiting {
 		if errors.Is(f.Err, cluster.ErrDown) && c.command.flags&writes != 0 && len(keys) > 1 {
 			return cluster.ErrUncertain
@@ -206,13 +224,13 @@ func (c *call) split() error {
 	return err
 }
 
-// digestWatch is a watch in a cluster, where no node keeps track of it: EXEC compares the key with what it was.
+// digestWatch is a watch in a cluster or on an edge, where no node keeps track of it: EXEC compares the key with what it was.
 type digestWatch struct {
 	watchedKey
 	digest uint64
 }
 
-// watchAnywhere is WATCH in a cluster. An executor answers WATCH with the key's digest.
+// watchAnywhere is WATCH there. An executor answers WATCH with the key's digest.
 func watchAnywhere(c *call) error {
 	if err := c.reserve(c.size() + watchOverhead*len(c.args)); err != nil {
 		return err
@@ -245,11 +263,15 @@ func (c *call) transactionHome() (*engine.Key, error) {
 	return &home, nil
 }
 
-// forwardTransaction sends the whole transaction to the node of home.
-func (c *call) forwardTransaction(home *engine.Key) {
+// encodeTransaction returns the request for the whole open transaction.
+func (c *call) encodeTransaction() []byte {
 	commands := [][][]byte{{[]byte("MULTI")}}
 	for i := range c.transaction.queue {
-		commands = append(commands, c.host.scripts.argsForOwner(&c.transaction.queue[i]))
+		if p := &c.transaction.queue[i]; c.host.Cluster != nil {
+			commands = append(commands, c.host.scripts.argsForOwner(p))
+		} else {
+			commands = append(commands, p.args)
+		}
 	}
-	c.forward(home.Shard(), c.encodeRequest(c.transaction.digests, append(commands, c.args)...))
+	return c.encodeRequest(c.transaction.digests, append(commands, c.args)...)
 }

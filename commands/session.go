@@ -45,8 +45,8 @@ type Session struct {
 	closing bool
 	// takeOver, if not nil, is to have the connection once it is closing.
 	takeOver func(net.Conn)
-	// isExecutor says that the session runs what other nodes send.
-	isExecutor bool
+	// isExecutor says that the session runs what other nodes of a cluster send, and servesEdge what edges do.
+	isExecutor, servesEdge bool
 
 	transaction    transaction
 	running        scriptState

@@ -63,6 +63,8 @@ const (
 
 	// decides marks a limit command. Its Decider locks the keys, not the dispatcher.
 	decides
+	// releases marks RELEASE, which an edge decides as it does those.
+	releases
 	// namesPolicy marks a command whose second argument is a policy.
 	namesPolicy
 	locksAll

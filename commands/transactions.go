@@ -47,7 +47,7 @@ type transaction struct {
 	watches []engine.Watch
 	// watching has the database and name of each watch.
 	watching map[watchedKey]bool
-	// digests takes the place of both in a cluster.
+	// digests takes the place of both in a cluster and on an edge.
 	digests []digestWatch
 	size    int
 }
@@ -72,7 +72,8 @@ func (s *Session) reserve(bytes int) error {
 }
 
 func (c *call) enqueue() error {
-	if c.command.flags&noMulti != 0 || c.host.Cluster != nil && c.command.flags&(setting|ofConnection) != 0 {
+	mayTravel := c.host.Cluster != nil || c.host.Edge != nil || c.servesEdge
+	if flags := c.command.flags; flags&noMulti != 0 || mayTravel && flags&ofConnection != 0 || c.host.Cluster != nil && flags&setting != 0 {
 		return replyError("ERR Command not allowed inside a transaction")
 	}
 	if t := &c.transaction; !t.refused {
@@ -148,12 +149,14 @@ func watch(c *call) error {
 	switch {
 	case c.transaction.open:
 		return replyError("ERR WATCH inside MULTI is not allowed")
-	case c.isExecutor:
+	case c.servesEdge && c.host.Cluster != nil:
+		return c.forEach(c.args[0], c.args[1:2], func(_ int, digest []byte) { c.out.Buf = append(c.out.Buf, digest...) })
+	case c.isExecutor || c.servesEdge:
 		return c.locked(c.key.Shards(), func(c *call) error {
 			c.out.Int(int64(c.tx.Open(c.db, &c.key).Digest()))
 			return nil
 		})
-	case c.host.Cluster != nil:
+	case c.host.Cluster != nil || c.host.Edge != nil:
 		return watchAnywhere(c)
 	}
 	return c.locked(c.locateKeys(), watchHere)
@@ -201,7 +204,14 @@ func exec(c *call) error {
 	if t.refused {
 		return replyError("EXECABORT Transaction discarded because of previous errors.")
 	}
+	if c.host.Edge != nil && c.execAtEdge() {
+		return nil
+	}
 	self, shards := c.pending, t.watchedShards()
+	for _, w := range t.digests {
+		key := engine.NewKey([]byte(w.name))
+		shards |= key.Shards()
+	}
 	defer func() { c.pending, c.atomic = self, false }()
 	if c.host.Cluster != nil {
 		home, err := c.transactionHome()
@@ -209,7 +219,7 @@ func exec(c *call) error {
 		case err != nil:
 			return err
 		case home != nil && !c.isExecutor:
-			c.forwardTransaction(home)
+			c.forward(home.Shard(), c.encodeTransaction())
 			return nil
 		case home != nil:
 			c.home, shards = home, home.Shards()

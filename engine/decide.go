@@ -16,6 +16,10 @@ func (tx *Tx) Decide(r *Request, d *Decision) error {
 	if err := tx.expand(r); err != nil {
 		return err
 	}
+	return tx.decideExpanded(r, d)
+}
+
+func (tx *Tx) decideExpanded(r *Request, d *Decision) error {
 	w, mode := &tx.work, tx.store.policies.ServerMode()
 	var id callID
 	if mode != policy.Off && tx.identify(r, &id) && tx.recall(r, &id, d) {

@@ -42,6 +42,8 @@ type scratch struct {
 	// renewed says that a call was found to be the repeat of one that holds leases.
 	renewed bool
 
+	claims []Claim
+
 	id idPlace
 	// loose is for a state that is no check's.
 	loose                                  statePlace
@@ -59,11 +61,15 @@ func (w *scratch) keepValue(value []byte) {
 	}
 }
 
+func (w *scratch) reset() {
+	w.enforced, w.shadow, w.policies, w.identities = w.enforced[:0], w.shadow[:0], w.policies[:0], w.identities[:0]
+	w.lowest, w.positions = nil, 0
+}
+
 // expand turns the request's terms into checks, with each policy replaced by its limits.
 func (tx *Tx) expand(r *Request) error {
 	w := &tx.work
-	w.enforced, w.shadow, w.policies, w.identities = w.enforced[:0], w.shadow[:0], w.policies[:0], w.identities[:0]
-	w.lowest, w.positions = nil, 0
+	w.reset()
 	for i := range r.Terms {
 		if term := &r.Terms[i]; term.Policy == nil {
 			w.add(&w.enforced, r, i, &term.Limit, "", term.Cost)

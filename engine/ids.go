@@ -89,8 +89,8 @@ func (tx *Tx) locateID(db int, owner *Key, digest xxh3.Uint128) (p *idPlace, con
 	return p, contents
 }
 
-func (tx *Tx) putID(p *idPlace, contents []byte) {
-	value := appendState(tx.work.value[:0], limiter.MonoDeadline(tx.now.Mono+idLifetime), contents, nil)
+func (tx *Tx) putID(p *idPlace, contents []byte, lifetime limiter.Micros) {
+	value := appendState(tx.work.value[:0], limiter.MonoDeadline(tx.now.Mono+lifetime), contents, nil)
 	tx.put(&p.place, form(Limiter), value)
 	tx.work.keepValue(value)
 }
@@ -125,12 +125,12 @@ func (tx *Tx) remember(r *Request, id *callID, d *Decision) {
 	if generation == nil {
 		contents = binary.LittleEndian.AppendUint64(contents, rand.Uint64())
 	}
-	tx.putID(p, contents)
+	tx.putID(p, contents, idLifetime)
 	for _, n := range [...]int64{d.Limit, d.Remaining, int64(d.Wait), int64(d.Reset), int64(d.Position)} {
 		contents = binary.AppendUvarint(contents, uint64(n))
 	}
 	p, _ = tx.locateID(r.DB, id.key, id.digest)
-	tx.putID(p, contents)
+	tx.putID(p, contents, idLifetime)
 }
 
 func (tx *Tx) forgetIDs(db int, key *Key) {

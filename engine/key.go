@@ -25,6 +25,9 @@ func NewKey(name []byte) (k Key) {
 // Set is NewKey in place.
 func (k *Key) Set(name []byte) { k.Name, k.hash, k.slot = name, table.Hash(name), slotOf(name) }
 
+// Hash returns a hash of the name, which differs from process to process.
+func (k *Key) Hash() uint64 { return k.hash }
+
 // Shards returns the set of the one shard that holds k.
 func (k *Key) Shards() ShardSet { return 1 << k.shard() }
 

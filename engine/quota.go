@@ -25,8 +25,8 @@ func (tx *Tx) quota(r *Request, d *Decision) Quota {
 		if c.position != d.Position || tx.store.policies.ServerMode() != policy.Enforce {
 			continue
 		}
-		tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term])
-		c.limit.Assess(c.state(), &tx.now, &limiter.Demand{Cost: d.Remaining + 1}, &c.standing)
+		c.demand = limiter.Demand{Cost: d.Remaining + 1}
+		tx.assess(r, limiter.Peek, c, &c.demand)
 		return Quota{Enforced: true, Term: c.term, Span: c.limit.Span(), Refill: max(0, c.standing.Wait)}
 	}
 	return Quota{}

@@ -15,6 +15,8 @@ type Request struct {
 	Quota *Quota
 	// Part is nil unless the request is a part of a chain across nodes.
 	Part *Part
+	// Errand is nil unless an edge has sent the request on its own account.
+	Errand *Errand
 
 	tx Tx
 }
@@ -25,6 +27,22 @@ func (r *Request) LocateKeys(first *Key) {
 	for i := 1; i < len(r.Terms); i++ {
 		r.Keys = append(r.Keys, NewKey(r.Terms[i].Key))
 	}
+}
+
+// CopyFrom makes r the same call as other. It points into the same arguments.
+func (r *Request) CopyFrom(other *Request) {
+	r.Terms, r.Keys = append(r.Terms[:0], other.Terms...), append(r.Keys[:0], other.Keys...)
+	r.Action, r.DB, r.At, r.Errand = other.Action, other.DB, other.At, other.Errand
+}
+
+// HasID says whether any term has an id.
+func (r *Request) HasID() bool {
+	for i := range r.Terms {
+		if r.Terms[i].ID != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // Shards returns the shards of the keys.
@@ -62,18 +80,25 @@ type Decider interface {
 	Decide(*Request, *Decision) error
 }
 
-// Decide locks the request's keys and decides it.
-func (s *Store) Decide(r *Request, d *Decision) error {
+// Lock returns a Tx on the request's keys, which the caller must End.
+func (s *Store) Lock(r *Request) *Tx {
 	s.MakeRoom()
 	s.Begin(&r.tx, r.Shards(), r.At)
-	defer r.tx.End()
 	r.At = r.tx.Now()
+	return &r.tx
+}
+
+// Decide locks the request's keys and decides it.
+func (s *Store) Decide(r *Request, d *Decision) error {
+	defer s.Lock(r).End()
 	var err error
 	switch {
 	case !s.Serves(r.tx.shards, r.tx.Now()):
 		return ErrNotServed
 	case r.Part != nil:
 		err = r.tx.decidePart(r, d)
+	case r.Errand != nil:
+		return r.tx.runErrand(r, d)
 	default:
 		err = r.tx.Decide(r, d)
 	}

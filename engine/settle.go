@@ -13,14 +13,9 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 	passes, leases, repeats := true, 0, 0
 	for i := range checks {
 		c := &checks[i]
-		if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) {
+		if !tx.assess(r, action, c, &c.demand) {
 			return nil, ErrWrongType
 		}
-		state := c.state()
-		if action == limiter.Clear {
-			state = limiter.State{}
-		}
-		c.limit.Assess(state, &tx.now, &c.demand, &c.standing)
 		passes = passes && c.standing.Wait == 0
 		if c.takesLease() {
 			if r.Terms[c.term].ID == nil && action.NeedsLeaseID(c.demand.Cost) {
@@ -41,19 +36,41 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 	passes = passes || action == limiter.Force || action == limiter.Refund
 
 	if passes && action != limiter.Peek {
-		if remembered && !tx.admitted && !tx.store.memory.roomForID() {
-			return nil, ErrOutOfMemory
+		var err error
+		switch {
+		case remembered && !tx.admitted && !tx.store.memory.roomForID():
+			err = ErrOutOfMemory
+		case tx.ledger != nil:
+			err = tx.applyToLedger(action, checks)
+		case isTraffic(action):
+			err = tx.admit(checks)
 		}
-		if isTraffic(action) {
-			if err := tx.admit(checks); err != nil {
-				return nil, err
-			}
+		if err != nil {
+			return nil, err
 		}
 	}
-	if action != limiter.Peek {
+	if action != limiter.Peek && tx.ledger == nil {
 		tx.apply(r.DB, action, checks, passes)
 	}
 	return describe(checks, passes, d), nil
+}
+
+// assess fills c.standing. It returns false if the key has another type.
+func (tx *Tx) assess(r *Request, action limiter.Action, c *check, d *limiter.Demand) (ok bool) {
+	if tx.ledger != nil {
+		c.key = &r.Keys[c.term]
+		tx.ledger.Assess(tx.claimOf(c), action, d, &c.standing)
+		return true
+	}
+	if !tx.locateState(&c.statePlace, r.DB, &r.Keys[c.term]) {
+		return false
+	}
+	state := c.state()
+	if action == limiter.Clear {
+		state = limiter.State{}
+	}
+	c.limit.Assess(state, &tx.now, d, &c.standing)
+	return true
 }
 
 // renewOnly makes the repeat of a call that holds leases charge nothing else.

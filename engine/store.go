@@ -116,7 +116,9 @@ type Tx struct {
 	// admitted says that full memory refuses nothing more.
 	admitted bool
 	undo     undoLog
-	work     scratch
+	// ledger is nil except in DecideBy.
+	ledger Ledger
+	work   scratch
 }
 
 // Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.

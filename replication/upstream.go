@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -110,10 +107,12 @@ func (n *Node) receive(ctx context.Context, u *upstream) error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := askForStream(conn); err != nil {
-		return err
+	if err = link.Ask(conn, SyncCommand); err == nil {
+		err = n.security.Call(conn, 0)
 	}
-	if err := n.security.Call(conn, 0); err != nil {
+	if _, refused := errors.AsType[link.Refusal](err); refused {
+		return fmt.Errorf("%w; a primary must be a limitd, and limitd import copies from Redis", err)
+	} else if err != nil {
 		return err
 	}
 	stream := link.New(conn)
@@ -137,26 +136,6 @@ func (n *Node) receive(ctx context.Context, u *upstream) error {
 			n.log.Info("following the primary", "primary", u.address)
 		},
 	}).Run(stream)
-}
-
-// askForStream reads byte by byte, because what follows the reply is not its to read.
-func askForStream(conn net.Conn) error {
-	if err := conn.SetDeadline(time.Now().Add(silenceTimeout)); err != nil {
-		return err
-	}
-	if _, err := io.WriteString(conn, SyncCommand+"\r\n"); err != nil {
-		return err
-	}
-	var reply []byte
-	for c := []byte{0}; c[0] != '\n' && len(reply) < 200; reply = append(reply, c[0]) {
-		if _, err := io.ReadFull(conn, c); err != nil {
-			return err
-		}
-	}
-	if string(reply) != "+OK\r\n" {
-		return fmt.Errorf("it answered %q; a primary must be a limitd, and limitd import copies from Redis", strings.TrimSpace(string(reply)))
-	}
-	return nil
 }
 
 func (n *Node) holdsData() bool {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -45,6 +46,7 @@ type options struct {
 	dataDir          string
 	snapshotInterval time.Duration
 	peering          peerOptions
+	edge             edgeOptions
 	web              web.Options
 }
 
@@ -70,6 +72,7 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.DurationVar(&o.snapshotInterval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
 	defineHTTPFlags(flags, &o.web)
 	o.peering.define(flags)
+	o.edge.define(flags)
 	return flags
 }
 
@@ -94,10 +97,10 @@ func parseOptions(args []string, moreFlags ...func(*flag.FlagSet)) (*options, er
 		return nil, errors.New("--max-clients must be at least 1")
 	case o.web.MaxClients < web.MinClients:
 		return nil, fmt.Errorf("--max-http-clients must be at least %d", web.MinClients)
-	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "":
+	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "" && !o.edge.tls:
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	return o, o.checkPeering()
+	return o, cmp.Or(o.checkEdge(), o.checkPeering())
 }
 
 func printUsage(flags *flag.FlagSet) {

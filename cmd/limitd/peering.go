@@ -42,12 +42,17 @@ func (p *peerOptions) define(flags *flag.FlagSet) {
 	flags.StringVar(&p.listen, "cluster-listen", "", "the `address` for other nodes; turns cluster mode on")
 	flags.StringVar(&p.advertise, "advertise", "", "the `host` that other nodes and clients reach this one by")
 	flags.IntVar(&p.founders, "bootstrap-expect", 0, "the `number` of nodes that found the cluster")
-	flags.Func("join", "other nodes' `addresses`, with commas", func(list string) (err error) {
+	flags.Func("join", "other nodes' `addresses`, with commas", addressList(&p.join))
+}
+
+// addressList returns what adds the addresses of a flag to all.
+func addressList(all *[]string) func(string) error {
+	return func(list string) (err error) {
 		for address := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
-			p.join, err = append(p.join, address), cmp.Or(err, checkAddress(address))
+			*all, err = append(*all, address), cmp.Or(err, checkAddress(address))
 		}
 		return err
-	})
+	}
 }
 
 func (o *options) checkPeering() error {
@@ -69,8 +74,11 @@ func (o *options) checkPeering() error {
 	return nil
 }
 
-// setUpPeering gives config its part in replication or in a cluster.
+// setUpPeering gives config its part in replication, in a cluster or as an edge.
 func (n *node) setUpPeering(ctx context.Context, config *commands.Config, open bool) error {
+	if n.edge.upstream != nil {
+		return n.setUpEdge(config)
+	}
 	security := link.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
 	if n.tls != nil {
 		security.TLS = &tls.Config{MinVersion: n.tls.MinVersion, RootCAs: n.tls.ClientCAs}
@@ -119,8 +127,13 @@ func (n *node) startPeering(ctx context.Context) (failed <-chan struct{}, err er
 		if n.peering.primary != "" {
 			n.replication.Follow(n.peering.primary, false)
 		}
-		n.becomeReady(ctx)
-		return nil, nil
+		if n.host.Edge != nil {
+			err = n.host.Edge.Start(n.host.Deliver)
+		}
+		if err == nil {
+			n.becomeReady(ctx)
+		}
+		return nil, err
 	}
 	if err := n.cluster.Start(n.host.ClusterHandlers()); err != nil {
 		return nil, err
@@ -148,7 +161,9 @@ func (n *node) startPeering(ctx context.Context) (failed <-chan struct{}, err er
 // stopPeering hands the node's slots over while it still serves, then drains its clients.
 func (n *node) stopPeering(drain func()) error {
 	if n.cluster == nil {
-		drain()
+		if drain(); n.host.Edge != nil {
+			n.host.Edge.Stop()
+		}
 		return nil
 	}
 	err := n.cluster.Err()

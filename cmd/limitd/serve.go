@@ -43,7 +43,7 @@ type node struct {
 	// snapshots is nil without --data-dir.
 	snapshots        *persist.Dir
 	skipLastSnapshot atomic.Bool
-	// One of replication and cluster is nil.
+	// At most one of replication and cluster is set, and neither on an edge.
 	replication *replication.Node
 	cluster     *cluster.Cluster
 	// policyText is the file as it was read before the cluster could take it.
@@ -158,7 +158,7 @@ func (n *node) setUp(ctx context.Context, shutdown func(save bool)) error {
 		return err
 	}
 	n.host = commands.NewHost(config)
-	n.host.SetLoading(n.snapshots != nil || n.peering.primary != "")
+	n.host.SetLoading(n.snapshots != nil || n.peering.primary != "" || config.Edge != nil)
 	return nil
 }
 
@@ -172,6 +172,7 @@ func (n *node) startServers() (drain func()) {
 	return func() {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
+		n.host.Hub.Close()
 		respServer.Shutdown(ctx)
 		if webServer.Shutdown(ctx) != nil {
 			_ = webServer.Close() // the process is about to end

@@ -18,6 +18,7 @@ import (
 // File is a valid policy file. Give it to Install, or Discard it.
 type File struct {
 	path     string
+	text     []byte
 	policies map[string]*filePolicy
 }
 
@@ -47,7 +48,7 @@ func (f *File) Discard() {
 // ParseFile reads the YAML that is at path. Its overrides count their bytes in used. An
 // error gives the path, the line and the cause.
 func ParseFile(path string, text []byte, used *atomic.Int64) (*File, error) {
-	r := fileReader{File: &File{path, map[string]*filePolicy{}}, used: used, plans: map[string]*Plan{}, uses: map[string]*yaml.Node{}}
+	r := fileReader{File: &File{path, text, map[string]*filePolicy{}}, used: used, plans: map[string]*Plan{}, uses: map[string]*yaml.Node{}}
 	if err := r.read(text); err != nil {
 		r.Discard()
 		return nil, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
@@ -124,7 +125,7 @@ func (r *fileReader) read(text []byte) error {
 }
 
 func (r *fileReader) readPolicy(name string, n *yaml.Node) error {
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return err
 	}
 	if len(r.policies) == MaxPolicies {

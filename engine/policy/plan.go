@@ -18,8 +18,8 @@ const (
 
 func quote(text string) string { return limiter.Quote([]byte(text)) }
 
-// checkName keeps to names that are safe in a metric's label and in a log line.
-func checkName(name string) error {
+// CheckName keeps to names that are safe in a metric's label and in a log line.
+func CheckName(name string) error {
 	unfit := func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }
 	if name == "" || len(name) > maxNameSize || !utf8.ValidString(name) || strings.ContainsFunc(name, unfit) {
 		return fmt.Errorf("invalid policy name %s: use 1 to %d bytes of text without spaces, such as api", quote(name), maxNameSize)
@@ -46,7 +46,7 @@ func ParsePlan(text string) (*Plan, error) {
 			return nil, errors.New("USE takes one policy's name and nothing else, such as USE pro")
 		}
 		plan.use = string(words[1])
-		return plan, checkName(plan.use)
+		return plan, CheckName(plan.use)
 	}
 	var err error
 	plan.limits, err = limiter.ParseLimits(words)

@@ -46,12 +46,14 @@ type Registry struct {
 	policies atomic.Pointer[map[string]*Policy]
 	mode     atomic.Uint32
 	// gates is nil until there is a file. It is replaced, never changed.
-	gates atomic.Pointer[map[string]Gate]
+	gates   atomic.Pointer[map[string]Gate]
+	journal journal
 }
 
 // NewRegistry returns a registry with no policies, in Enforce mode.
 func NewRegistry(host Host) *Registry {
 	r := &Registry{host: host}
+	r.journal.start()
 	r.policies.Store(&map[string]*Policy{})
 	return r
 }
@@ -108,7 +110,7 @@ func (r *Registry) SetServerMode(mode Mode) {
 	defer r.mu.Unlock()
 	r.host.Exclusively(func() {
 		r.mode.Store(uint32(mode))
-		r.host.Note([]byte(serverModeName), []byte(mode.String()))
+		r.note([]byte(serverModeName), []byte(mode.String()))
 	})
 }
 
@@ -138,7 +140,7 @@ func (r *Registry) change(name string, edit func(*layer)) {
 func (r *Registry) Set(name string, plan *Plan) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return err
 	}
 	if plan.use != "" {
@@ -149,7 +151,7 @@ func (r *Registry) Set(name string, plan *Plan) error {
 	}
 	r.change(name, func(l *layer) {
 		l.plan = plan
-		r.host.Note([]byte(limitsPrefix+name), []byte(plan.text))
+		r.note([]byte(limitsPrefix+name), []byte(plan.text))
 	})
 	return nil
 }
@@ -163,7 +165,7 @@ func (r *Registry) SetMode(name string, mode Mode) error {
 	}
 	r.change(name, func(l *layer) {
 		l.mode, l.hasMode = mode, true
-		r.host.Note([]byte(modePrefix+name), []byte(mode.String()))
+		r.note([]byte(modePrefix+name), []byte(mode.String()))
 	})
 	return nil
 }
@@ -208,7 +210,7 @@ func (r *Registry) override(name string, key []byte, plan *Plan, hasRoom bool) e
 	}
 	r.change(name, func(l *layer) {
 		l.setOverride(r.host.Used, key, plan)
-		r.host.Note(overrideName(name, key), []byte(plan.text))
+		r.note(overrideName(name, key), []byte(plan.text))
 	})
 	return nil
 }
@@ -223,7 +225,7 @@ func (r *Registry) DeleteOverride(name string, key []byte) (bool, error) {
 	case p.layers[FromCommand].has(key):
 		r.change(name, func(l *layer) {
 			l.overrides.Load().remove(key)
-			r.host.Note(overrideName(name, key), nil)
+			r.note(overrideName(name, key), nil)
 		})
 		return true, nil
 	case p.layers[FromFile].has(key):
@@ -250,7 +252,7 @@ func (r *Registry) Delete(name string) (bool, error) {
 	var unused *overrides
 	r.change(name, func(l *layer) {
 		for stored := range p.stored {
-			r.host.Note(stored, nil)
+			r.note(stored, nil)
 		}
 		l.settings, unused = settings{}, l.overrides.Swap(nil)
 	})
@@ -307,6 +309,7 @@ func (r *Registry) Install(f *File) error {
 		return fmt.Errorf("%s: %w", f.path, errTooMany)
 	}
 
+	r.journal.setFile(f.text)
 	var unused []*overrides
 	r.host.Exclusively(func() {
 		r.gates.Store(f.gates())

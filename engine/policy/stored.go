@@ -42,6 +42,10 @@ func (p *Policy) stored(yield func(name, value []byte) bool) {
 func (r *Registry) All(yield func(name, value []byte) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.stored(yield)
+}
+
+func (r *Registry) stored(yield func(name, value []byte) bool) {
 	if r.ServerMode() != Enforce && !yield([]byte(serverModeName), []byte(r.ServerMode().String())) {
 		return
 	}
@@ -68,7 +72,7 @@ func (r *Registry) Restore(name, value []byte) (err error) {
 		plan, err = ParsePlan(string(value))
 	}
 	if err == nil && string(name) != serverModeName {
-		err = checkName(string(policy))
+		err = CheckName(string(policy))
 	}
 	if err == nil && plan != nil && plan.use != "" && bytes.HasPrefix(name, []byte(limitsPrefix)) {
 		err = errUseInPolicy
@@ -93,6 +97,7 @@ func (r *Registry) Restore(name, value []byte) (err error) {
 			}
 		})
 	}
+	r.journal.add(name, value)
 	return nil
 }
 

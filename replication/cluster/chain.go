@@ -34,23 +34,6 @@ func (c *Cluster) undo(p *part) bool {
 	return c.decideAtOwner(&p.request, new(engine.Decision)) == nil
 }
 
-var errOtherTenure = errors.New("the key's owner has changed since the charge")
-
-// checkTenure lets only the owner that made a charge undo it. A later one has another clock and may never have had the charge,
-// so it would give back some other call's.
-func (c *Cluster) checkTenure(p *engine.Part, shard int) error {
-	tenure := xxh3.HashStringSeed(c.self.Boot, c.Topology().Shards[shard].Owner.Since)
-	if p.Step == engine.Undo && p.Tenure != tenure {
-		return errOtherTenure
-	}
-	p.Tenure = tenure
-	return nil
-}
-
-func hasID(r *engine.Request) bool {
-	return slices.ContainsFunc(r.Terms, func(t limiter.Term) bool { return t.ID != nil })
-}
-
 func denies(p *part) bool { return !p.decision.Allowed }
 
 func renews(p *part) bool { return p.state.Repeat && p.state.Leases }
@@ -99,7 +82,7 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 func split(r *engine.Request) []*part {
 	// An id anywhere makes the whole call safe to retry, so each part gets one that stands for the whole.
 	var id []byte
-	if hasID(r) {
+	if r.HasID() {
 		digest := xxh3.Hash128(r.AppendCanonical(nil)).Bytes()
 		id = digest[:]
 	}

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 	"testing"
 	"time"
 
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
-	"limitd/internal/wire"
 )
 
 // loneNode owns every shard, so that a test can come between the steps of a chain. The keys a and b are in different shards.
@@ -155,18 +153,5 @@ func TestOnlyTheOwnerThatChargedUndoes(t *testing.T) {
 			}
 			n.expect("WINDOW a 1 60", false, 0)
 		})
-	}
-}
-
-func TestAPartCrossesTheWireWhole(t *testing.T) {
-	sent := engine.Part{
-		Step: engine.Undo, ChargedAt: engine.Instant{Mono: 1, Wall: 2}, Held: limiter.HeldLease{Cost: 3, Call: 1<<63 + 4, End: 5},
-		Limits: 6, Tenure: 1<<63 + 7, Enforced: true, Leases: true, Repeat: true, Full: true, Stale: true,
-	}
-	var out transfer
-	var got engine.Part
-	out.part(&sent)
-	if (&transfer{from: new(wire.NewReader(out.bytes))}).part(&got); !reflect.DeepEqual(got, sent) {
-		t.Fatalf("got %+v, want %+v", got, sent)
 	}
 }

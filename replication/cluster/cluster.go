@@ -44,6 +44,8 @@ type Handlers struct {
 	NewExecutor func() Executor
 	// Deliver hands a message that was published on another node to this one's subscribers.
 	Deliver func(message []byte)
+	// Edges counts those that are connected to this node.
+	Edges func() int
 }
 
 // Cluster is this node's part in one.

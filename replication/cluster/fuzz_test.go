@@ -8,9 +8,10 @@ import (
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/remote"
 )
 
-func decisionCall(r *engine.Request) []byte { return appendRequest([]byte{askDecision}, r) }
+func decisionCall(r *engine.Request) []byte { return remote.AppendRequest([]byte{askDecision}, r) }
 
 // No call panics, nor does any answer to it, and the node decides afterwards.
 func FuzzCalls(f *testing.F) {
@@ -28,7 +29,7 @@ func FuzzCalls(f *testing.F) {
 	}
 	f.Add(wire.AppendField([]byte{askForward, 3}, []byte("request")), wire.AppendField([]byte{askPublish}, []byte("message")))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		n, decider := newLoneNode(t), new(remoteDecider)
+		n, decider := newLoneNode(t), new(remote.Server)
 		n.Deliver = func([]byte) {}
 		echo := func(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
 		for _, message := range [][]byte{first, second, first} {
@@ -38,7 +39,7 @@ func FuzzCalls(f *testing.F) {
 			}
 			r := n.request("SLIDE a 1 1")
 			r.Quota, r.Part = new(engine.Quota), new(engine.Part)
-			if refusal, err := readAnswer(message, r, new(engine.Decision)); refusal == nil && err == nil && r.Quota.Term != 0 {
+			if readAnswer(message, r) == nil && r.Quota.Term != 0 {
 				t.Fatalf("an answer names term %d of one", r.Quota.Term)
 			}
 			_ = (&leg{requests: []*Forwarded{{}, {}}}).read(message)
@@ -52,8 +53,14 @@ func TestAPolicyWithoutANameIsUnknownToTheOwnerToo(t *testing.T) {
 	n := newLoneNode(t)
 	r := n.request("LIMIT a api")
 	r.Terms[0] = limiter.Term{Key: []byte("a"), Policy: []byte{}, Cost: 1}
-	answer := new(remoteDecider).serve(n.Cluster, appendRequest(nil, r), nil)
-	if refusal, err := readAnswer(answer, r, new(engine.Decision)); err != nil || !errors.Is(refusal, policy.ErrUnknown) {
-		t.Fatalf("got %v, %v", refusal, err)
+	answer := new(remote.Server).Answer(nil, remote.AppendRequest(nil, r), n.decideHere)
+	if err := readAnswer(answer, r); !errors.Is(err, policy.ErrUnknown) {
+		t.Fatalf("got %v", err)
 	}
+}
+
+func readAnswer(message []byte, r *engine.Request) error {
+	var answer remote.Answer
+	answer.Read(message, remote.FormOf(r))
+	return answer.Fill(r, new(engine.Decision))
 }

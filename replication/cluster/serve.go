@@ -9,6 +9,7 @@ import (
 
 	"limitd/internal/wire"
 	"limitd/replication/link"
+	"limitd/replication/remote"
 )
 
 // The first byte of a call says what it asks for.
@@ -21,6 +22,7 @@ const (
 	askProposal
 	askRemoval
 	askApplied
+	askEdges
 )
 
 func (c *Cluster) accept() {
@@ -60,7 +62,7 @@ func (c *Cluster) servePeer(conn net.Conn) {
 }
 
 func (c *Cluster) serveCalls(conn *link.Conn) {
-	execute, decider := c.NewExecutor(), &remoteDecider{}
+	execute, decider := c.NewExecutor(), new(remote.Server)
 	for answer := []byte(nil); ; {
 		message, err := conn.Receive(0)
 		if err != nil {
@@ -78,13 +80,13 @@ func (c *Cluster) serveCalls(conn *link.Conn) {
 
 var errMalformedCall = errors.New("a call from another node is malformed")
 
-func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *remoteDecider) ([]byte, error) {
+func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *remote.Server) ([]byte, error) {
 	r := wire.NewReader(message)
 	switch kind := r.Byte(); kind {
 	case askForward:
 		answer = serveForward(execute, r.Rest(), answer)
 	case askDecision:
-		answer = decider.serve(c, r.Rest(), answer)
+		answer = decider.Answer(answer, r.Rest(), c.decideHere)
 	case askPublish:
 		for r.More() {
 			if published := r.Field(); r.OK() {
@@ -133,6 +135,8 @@ func (c *Cluster) control(kind byte, body []byte) ([]byte, error) {
 	switch kind {
 	case askGreeting:
 		return encode(greeting{c.self, c.inCluster()}), nil
+	case askEdges:
+		return encode(c.Edges()), nil
 	case askLease:
 		return handle(body, c.grantLease)
 	case askProposal:
@@ -158,7 +162,7 @@ func (c *Cluster) askEncoded(address string, kind, mayRelay byte, body []byte) (
 	if kind == askLease {
 		send = c.sendAtOnce
 	}
-	if kind == askLease || kind == askApplied {
+	if kind == askLease || kind == askApplied || kind == askEdges {
 		patience = 400 * time.Millisecond
 	}
 	var answer control

@@ -117,8 +117,10 @@ func (s Security) Answer(conn net.Conn) (purpose byte, err error) {
 // Conn sends and receives messages, each as its length, its CRC-32C and its bytes. One goroutine may do each.
 type Conn struct {
 	net.Conn
-	reader   *bufio.Reader
-	received []byte
+	// MaxMessage, if not 0, bounds what Receive takes.
+	MaxMessage int
+	reader     *bufio.Reader
+	received   []byte
 }
 
 const (
@@ -142,14 +144,26 @@ func Start(buf []byte) []byte {
 
 // Send writes a message that began with Start.
 func (c *Conn) Send(message []byte) error {
-	body := message[headerSize:]
-	if uint64(len(body)) > MaxMessage {
+	if uint64(len(message)-headerSize) > MaxMessage {
 		return errors.New("a message is larger than 4 GiB")
 	}
+	_, err := c.Write(seal(message))
+	return err
+}
+
+func seal(message []byte) []byte {
+	body := message[headerSize:]
 	binary.BigEndian.PutUint32(message, uint32(len(body)))
 	binary.BigEndian.PutUint32(message[4:], crc32.Checksum(body, castagnoli))
-	_, err := c.Write(message)
-	return err
+	return message
+}
+
+// Append appends the message of a head and a body as Send would write it, so that several can go in one Write.
+func Append(dst, head, body []byte) []byte {
+	start := len(dst)
+	dst = append(append(append(dst, make([]byte, headerSize)...), head...), body...)
+	seal(dst[start:])
+	return dst
 }
 
 // Receive returns the next message, which is valid until the next call. It fails if nothing comes for that long, unless
@@ -170,6 +184,9 @@ func (c *Conn) Receive(patience time.Duration) ([]byte, error) {
 		return nil, err
 	}
 	size, checksum := int(binary.BigEndian.Uint32(body)), binary.BigEndian.Uint32(body[4:])
+	if c.MaxMessage > 0 && size > c.MaxMessage {
+		return nil, errors.New("a message is too large")
+	}
 	for body = body[:0]; len(body) < size; {
 		start, n := len(body), min(step, size-len(body))
 		if body = slices.Grow(body, n)[:start+n]; read(body[start:]) != nil {

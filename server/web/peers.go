@@ -1,8 +1,12 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
+
+	"limitd/replication/edge"
 )
 
 type nodeStatus struct {
@@ -27,6 +31,9 @@ func (s *site) nodes() (role string, nodes []nodeStatus) {
 		}
 		return "cluster", nodes
 	}
+	if e := s.host.Edge; e != nil {
+		return "edge", append(nodes, upstreamStatus(e))
+	}
 	if s.host.Replication == nil {
 		return "primary", nodes
 	}
@@ -49,7 +56,40 @@ func (s *site) nodes() (role string, nodes []nodeStatus) {
 	return "primary", nodes
 }
 
+func upstreamStatus(e *edge.Edge) nodeStatus {
+	s := e.Status()
+	detail := fmt.Sprintf("upstream of %d edges; %d calls decided there, %d from allowances, %d without it",
+		s.Edges, s.Answers[edge.FromUpstream], s.Answers[edge.FromAllowance], s.Answers[edge.FromFallback])
+	if s.Unreported > 0 {
+		detail += fmt.Sprintf("; %d limits to report", s.Unreported)
+	}
+	if s.Err != nil {
+		detail += "; " + s.Err.Error()
+	}
+	return nodeStatus{cmp.Or(s.Address, strings.Join(e.Addresses, ", ")), s.State(), detail}
+}
+
+func (s scrape) edge() {
+	status := s.host.Edge.Status()
+	s.gauge("upstream_up", "1 if this edge is connected to its upstream.")(oneIf(status.Address != ""))
+	s.gauge("upstream_slots_down", "Slots, of 16,384, whose calls follow --upstream-down.")(float64(status.SlotsDown))
+	s.counter("upstream_requests_total", "Calls, loans, returns and reports sent to the upstream.")(float64(status.Requests))
+	s.gauge("edges", "The number of edges that this one takes its share by.")(float64(status.Edges))
+	s.gauge("edge_hot_limits", "Limits that this edge may decide from allowances.")(float64(status.HotLimits))
+	s.gauge("edge_unreported", "Limits with changes that the upstream has yet to hear of.")(float64(status.Unreported))
+	s.counter("edge_refused_reports_total", "Reports that the upstream could not take.")(float64(status.RefusedReports))
+	answers := s.counter("edge_answers_total", "Calls, by what decided them.", "source")
+	for source, n := range status.Answers {
+		answers(float64(n), edge.Source(source).String())
+	}
+}
+
 func (s scrape) peers() {
+	if s.host.Edge != nil {
+		s.edge()
+		return
+	}
+	s.gauge("connected_edges", "Edges that are connected to this node.")(float64(s.host.Hub.Edges()))
 	if node := s.host.Replication; node != nil {
 		replicas, upstream, lag := node.Replicas(), node.Upstream(), 0.0
 		for _, r := range replicas {

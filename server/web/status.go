@@ -81,7 +81,9 @@ type status struct {
 	PolicyCount int             `json:"policy_count"`
 	Policies    []policyStatus  `json:"policies"`
 	Denied      []deniedKeyInfo `json:"denied"`
-	// Role is cluster, primary or replica. Nodes has the cluster's members, the replicas or the primary.
+	// Fallback is an edge's --upstream-down.
+	Fallback string `json:"upstream_down,omitempty"`
+	// Role is cluster, primary, replica or edge. Nodes has the cluster's members, the replicas, the primary or the upstream.
 	Role  string       `json:"role"`
 	Nodes []nodeStatus `json:"nodes"`
 }
@@ -125,7 +127,9 @@ func (s *site) status() status {
 	for _, n := range stats.Keys {
 		now.Keys += n
 	}
-	now.Role, now.Nodes = s.nodes()
+	if now.Role, now.Nodes = s.nodes(); s.host.Edge != nil {
+		now.Fallback = s.host.Edge.Fallback.String()
+	}
 	if s.host.Snapshots != nil {
 		last := s.host.Snapshots.Status()
 		now.Snapshot = &snapshotStatus{AgeMS: last.Age.Milliseconds(), DurationMS: last.Duration.Milliseconds()}

@@ -6,6 +6,7 @@ const pollMs = 1000;
 const timeoutMs = 5000;
 // A policy's rates are taken over this long.
 const policyWindowMs = 10_000;
+const fallbacks = { local: "keeps to its share of each limit", allow: "allows every call", deny: "denies every call" };
 const modes = ["enforce", "shadow", "off"];
 
 const byId = (id) => document.getElementById(id);
@@ -108,7 +109,7 @@ function nodeRow(node) {
 }
 
 function showWelcome(status) {
-  byId("welcome").hidden = sum(status.decisions) > 0;
+  byId("welcome").hidden = sum(status.decisions) > 0 || status.role === "edge";
   const host = location.hostname.replace(/^\[|\]$/g, "");
   const tls = location.protocol === "https:" ? " --tls" : "";
   const [ask, header] = status.needs_password ? [" --askpass", ` -H "X-Limitd-Password: $LIMITD_PASSWORD"`] : ["", ""];
@@ -132,7 +133,8 @@ function show(status) {
   const memoryShare = status.memory_used / status.memory_max;
   showState(status.ready ? "allowed" : "shadow", status.ready ? "live" : { replica: "replica", cluster: "out of touch" }[status.role] ?? "loading", [
     status.mode !== "enforce" && ["shadow", `The whole server is in ${status.mode} mode, so nobody is denied. CONFIG SET mode enforce ends that.`],
-    memoryShare >= 0.8 && ["denied", `Memory is at ${percent(memoryShare)} of its cap. At 90%, new keys are refused or old ones evicted.`],
+    status.role === "edge" && status.nodes[0].state !== "up" && ["denied", `This edge goes without its upstream, and ${fallbacks[status.upstream_down]}.`],
+    status.role !== "edge" && memoryShare >= 0.8 && ["denied", `Memory is at ${percent(memoryShare)} of its cap. At 90%, new keys are refused or old ones evicted.`],
     status.snapshot?.error && ["denied", `Snapshots are failing: ${status.snapshot.error}`],
   ]);
   put("about", `${status.version} · up ${duration(status.uptime_ms)}`);

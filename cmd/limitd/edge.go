@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"flag"
+
+	"limitd/commands"
+	"limitd/replication/edge"
+	"limitd/replication/link"
+)
+
+// edgeOptions is the flags of edge mode.
+type edgeOptions struct {
+	upstream []string
+	fallback edge.Fallback
+	password secret
+	tls      bool
+}
+
+func (e *edgeOptions) define(flags *flag.FlagSet) {
+	flags.Func("upstream", "the RESP `addresses` of a central limitd, with commas; turns edge mode on", addressList(&e.upstream))
+	flags.Var(&e.fallback, "upstream-down", "the `choice` without the upstream: local, allow or deny")
+	e.password.define(flags, "upstream-password", "of the upstream, if it is not this edge's own")
+	flags.BoolVar(&e.tls, "upstream-tls", false, "reach the upstream over TLS, also without --tls-cert")
+}
+
+func (o *options) checkEdge() error {
+	switch e := &o.edge; {
+	case e.upstream == nil && (e.fallback != edge.Local || e.password.value+e.password.file != "" || e.tls):
+		return errors.New("--upstream-down, --upstream-password and --upstream-tls need --upstream")
+	case e.upstream == nil:
+	case o.peering.listen != "" || o.peering.primary != "":
+		return errors.New("an edge cannot be a replica or a cluster's node; give --upstream alone")
+	case o.dataDir != "":
+		return errors.New("an edge keeps nothing on disk; give --data-dir to its upstream")
+	case o.policies != "":
+		return errors.New("an edge follows its upstream's policies; give --policies to that")
+	}
+	return nil
+}
+
+func (n *node) setUpEdge(config *commands.Config) error {
+	password, err := n.edge.password.read()
+	if err != nil {
+		return err
+	}
+	own := config.Passwords
+	security := link.Security{Secret: cmp.Or(password, own.Admin, own.User)}
+	if n.tls != nil || n.edge.tls {
+		security.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+		security.TLS.RootCAs, err = n.authorities()
+	}
+	config.Edge = edge.New(edge.Config{
+		Store: n.store, Addresses: n.edge.upstream, Dial: security.Connect, Security: security,
+		Admin: password == "" && own.Admin != "", Fallback: n.edge.fallback, Log: n.log,
+	})
+	return err
+}

@@ -1,0 +1,211 @@
+package commands
+
+import (
+	"bytes"
+	"slices"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/internal/resp"
+	"limitd/replication/cluster"
+	"limitd/replication/edge"
+)
+
+// outbound is the commands of a batch that wait for an edge's upstream: calls to decide, or else commands to forward. Their
+// replies are put into the output at the next settle.
+type outbound struct {
+	calls []*edge.Call
+	// parked is the memory of calls, kept for reuse.
+	parked []*parkedCall
+	// ordered has the shards of calls that no later one may overtake, such as a CLEAR.
+	ordered engine.ShardSet
+
+	commands [][]byte
+	// followUps has, for each command, what is to be done if it succeeds.
+	followUps [][]func()
+}
+
+type parkedCall struct {
+	edge.Call
+	request  engine.Request
+	decision engine.Decision
+	reply    replyForm
+}
+
+// goesUpstream says whether a command is about the data or the settings, which an edge does not have.
+func (p *pending) goesUpstream() bool {
+	family := p.command.family
+	return p.command.flags&(reads|writes|publishes) != 0 || family == &scriptFamily || family == &policyFamily || p.isSetting()
+}
+
+// decidedAtEdge says whether an edge can answer a command without its upstream.
+func (p *pending) decidedAtEdge() bool { return p.command.flags&(decides|releases) != 0 }
+
+// runAtEdge runs a client's command on an edge.
+func (b *Batch) runAtEdge() {
+	c := &b.call
+	decided, forwarded := c.decidedAtEdge(), c.goesUpstream()
+	forwardsLater := c.command.name == "multi" || c.command.name == "exec"
+	// Calls and commands take different ways, and must not overtake each other.
+	if o := &c.outbound; len(o.calls) > 0 && !decided || len(o.commands) > 0 && (decided || !forwarded && !forwardsLater) {
+		c.settle()
+	}
+	if forwarded && !decided {
+		c.forwardUpstream(c.encodeRequest(nil, c.args), c.followUps(nil, c.pending))
+	} else {
+		b.run()
+	}
+}
+
+// decideAtEdge answers c.request at once, or parks it.
+func (c *call) decideAtEdge(reply replyForm) error {
+	r, o := &c.request, &c.outbound
+	r.DB, r.At = c.db, c.at
+	r.LocateKeys(&c.key)
+	if o.ordered&r.Shards() == 0 {
+		decided, err := c.host.Edge.DecideHere(r, &c.decision)
+		if c.at = r.At; decided {
+			if err == nil {
+				reply(c.out, r, &c.decision)
+			}
+			return err
+		}
+	}
+	if r.Action != limiter.Take || r.Errand != nil || o.ordered&r.Shards() != 0 {
+		o.ordered |= r.Shards()
+	}
+	if len(o.calls) == len(o.parked) {
+		p := new(parkedCall)
+		p.Request, p.Decision, o.parked = &p.request, &p.decision, append(o.parked, p)
+	}
+	p := o.parked[len(o.calls)]
+	p.request.CopyFrom(r)
+	p.reply, o.calls = reply, append(o.calls, &p.Call)
+	c.router.positions = append(c.router.positions, len(c.out.Buf))
+	return nil
+}
+
+func releaseAtEdge(c *call) error {
+	if limiter.CheckKey(c.args[1]) != nil {
+		c.out.Int(0) // no limit has such a key
+		return nil
+	}
+	edge.AskRelease(&c.request, c.args[1], c.args[2])
+	defer func() { c.request.Errand = nil }()
+	return c.decideAtEdge(writeReleased)
+}
+
+func writeReleased(out *resp.Writer, _ *engine.Request, d *engine.Decision) {
+	out.Int(oneIf(d.Allowed))
+}
+
+func (c *call) forwardUpstream(request []byte, followUps []func()) {
+	o := &c.outbound
+	o.commands, o.followUps = append(o.commands, request), append(o.followUps, followUps)
+	c.router.positions = append(c.router.positions, len(c.out.Buf))
+}
+
+// followUps appends what keeps the edge in step with a command that it forwards, so that its own clients see their changes at once.
+func (c *call) followUps(all []func(), p *pending) []func() {
+	e, db := c.host.Edge, c.db
+	switch {
+	case p.isSetting() && p.command.family != &scriptFamily, p.command.family == &policyFamily && p.command.name == "reload":
+		return append(all, e.FollowSettings)
+	case p.command.name == "flushdb":
+		return append(all, func() { e.ForgetDatabase(db) })
+	case p.command.name == "flushall":
+		for db := range engine.Databases {
+			all = append(all, func() { e.ForgetDatabase(db) })
+		}
+	case p.command.family == &keyFamily && slices.Contains([]string{"del", "unlink", "rename"}, p.command.name):
+		for _, name := range p.args[1:] {
+			key := engine.NewKey(bytes.Clone(name))
+			all = append(all, func() { e.Forget(db, &key) })
+		}
+	}
+	return all
+}
+
+// execAtEdge sends the open transaction upstream, unless nothing in it needs that.
+func (c *call) execAtEdge() (forwarded bool) {
+	t := &c.transaction
+	if len(t.digests) == 0 && !slices.ContainsFunc(t.queue, func(p pending) bool { return p.goesUpstream() }) {
+		return false
+	}
+	var followUps []func()
+	for i := range t.queue {
+		followUps = c.followUps(followUps, &t.queue[i])
+	}
+	c.forwardUpstream(c.encodeTransaction(), followUps)
+	return true
+}
+
+// askUpstream fills in the replies to requests that only read.
+func (c *call) askUpstream(requests []cluster.Forwarded) error {
+	var commands [][]byte
+	for _, f := range requests {
+		commands = append(commands, f.Request)
+	}
+	replies, err := c.host.Edge.Forward(commands)
+	if err != nil {
+		return edge.ErrDown
+	}
+	for i := range requests {
+		requests[i].Reply = replies[i]
+	}
+	return nil
+}
+
+func (c *call) settleAtEdge() {
+	o := &c.outbound
+	if len(o.calls) > 0 {
+		c.host.Edge.DecideAll(o.calls)
+		c.splice(func(i int) error {
+			p := o.parked[i]
+			if p.Err == nil {
+				p.reply(c.out, &p.request, &p.decision)
+			}
+			return p.Err
+		})
+	} else {
+		replies, err := c.host.Edge.Forward(o.commands)
+		c.splice(func(i int) error {
+			if err != nil {
+				return err
+			}
+			if c.out.Buf = append(c.out.Buf, replies[i]...); replies[i][0] != '-' {
+				for _, followUp := range o.followUps[i] {
+					followUp()
+				}
+			}
+			return nil
+		})
+	}
+	clear(o.commands)
+	clear(o.followUps)
+	o.calls, o.ordered, o.commands, o.followUps = o.calls[:0], 0, o.commands[:0], o.followUps[:0]
+}
+
+func (r *report) edge() {
+	r.add("edge_enabled", oneIf(r.host.Edge != nil))
+	if r.host.Edge == nil {
+		r.add("connected_edges", r.host.Hub.Edges())
+		return
+	}
+	s := r.host.Edge.Status()
+	if r.add("upstream_status", s.State()); s.Err != nil {
+		r.add("upstream_error", oneLine(s.Err))
+	} else {
+		r.add("upstream_address", s.Address)
+	}
+	r.add("upstream_down", r.host.Edge.Fallback)
+	r.add("upstream_slots_down", s.SlotsDown)
+	r.add("upstream_requests", s.Requests)
+	r.add("edges", s.Edges)
+	r.add("edge_hot_limits", s.HotLimits)
+	r.add("edge_unreported", s.Unreported)
+	r.add("edge_refused_reports", s.RefusedReports)
+	for source, n := range s.Answers {
+		r.add("edge_answers_"+edge.Source(source).String(), n)
+	}
+}

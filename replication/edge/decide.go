@@ -1,0 +1,144 @@
+package edge
+
+import (
+	"errors"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
+)
+
+// Call is a request on its way through DecideAll. One whose Errand is a Release stands for the command RELEASE.
+type Call struct {
+	Request  *engine.Request
+	Decision *engine.Decision
+	Err      error
+
+	answered bool
+}
+
+// Decide decides a request, here if it can.
+func (e *Edge) Decide(r *engine.Request, d *engine.Decision) error {
+	if decided, err := e.DecideHere(r, d); decided {
+		return err
+	}
+	call := Call{Request: r, Decision: d}
+	e.DecideAll([]*Call{&call})
+	return call.Err
+}
+
+func (e *Edge) isDark(shards engine.ShardSet) bool { return engine.ShardSet(e.dark.Load())&shards != 0 }
+
+func (e *Edge) countAnswer(r *engine.Request, source Source) {
+	e.shards[r.Keys[0].Shard()].answers[source].Add(1)
+}
+
+// DecideHere decides a request if that takes no waiting. Otherwise the caller must pass it to DecideAll.
+func (e *Edge) DecideHere(r *engine.Request, d *engine.Decision) (decided bool, err error) {
+	tx := e.Store.Lock(r)
+	defer tx.End()
+	if e.isDark(r.Shards()) {
+		return true, e.fallBack(tx, r, d)
+	}
+	if r.Errand != nil {
+		return false, nil
+	}
+	// An error is the upstream's to give, since it may know a policy that the edge does not yet.
+	if claims, err := tx.Claims(r); err != nil || !e.accountsSuffice(r, claims, true) {
+		return false, nil
+	}
+	e.countAnswer(r, FromAllowance)
+	return true, tx.DecideBy(allowances{e}, r, d)
+}
+
+// fallBack decides without the upstream.
+func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) (err error) {
+	e.countAnswer(r, FromFallback)
+	if r.Errand != nil {
+		*d = engine.Decision{}
+		d.Allowed, err = e.release(tx, r, true)
+		return err
+	}
+	claims, err := tx.Claims(r)
+	switch {
+	case errors.Is(err, policy.ErrUnknown) && e.settings.version.Load() == nil:
+		return errNoPolicies
+	case err != nil:
+		return err
+	case e.Fallback != Local:
+		return tx.DecideBy(blanket(e.Fallback), r, d)
+	case e.accountsSuffice(r, claims, false):
+		return tx.DecideBy(allowances{e}, r, d)
+	}
+	e.resetAccounts(r.Action, claims)
+	for i := range claims {
+		if c := &claims[i]; c.Mode != policy.Off {
+			c.Entry = e.debtOf(c)
+		}
+	}
+	return tx.DecideBy(shares{e}, r, d)
+}
+
+// DecideAll has the upstream decide calls, in order and in one trip. Those that it does not answer in time fall back.
+func (e *Edge) DecideAll(calls []*Call) {
+	t := e.newTrip()
+	for _, call := range calls {
+		if call.answered = false; !e.isDark(call.Request.Shards()) {
+			e.board(t, call)
+		}
+	}
+	e.travel(t)
+	for _, call := range calls {
+		if r := call.Request; call.answered {
+			e.countAnswer(r, FromUpstream)
+		} else {
+			r.At = e.Store.Now()
+			call.Err = e.lockAndFallBack(r, call.Decision)
+		}
+	}
+}
+
+func (e *Edge) lockAndFallBack(r *engine.Request, d *engine.Decision) error {
+	tx := e.Store.Lock(r)
+	defer tx.End()
+	return e.fallBack(tx, r, d)
+}
+
+// board adds a call to a trip, with the errands that go with it.
+func (e *Edge) board(t *trip, call *Call) {
+	r := call.Request
+	tx := e.Store.Lock(r)
+	defer tx.End()
+	if r.Errand != nil {
+		_, _ = e.release(tx, r, false) // the upstream's answer counts
+		t.addCall(call, nil)
+		return
+	}
+	claims, _ := tx.Claims(r) // the upstream gives the error
+	e.resetAccounts(r.Action, claims)
+	for i := range claims {
+		c := &claims[i]
+		if a := e.accountOf(c); a != nil && c.Mode != policy.Off {
+			// The call must not be denied for want of units that lie here.
+			if c.Entry = a; a.held > 0 && (a.held < c.Demand.Cost || a.limit.Max-a.used < a.held+c.Demand.Cost) {
+				t.addReturn(a.takeHeld())
+			}
+		}
+	}
+	t.addCall(call, claims)
+	for i := range claims {
+		c := &claims[i]
+		a, _ := c.Entry.(*account)
+		switch {
+		case a == nil:
+		case r.Action == limiter.Refund || r.Action == limiter.Clear:
+			a = nil
+		case a.asking || a.covers(c.Demand.Cost) && a.held > a.lowWater:
+			continue // the edge is kept up to date on it
+		}
+		// The decision shows how one limit stands. For more, the edge has to ask.
+		if c.Mode != policy.Off && (a != nil || len(claims) > 1 || c.Mode != policy.Enforce) {
+			t.addAskFor(i, a, r.At.Mono)
+		}
+	}
+}

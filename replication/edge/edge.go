@@ -1,0 +1,161 @@
+// Package edge is a limitd that decides beside the application for a central one, its upstream, and the upstream's side of that.
+//
+// The upstream has the only true count. An edge asks it about every call, except on hot keys: for those it borrows units ahead,
+// which the upstream charges at once, and remembers denials for a moment. The edge's store holds how each limit stood when it
+// last heard. Without the upstream it goes on from there, and keeps what it admits as debts to report.
+package edge
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"limitd/engine"
+	"limitd/replication"
+	"limitd/replication/link"
+)
+
+var (
+	// ErrDown is the error of a call that needs the upstream, and has not run.
+	ErrDown error = engine.Unavailable("this edge has no upstream just now, and the call needs one")
+	// ErrUncertain is the error of a command that may have run.
+	ErrUncertain error = engine.Unavailable("the upstream did not answer, so the command may or may not have taken effect")
+)
+
+// Config sets an Edge up.
+type Config struct {
+	Store *engine.Store
+	// Addresses are the upstream's RESP ports, of which the edge uses one at a time.
+	Addresses []string
+	Dial      func(ctx context.Context, address string) (net.Conn, error)
+	Security  link.Security
+	// Admin says that the secret is the upstream's admin password.
+	Admin    bool
+	Fallback Fallback
+	Log      *slog.Logger
+}
+
+// Edge decides for its upstream. It is safe for concurrent use.
+type Edge struct {
+	Config
+	id      uint64
+	deliver func(message []byte)
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	// session is nil while there is none, and failure is then the reason.
+	session atomic.Pointer[session]
+	failure atomic.Pointer[error]
+	// changed is raised when a session starts or ends, and when a shard has nothing more to report.
+	changed  replication.Signal
+	census   census
+	settings follower
+
+	// dark has the shards that go without the upstream, and mending those that have a mend running. Each bit changes under its
+	// shard's lock.
+	dark, mending atomic.Uint64
+	shards        [engine.ShardCount]shard
+	returns       returns
+	trips         sync.Pool
+	// borrowing counts the loans that are being asked for in the background.
+	borrowing sync.WaitGroup
+	stopping  atomic.Bool
+
+	// memory is what accounts and debts take.
+	memory                                    atomic.Int64
+	accounts, debts, requests, refusedReports atomic.Int64
+}
+
+// shard is what the edge keeps beside a shard of its store, under that shard's lock.
+type shard struct {
+	accounts index[*account]
+	heat     heat
+	backlog
+	answers [NumSources]atomic.Uint64
+}
+
+// New returns an edge that has no upstream yet.
+func New(config Config) *Edge {
+	e := &Edge{Config: config, id: rand.Uint64()}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.census.edges.Store(1)
+	e.returns.turn, e.settings.turn = make(turn, 1), make(turn, 1)
+	// The store holds nothing that cannot be asked for again.
+	e.Store.SetWhenFull(engine.Evict)
+	return e
+}
+
+// Start tries each address once, and then keeps in touch until Stop. It fails only if waiting would not help. deliver gets what
+// is published on the upstream.
+func (e *Edge) Start(deliver func(message []byte)) error {
+	e.deliver = deliver
+	first := rand.IntN(len(e.Addresses))
+	s, err := e.connectToAny(&first)
+	if _, lasting := errors.AsType[misconfiguration](err); lasting {
+		return err
+	}
+	if err != nil {
+		e.lose(err)
+	} else {
+		e.session.Store(s)
+		e.FollowSettings()
+	}
+	go e.keepInTouch(s, first)
+	go e.tend()
+	return nil
+}
+
+// stopTimeout is how long a stop waits for the upstream.
+const stopTimeout = 5 * time.Second
+
+// Stop hands back what the edge holds, and reports what it owes. No call may be under way.
+func (e *Edge) Stop() {
+	defer e.cancel()
+	e.stopping.Store(true)
+	e.borrowing.Wait()
+	e.sweepAccounts()
+	ctx, cancel := context.WithTimeout(e.ctx, stopTimeout)
+	defer cancel()
+	e.changed.Await(ctx, func() bool { return e.session.Load() == nil || e.mending.Load() == 0 })
+	e.sendReturns()
+	if n := e.debts.Load(); n > 0 {
+		e.Log.Warn("the upstream has not been told what this edge admitted without it", "limits", n)
+	}
+}
+
+// turn is a lock for work that waits on the network.
+type turn chan struct{}
+
+func (t turn) take() { t <- struct{}{} }
+func (t turn) end()  { <-t }
+
+// sleep returns false if the edge stops first.
+func (e *Edge) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-e.ctx.Done():
+		return false
+	}
+}
+
+// locked runs f with those shards locked.
+func (e *Edge) locked(tx *engine.Tx, shards engine.ShardSet, f func()) {
+	e.Store.Begin(tx, shards, e.Store.Now())
+	defer tx.End()
+	f()
+}
+
+// count accounts for memory that is taken, or given back.
+func (e *Edge) count(bytes int) {
+	e.memory.Add(int64(bytes))
+	e.Store.CountMemory(int64(bytes))
+}
+
+// takesUnder says whether accounts and debts take less than that many tenths of the memory cap.
+func (e *Edge) takesUnder(tenths int64) bool { return e.memory.Load() < e.Store.MaxMemory()/10*tenths }

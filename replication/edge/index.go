@@ -1,0 +1,74 @@
+package edge
+
+import (
+	"bytes"
+	"slices"
+
+	"limitd/engine"
+	"limitd/engine/limiter"
+)
+
+// subject is a state that the edge keeps something for, with the numbers that it was last called with.
+type subject struct {
+	engine.StateName
+	limit limiter.Limit
+}
+
+// copySubject returns a subject whose text is appended to buf.
+func copySubject(name *engine.StateName, limit *limiter.Limit, buf []byte) (_ subject, text []byte) {
+	s, text := subject{*name, *limit}, slices.Grow(buf, len(name.Key.Name)+len(name.Policy)+len(name.Identity))
+	for _, field := range [...]*[]byte{&s.Key.Name, &s.Policy, &s.Identity} {
+		text = append(text, *field...)
+		*field = text[len(text)-len(*field):]
+	}
+	return s, text
+}
+
+func (s *subject) about() *subject { return s }
+
+func (s *subject) textSize() int { return len(s.Key.Name) + len(s.Policy) + len(s.Identity) }
+
+func (s *subject) isOn(db int, key *engine.Key) bool {
+	return s.DB == db && bytes.Equal(s.Key.Name, key.Name)
+}
+
+func (s *subject) term(cost int64) limiter.Term {
+	return limiter.Term{Key: s.Key.Name, Policy: s.Policy, Limit: s.limit, Cost: cost}
+}
+
+// index finds entries by the hash of their key, so that all of one key's are together.
+type index[E interface {
+	comparable
+	about() *subject
+}] map[uint64][]E
+
+func (all index[E]) find(name *engine.StateName) (none E) {
+	for _, e := range all[name.Key.Hash()] {
+		if s := e.about(); s.isOn(name.DB, &name.Key) && bytes.Equal(s.Identity, name.Identity) {
+			return e
+		}
+	}
+	return none
+}
+
+func (all *index[E]) add(e E) {
+	if *all == nil {
+		*all = index[E]{}
+	}
+	hash := e.about().Key.Hash()
+	(*all)[hash] = append((*all)[hash], e)
+}
+
+// removeIf removes the entries for which goes is true.
+func (all *index[E]) removeIf(goes func(E) bool) {
+	for hash, entries := range *all {
+		if kept := slices.DeleteFunc(entries, goes); len(kept) == 0 {
+			delete(*all, hash)
+		} else if len(kept) < len(entries) {
+			(*all)[hash] = kept
+		}
+	}
+	if len(*all) == 0 {
+		*all = nil // a map never shrinks
+	}
+}

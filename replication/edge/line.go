@@ -1,0 +1,114 @@
+package edge
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"limitd/internal/wire"
+	"limitd/replication/link"
+)
+
+// exchange is a question that waits for its answer. It can be used again once done has been received from.
+type exchange struct {
+	done   chan struct{}
+	answer []byte
+	err    error
+}
+
+func newExchange() exchange { return exchange{done: make(chan struct{}, 1)} }
+
+// line is the edge's end of a connection on which many questions are open at once.
+type line struct {
+	conn   *link.Conn
+	outbox *outbox
+	// heard counts the messages that have come.
+	heard  atomic.Uint64
+	closed chan struct{}
+
+	mu      sync.Mutex
+	last    uint64
+	waiting map[uint64]*exchange
+	// err is why the line has closed. retired says that it is to close once nothing waits.
+	err     error
+	retired bool
+}
+
+func newLine(conn *link.Conn, deliver func(message []byte)) *line {
+	l := &line{conn: conn, outbox: newOutbox(conn), closed: make(chan struct{}), waiting: map[uint64]*exchange{}}
+	go l.read(deliver)
+	return l
+}
+
+// send never waits.
+func (l *line) send(x *exchange, kind byte, question []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if x.answer, x.err = x.answer[:0], nil; l.err != nil {
+		x.err = ErrDown
+		x.done <- struct{}{}
+		return
+	}
+	l.last++
+	l.waiting[l.last] = x
+	l.outbox.add(l.last, kind, question)
+}
+
+func (l *line) isBusy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.waiting) > 0
+}
+
+// retire closes the line once its questions are answered.
+func (l *line) retire() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.retired = true; len(l.waiting) == 0 {
+		l.conn.Close()
+	}
+}
+
+func (l *line) read(deliver func(message []byte)) {
+	for {
+		message, err := l.conn.Receive(0)
+		if err != nil {
+			l.close(err)
+			return
+		}
+		l.heard.Add(1)
+		r := wire.NewReader(message)
+		if number, kind := r.Uvarint(), r.Byte(); kind == published {
+			deliver(r.Rest())
+		} else {
+			l.answer(number, r.Rest())
+		}
+	}
+}
+
+func (l *line) answer(number uint64, answer []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if x := l.waiting[number]; x != nil {
+		delete(l.waiting, number)
+		x.answer = append(x.answer, answer...)
+		x.done <- struct{}{}
+	}
+	if l.retired && len(l.waiting) == 0 {
+		l.conn.Close()
+	}
+}
+
+func (l *line) close(cause error) {
+	l.conn.Close()
+	l.outbox.close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = cause
+	for _, x := range l.waiting {
+		x.err = fmt.Errorf("%w (%w)", ErrUncertain, cause)
+		x.done <- struct{}{}
+	}
+	l.waiting = nil
+	close(l.closed)
+}

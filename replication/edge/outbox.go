@@ -1,0 +1,81 @@
+package edge
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"limitd/replication/link"
+)
+
+// fullOutbox is how much may wait to be sent before the upstream stops taking an edge's questions, and drops its messages.
+const fullOutbox = 32 << 20
+
+// outbox sends messages without making anyone wait, and all that have piled up in one write.
+type outbox struct {
+	conn *link.Conn
+	// sent is closed when nothing more will be.
+	sent chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	waiting []byte
+	closed  bool
+}
+
+func newOutbox(conn *link.Conn) *outbox {
+	o := &outbox{conn: conn, sent: make(chan struct{})}
+	o.changed.L = &o.mu
+	go o.run()
+	return o
+}
+
+func (o *outbox) add(number uint64, kind byte, body []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed || kind == published && len(o.waiting) >= fullOutbox {
+		return
+	}
+	var head [binary.MaxVarintLen64 + 1]byte
+	o.waiting = link.Append(o.waiting, append(binary.AppendUvarint(head[:0], number), kind), body)
+	o.changed.Broadcast()
+}
+
+func (o *outbox) awaitRoom() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.waiting) >= fullOutbox && !o.closed {
+		o.changed.Wait()
+	}
+}
+
+// close lets what waits be sent.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	o.changed.Broadcast()
+}
+
+func (o *outbox) run() {
+	const maxKept = 256 << 10
+	defer close(o.sent)
+	for batch := []byte(nil); ; {
+		o.mu.Lock()
+		for len(o.waiting) == 0 && !o.closed {
+			o.changed.Wait()
+		}
+		batch, o.waiting = o.waiting, batch[:0]
+		o.changed.Broadcast()
+		if o.mu.Unlock(); len(batch) == 0 {
+			return
+		}
+		if _, err := o.conn.Write(batch); err != nil {
+			o.conn.Close()
+			o.close()
+			return
+		}
+		if cap(batch) > maxKept {
+			batch = nil
+		}
+	}
+}
