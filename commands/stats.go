@@ -3,15 +3,20 @@ package commands
 import (
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 )
 
-const (
-	// Clients can choose these texts, so only so many are told apart.
-	maxErrorCodes       = 64
-	maxUnsupportedNames = 256
-)
+// maxUnsupportedNames bounds the names that are told apart, since clients choose them.
+const maxUnsupportedNames = 256
+
+// errorCodes are those of limitd's own errors, the first of which stands for any other. A script can start its error with any
+// bytes, such as a key, and codes become labels of the metrics, which need no password.
+var errorCodes = []string{
+	"ERR", "OOM", "WRONGTYPE", "NOSCRIPT", "NOAUTH", "WRONGPASS", "NOPERM", "NOPROTO", "LOADING", "READONLY", "MISCONF",
+	"EXECABORT", "NOTBUSY", "UNKILLABLE", "CLUSTERDOWN", "CROSSSLOT", "UNCERTAIN", "UPSTREAMDOWN",
+}
 
 type errorCounts struct {
 	mu          sync.Mutex
@@ -22,15 +27,13 @@ type errorCounts struct {
 
 // CountError counts an error reply under its code, the first word.
 func (h *Host) CountError(reply string) {
-	code, _, _ := strings.Cut(reply, " ")
+	word, _, _ := strings.Cut(reply, " ")
+	code := errorCodes[max(0, slices.Index(errorCodes, word))]
 	e := &h.errors
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.byCode == nil {
 		e.byCode = map[string]uint64{}
-	}
-	if _, known := e.byCode[code]; !known && len(e.byCode) >= maxErrorCodes {
-		code = "ERR"
 	}
 	e.byCode[code]++
 }
