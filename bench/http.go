@@ -51,7 +51,7 @@ func compareGate(pick func(server program) workload) func(*bench) error {
 			return err
 		}
 		defer gate.process.stop()
-		empty, err := b.enter(gateRequest("empty net/http handler", program{empty: true}, "address", "200", 4), l)
+		empty, err := b.enter(gateRequest("empty net/http handler", program{product: emptyProduct}, "address", "200", 4), l)
 		if err != nil {
 			return err
 		}

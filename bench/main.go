@@ -33,13 +33,13 @@ func scenarios() []scenario {
 
 // bench is the settings and the findings of one run.
 type bench struct {
-	limitd, redis string
-	dir           string
-	rounds        int
-	duration      time.Duration
-	profile       string
-	cores         cores
-	verdicts      []verdict
+	limitd, redis, valkey string
+	dir                   string
+	rounds                int
+	duration              time.Duration
+	profile               string
+	cores                 cores
+	verdicts              []verdict
 }
 
 func main() {
@@ -53,10 +53,14 @@ func run() (err error) {
 	if address := os.Getenv(emptyServerVariable); address != "" {
 		return serveEmpty(address)
 	}
+	if address := os.Getenv(floorServerVariable); address != "" {
+		return serveFloor(address)
+	}
 	b := &bench{}
 	filter := flag.String("run", "", "run only the scenarios whose names match this `regexp`")
 	list := flag.Bool("list", false, "list the scenarios")
 	flag.StringVar(&b.redis, "redis", "redis-server", "the `program` to compare with")
+	flag.StringVar(&b.valkey, "valkey", "", "a valkey-server `program` for the survey to compare with too")
 	flag.StringVar(&b.limitd, "limitd", "", "the `program` to measure (default: build ./cmd/limitd)")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many alternating runs to take the median of")
 	flag.DurationVar(&b.duration, "time", time.Second, "the length of a run")
@@ -106,6 +110,9 @@ func (b *bench) prepare() (err error) {
 		if err := build.Run(); err != nil {
 			return err
 		}
+	}
+	if err := b.makeIdentity(); err != nil {
+		return err
 	}
 	if b.cores, err = pickCores(); err != nil {
 		return err

@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -22,17 +23,30 @@ import (
 	"limitd/internal/resp"
 )
 
+// product is what a server runs.
+type product int
+
+const (
+	limitdProduct product = iota
+	redisProduct
+	valkeyProduct
+	// emptyProduct is a net/http server whose handler does nothing.
+	emptyProduct
+	floorProduct
+)
+
 // program is a kind of server, with flags beyond the usual ones.
 type program struct {
-	redis bool
-	// empty is a net/http server whose handler does nothing.
-	empty bool
+	product
 	flags []string
+	// secure has its RESP port speak TLS, and bothCores lets it use the load's core too.
+	secure, bothCores bool
 }
 
 var (
 	limitd = program{}
-	redis  = program{redis: true}
+	redis  = program{product: redisProduct}
+	valkey = program{product: valkeyProduct}
 )
 
 func (p program) with(flags ...string) program {
@@ -40,14 +54,7 @@ func (p program) with(flags ...string) program {
 	return p
 }
 
-func (p program) String() string {
-	if p.redis {
-		return "redis"
-	} else if p.empty {
-		return "Go"
-	}
-	return "limitd"
-}
+func (p product) String() string { return [...]string{"limitd", "redis", "valkey", "Go", "floor"}[p] }
 
 // process is a running server. Its working directory is its own.
 type process struct {
@@ -83,19 +90,50 @@ func (b *bench) start(kind program) (p *process, err error) {
 	return p, b.launch(p)
 }
 
+func (b *bench) command(p *process) *exec.Cmd {
+	itself := func(variable string, port int) *exec.Cmd {
+		cmd := exec.Command("/proc/self/exe")
+		cmd.Env = append(os.Environ(), variable+"="+loopback(port))
+		return cmd
+	}
+	likeRedis := func(path string) *exec.Cmd {
+		port := strconv.Itoa(p.port)
+		cmd := exec.Command(path, "--bind", "127.0.0.1", "--port", port, "--save", "", "--maxclients", "15000")
+		if p.secure {
+			cmd.Args = append(cmd.Args, "--port", "0", "--tls-port", port, "--tls-auth-clients", "no",
+				"--tls-cert-file", b.identity(), "--tls-key-file", b.identity())
+		}
+		return cmd
+	}
+	switch p.product {
+	case redisProduct:
+		return likeRedis(b.redis)
+	case valkeyProduct:
+		return likeRedis(b.valkey)
+	case emptyProduct:
+		return itself(emptyServerVariable, p.httpPort)
+	case floorProduct:
+		return itself(floorServerVariable, p.port)
+	default:
+		cmd := exec.Command(b.limitd, "--listen", loopback(p.port), "--http", loopback(p.httpPort))
+		if p.secure {
+			cmd.Args = append(cmd.Args, "--tls-cert", b.identity(), "--tls-key", b.identity())
+		}
+		return cmd
+	}
+}
+
 // launch runs the server in its directory, and waits until it answers.
 func (b *bench) launch(p *process) error {
-	p.cmd = exec.Command(b.limitd, "--listen", loopback(p.port), "--http", loopback(p.httpPort))
-	if p.redis {
-		p.cmd = exec.Command(b.redis, "--bind", "127.0.0.1", "--port", strconv.Itoa(p.port), "--save", "", "--maxclients", "15000")
-	} else if p.empty {
-		p.cmd = exec.Command("/proc/self/exe")
-		p.cmd.Env = append(os.Environ(), emptyServerVariable+"="+loopback(p.httpPort))
-	}
+	p.cmd = b.command(p)
 	p.cmd.Args = append(p.cmd.Args, p.flags...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = p.dir, &p.output, &p.output
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := errors.Join(moveTo(b.cores.server), p.cmd.Start(), moveTo(b.cores.load)); err != nil {
+	cores := []int{b.cores.server}
+	if p.bothCores {
+		cores = append(cores, b.cores.load)
+	}
+	if err := errors.Join(moveTo(cores...), p.cmd.Start(), moveTo(b.cores.load)); err != nil {
 		return err
 	}
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
@@ -112,7 +150,8 @@ func (b *bench) launch(p *process) error {
 
 // probe returns nil if the server is ready, or answers and depends on others for that.
 func (p *process) probe() error {
-	if p.redis || slices.Contains(p.flags, "--replicaof") || slices.Contains(p.flags, "--join") {
+	hasReadiness := p.product == emptyProduct || p.product == limitdProduct && !p.secure
+	if !hasReadiness || slices.Contains(p.flags, "--replicaof") || slices.Contains(p.flags, "--join") {
 		_, err := p.do("PING")
 		return err
 	}
@@ -141,6 +180,9 @@ func (p *process) do(args ...string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
+	if p.secure {
+		conn = tls.Client(conn, clientTLS)
+	}
 	var command resp.Writer
 	command.Strings(args...)
 	if _, err := conn.Write(command.Buf); err != nil {

@@ -85,12 +85,13 @@ func speedScenarios() []scenario {
 	unpipelined.pipeline = 1
 	// The cap on calls keeps the faster server from filling its logs and only denying.
 	logs.keys, logs.calls = 100_000, 1_200_000
+	floor := rival{workload: ping.on(program{product: floorProduct}, " on raw epoll")}
 	near := target{atMost: 1.5}
 	all := []scenario{
 		{"throttle", "pipeline 16, 1,000,000 live keys",
-			compare(usual, throttle, rival{bucketScript, target{atLeast: 8}}, rival{increx, target{atLeast: 2}}, rival{workload: ping})},
+			compare(usual, throttle, rival{bucketScript, target{atLeast: 8}}, rival{increx, target{atLeast: 2}}, rival{workload: ping}, floor)},
 		{"unpipelined", "one call at a time on each connection, 1,000,000 live keys",
-			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{workload: increx}, rival{workload: ping})},
+			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{increx, target{atLeast: 1}}, rival{workload: ping}, floor)},
 		{"slide", "limit 100, pipeline 16, 100,000 live keys",
 			compare(logs, slide, rival{logScript, target{atLeast: 8}})},
 		{"algorithms", "each algorithm beside THROTTLE, pipeline 16, 1,000,000 live keys", compare(usual, throttle,
