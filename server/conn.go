@@ -15,7 +15,7 @@ import (
 	"limitd/internal/sys"
 )
 
-// conn is one client's connection, served by one goroutine.
+// conn is one client's connection, served by one goroutine, which may lend it to a loop.
 type conn struct {
 	server *Server
 	socket *net.TCPConn
@@ -37,10 +37,13 @@ type conn struct {
 	// readTimeout is the bound that the read deadline was last set by, or 0.
 	readTimeout time.Duration
 	stopping    atomic.Bool
+	// loop is the one that it is lent to. probation counts the quick batches that it needs for that.
+	loop      atomic.Pointer[loop]
+	probation int
 }
 
 func newConn(s *Server, socket *net.TCPConn) *conn {
-	c := &conn{server: s, socket: socket}
+	c := &conn{server: s, socket: socket, probation: s.loops.probation}
 	c.out.init(socket, &s.unread)
 	if c.stream = &c.out; s.tls != nil {
 		c.stream = tls.Server(&c.out, s.tls)
@@ -50,6 +53,9 @@ func newConn(s *Server, socket *net.TCPConn) *conn {
 
 // errDone ends a connection in good order, at a stop or at the client's wish.
 var errDone = errors.New("the connection is done")
+
+// errFault ends a connection whose command has panicked.
+var errFault = errors.New("an internal fault")
 
 func (c *conn) serve() {
 	defer c.socket.Close()
@@ -154,11 +160,15 @@ func (c *conn) boundReads(timeout time.Duration) {
 func (c *conn) stopReading() {
 	c.stopping.Store(true)
 	_ = c.socket.SetReadDeadline(time.Now()) // it fails only once reads do
+	c.recall()
 }
 
 // kill closes the connection at once. Close waits for the connection's own goroutine, which
 // may be busy killing the caller's.
 func (c *conn) kill() {
 	c.stopping.Store(true)
-	go c.socket.Close()
+	go func() {
+		c.recall()
+		c.socket.Close()
+	}()
 }

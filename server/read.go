@@ -33,9 +33,13 @@ type workspace struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
+func (w *workspace) reusable() bool {
+	return cap(w.batch.Out.Buf) <= maxKeptReplies && cap(w.args) <= maxKeptArgs
+}
+
 // release must not follow a panic, which leaves the batch half run.
 func (w *workspace) release() {
-	if cap(w.batch.Out.Buf) <= maxKeptReplies && cap(w.args) <= maxKeptArgs {
+	if w.reusable() {
 		workspaces.Put(w)
 	}
 }
@@ -56,9 +60,17 @@ func (c *conn) readDirectly() (served bool, err error) {
 				return true
 			}
 		}
-		w := workspaces.Get().(*workspace)
-		err = c.readAvailable(w)
-		w.release()
+		for err == nil {
+			w := workspaces.Get().(*workspace)
+			err = c.readAvailable(w)
+			if w.release(); err != nil || !c.isPlain() {
+				break
+			}
+			var lent bool
+			if lent, err = c.lend(); !lent {
+				break
+			}
+		}
 		return err != nil
 	})
 	return served || waitErr != nil, errors.Join(err, waitErr)
@@ -83,8 +95,9 @@ func (c *conn) readAvailable(w *workspace) error {
 			return err
 		}
 		input = input[:len(input)+n]
-		rest, err := c.answer(w, input)
-		if err != nil {
+		start := c.server.loops.now()
+		rest, err := c.answer(w, input, false)
+		if c.noteBatch(c.server.loops.now() - start); err != nil {
 			return err
 		}
 		if err := c.keep(rest, owned && len(rest) == len(input)); err != nil {
@@ -116,7 +129,7 @@ func (c *conn) readStream() error {
 			size = min(2*size, smallPartial)
 		}
 		w := workspaces.Get().(*workspace)
-		rest, err := c.answer(w, input)
+		rest, err := c.answer(w, input, false)
 		w.release()
 		if err != nil {
 			return err
@@ -127,8 +140,9 @@ func (c *conn) readStream() error {
 	}
 }
 
-// answer runs the whole commands in input, sends their replies, and returns what is left.
-func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
+// answer runs the whole commands in input, sends their replies, and returns what is left. With mayHold,
+// a plain connection's last replies stay in w for the caller to send.
+func (c *conn) answer(w *workspace, input []byte, mayHold bool) (rest []byte, err error) {
 	c.busy.Lock()
 	// The descriptor is sure to stay open only while this goroutine is reading from it.
 	c.out.direct = c.direct
@@ -144,6 +158,10 @@ func (c *conn) answer(w *workspace, input []byte) (rest []byte, err error) {
 			err = c.send(w)
 		}
 		more = more && !c.session.Closing()
+	}
+	if mayHold && err == nil && frameErr == nil && c.isPlain() {
+		c.session.Commit(&w.batch)
+		return input, nil
 	}
 	switch err = errors.Join(err, c.send(w)); {
 	case err != nil:

@@ -44,6 +44,9 @@ type Server struct {
 	unread     backlogs
 	refusing   atomic.Int32
 	complaints sync.Map // of message to time.Time
+	loops      loops
+	// count is the size of conns.
+	count atomic.Int32
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
@@ -55,6 +58,7 @@ type Server struct {
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}}
 	s.halfSent.store, s.unread.store = host.Store, host.Store
+	s.loops.init()
 	return s
 }
 
@@ -82,11 +86,13 @@ func (s *Server) start(c *conn) {
 		return
 	}
 	s.conns[c] = struct{}{}
+	s.count.Add(1)
 	s.running.Go(func() {
 		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
+		s.count.Add(-1)
 	})
 }
 

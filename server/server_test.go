@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http/httptest"
 	"os"
@@ -32,28 +33,45 @@ type testServer struct {
 	t *testing.T
 }
 
-// eachTransport runs a test on plain connections and on TLS, which are read in different ways.
+// eachTransport runs a test on plain connections, on ones in a loop and on TLS, which are read in different ways.
 func eachTransport(t *testing.T, config commands.Config, test func(*testing.T, testServer)) {
 	withCertificate := httptest.NewTLSServer(nil)
 	withCertificate.Close()
-	for name, tlsConfig := range map[string]*tls.Config{"plain": nil, "tls": {Certificates: withCertificate.TLS.Certificates}} {
-		t.Run(name, func(t *testing.T) {
-			config.Store = engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 64 << 20})
-			config.Log, config.MaxClients = slog.New(slog.DiscardHandler), cmp.Or(config.MaxClients, 100)
-			listener, err := net.Listen("tcp", "127.0.0.1:0")
-			must(t, err)
-			s := testServer{New(commands.NewHost(config), listener, tlsConfig), t}
-			go s.Serve()
-			t.Cleanup(func() {
-				s.Shutdown(t.Context())
-				config.Store.Close()
-				if s.halfSent.used.Load() != 0 || s.unread.used.Load() != 0 || s.host.Stats().Clients != 0 {
-					t.Errorf("left over: %d and %d bytes, %d clients", s.halfSent.used.Load(), s.unread.used.Load(), s.host.Stats().Clients)
-				}
-			})
-			test(t, s)
-		})
+	for name, adjust := range map[string]func(*Server){
+		"plain": func(s *Server) { s.loops.crowd = math.MaxInt },
+		"loop":  alwaysLend,
+		"tls":   func(s *Server) { s.tls = &tls.Config{Certificates: withCertificate.TLS.Certificates} },
+	} {
+		t.Run(name, func(t *testing.T) { test(t, startServer(t, config, adjust)) })
 	}
+}
+
+// alwaysLend has connections join a loop whenever they can, and stops the clock so that no batch is slow.
+func alwaysLend(s *Server) {
+	s.loops.crowd, s.loops.probation, s.loops.now = 1, 0, func() time.Duration { return 0 }
+}
+
+func startServer(t *testing.T, config commands.Config, adjust func(*Server)) testServer {
+	config.Store = engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 64 << 20})
+	config.Log, config.MaxClients = slog.New(slog.DiscardHandler), cmp.Or(config.MaxClients, 100)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	s := testServer{New(commands.NewHost(config), listener, nil), t}
+	adjust(s.Server)
+	go s.Serve()
+	t.Cleanup(func() {
+		s.Shutdown(t.Context())
+		config.Store.Close()
+		if s.halfSent.used.Load() != 0 || s.unread.used.Load() != 0 || s.host.Stats().Clients != 0 {
+			t.Errorf("left over: %d and %d bytes, %d clients", s.halfSent.used.Load(), s.unread.used.Load(), s.host.Stats().Clients)
+		}
+		for _, l := range s.loops.all {
+			if members, open := l.size(); open {
+				t.Errorf("a loop with %d members is left", members)
+			}
+		}
+	})
+	return s
 }
 
 func must(t *testing.T, err error) {
@@ -190,15 +208,17 @@ func TestAWholePipelineCanBeSentBeforeAnyReplyIsRead(t *testing.T) {
 func TestAClientThatNeverReadsIsPushedBack(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		c, command := s.dial(), []byte(frame("ECHO", strings.Repeat("x", 10_000)))
-		var err error
-		for sent := 0; err == nil; sent += len(command) {
-			if s.unread.used.Load() > maxUnread {
-				must(t, c.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+		stopped := make(chan error, 1)
+		go func() {
+			var err error
+			for sent := 0; err == nil && sent <= 4*maxUnread; sent += len(command) {
+				_, err = c.Write(command)
 			}
-			if _, err = c.Write(command); sent > 4*maxUnread {
-				t.Fatal("the server goes on reading")
-			}
-		}
+			stopped <- err
+		}()
+		until(t, "the replies piled up", func() bool { return s.unread.used.Load() > maxUnread })
+		must(t, c.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+		err := <-stopped
 		if held := s.unread.used.Load(); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+2*readSize {
 			t.Fatalf("the server holds %d bytes, and the client got %v", held, err)
 		}

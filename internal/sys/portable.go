@@ -21,3 +21,27 @@ func (*Socket) Read([]byte) (n int, more bool, err error) { return 0, false, err
 
 // Write is unreachable here.
 func (*Socket) Write([]byte) (int, error) { return 0, errors.ErrUnsupported }
+
+// ID is unreachable here.
+func (*Socket) ID() int32 { return 0 }
+
+// Poller exists only on Linux.
+type Poller struct{}
+
+// NewPoller fails here.
+func NewPoller() (*Poller, error) { return nil, errors.ErrUnsupported }
+
+// Add is unreachable here.
+func (*Poller) Add(*Socket) error { return errors.ErrUnsupported }
+
+// Repeat is unreachable here.
+func (*Poller) Repeat(*Socket) error { return errors.ErrUnsupported }
+
+// Remove is unreachable here.
+func (*Poller) Remove(*Socket) error { return errors.ErrUnsupported }
+
+// Run is unreachable here.
+func (*Poller) Run(func(ready []int32)) {}
+
+// Close is unreachable here.
+func (*Poller) Close() error { return errors.ErrUnsupported }

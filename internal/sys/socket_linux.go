@@ -33,6 +33,9 @@ func NewSocket(fd uintptr) *Socket {
 	return s
 }
 
+// ID tells the open sockets apart.
+func (s *Socket) ID() int32 { return int32(s.fd) }
+
 // Read fills b, which must not be empty, as far as it can without waiting. more says
 // that data or the end of the stream is still waiting; if it is false, the caller
 // can wait for the poller without first making a read that fails.
