@@ -29,6 +29,8 @@ type rival struct {
 type entrant struct {
 	workload
 	process *process
+	// filled says that prefill is enough to give it its keys.
+	filled bool
 	// emptyBytes is the resident memory before the first key, and bytesPerKey what each has added.
 	emptyBytes, bytesPerKey float64
 	runs                    []measurement
@@ -57,7 +59,7 @@ func (e *entrant) prepare(l load) (err error) {
 	}
 	keys := cmp.Or(e.keys, l.keys)
 	for _, w := range []*workload{e.prefill, &e.workload} {
-		if w == nil {
+		if w == nil || w == &e.workload && e.filled {
 			continue
 		}
 		count := cmp.Or(w.keys, keys)
@@ -75,22 +77,41 @@ func (e *entrant) weigh(keys int) error {
 	return err
 }
 
+// enterAll returns entrants that the caller must stop, also after an error.
+func (b *bench) enterAll(l load, workloads ...workload) (entrants []*entrant, err error) {
+	for _, w := range workloads {
+		e, err := b.enter(w, l)
+		if err != nil {
+			return entrants, err
+		}
+		entrants = append(entrants, e)
+	}
+	return entrants, nil
+}
+
+func stopAll(entrants []*entrant) {
+	for _, e := range entrants {
+		e.process.stop()
+	}
+}
+
 // compare runs the subject and its rivals in turn, each on a server of its own, under one load.
 func compare(l load, subject workload, rivals ...rival) func(*bench) error {
 	return func(b *bench) error {
-		var entrants []*entrant
-		for _, r := range append([]rival{{workload: subject}}, rivals...) {
-			e, err := b.enter(r.workload, l)
-			if err != nil {
-				return err
-			}
-			defer e.process.stop()
-			entrants = append(entrants, e)
+		workloads := []workload{subject}
+		for _, r := range rivals {
+			workloads = append(workloads, r.workload)
+		}
+		entrants, err := b.enterAll(l, workloads...)
+		defer stopAll(entrants)
+		if err != nil {
+			return err
 		}
 		if err := b.alternate(entrants, l); err != nil {
 			return err
 		}
 		printRuns(entrants)
+		b.plot(fmt.Sprint("Server CPU for a call, pipeline ", l.pipeline), entrants, (*entrant).cpuPerCall)
 		for i, r := range rivals {
 			ratio := median(b.rounds, func(round int) float64 {
 				return entrants[i+1].cpuPerCall(round) / entrants[0].cpuPerCall(round)
@@ -102,17 +123,24 @@ func compare(l load, subject workload, rivals ...rival) func(*bench) error {
 	}
 }
 
-func (b *bench) alternate(entrants []*entrant, l load) (err error) {
-	if b.profile != "" {
-		perf := exec.Command("perf", "record", "--quiet", "-g", "-o", b.profile, "-p", strconv.Itoa(entrants[0].process.pid()))
-		if err := perf.Start(); err != nil {
-			return err
-		}
-		defer func() {
-			err = errors.Join(err, perf.Process.Signal(os.Interrupt))
-			_ = perf.Wait() // which reports the interrupt
-		}()
+// record profiles p until stop, if that is asked for.
+func (b *bench) record(p *process) (stop func() error, err error) {
+	if b.profile == "" {
+		return func() error { return nil }, nil
 	}
+	perf := exec.Command("perf", "record", "--quiet", "-g", "-o", b.profile, "-p", strconv.Itoa(p.pid()))
+	return func() error {
+		defer perf.Wait() //nolint:errcheck // it reports the interrupt
+		return perf.Process.Signal(os.Interrupt)
+	}, perf.Start()
+}
+
+func (b *bench) alternate(entrants []*entrant, l load) (err error) {
+	stop, err := b.record(entrants[0].process)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
 	l.duration = max(l.duration, b.duration)
 	for round := range b.rounds {
 		progress("round %d of %d", round+1, b.rounds)
@@ -133,6 +161,12 @@ func (e *entrant) cpuPerCall(round int) float64 {
 	return e.runs[round].microsPerCall(e.runs[round].serverCPU)
 }
 
+func (e *entrant) medianCPU() float64 { return median(len(e.runs), e.cpuPerCall) }
+
+func (e *entrant) median(value func(measurement) float64) float64 {
+	return median(len(e.runs), func(round int) float64 { return value(e.runs[round]) })
+}
+
 func median(n int, value func(int) float64) float64 {
 	values := make([]float64, n)
 	for i := range values {
@@ -146,7 +180,7 @@ func printRuns(entrants []*entrant) {
 	rows := [][]string{{"work", "calls/s", "server µs/call", "load µs/call", "p50 µs", "p99 µs", "p99.9 µs", "denied", "bytes/key"}}
 	for _, e := range entrants {
 		column := func(format string, value func(measurement) float64) string {
-			return fmt.Sprintf(format, median(len(e.runs), func(round int) float64 { return value(e.runs[round]) }))
+			return fmt.Sprintf(format, e.median(value))
 		}
 		percentile := func(p float64) string {
 			return column("%.0f", func(m measurement) float64 { return float64(m.latency.ValueAtPercentile(p)) })

@@ -32,10 +32,21 @@ policies:
 func gateRequest(label string, server program, policy, status string, lines int) workload {
 	request := "GET /v1/gate/" + policy + " HTTP/1.1\nHost: limitd\nX-Limitd-Password: secret\n" +
 		"X-Forwarded-For: 2001:db8:" + splitKeyField + "::1\nUser-Agent: curl/8.5.0\nAccept: */*\nX-API-Key: " + key + "\n\n"
-	w := workload{label: label, server: server, wire: &template{call: []byte(strings.ReplaceAll(request, "\n", "\r\n"))}}
-	w.wire.keysAt, w.wire.splitKeysAt = offsets(w.wire.call, keyField), offsets(w.wire.call, splitKeyField)
-	w.wire.replies, w.wire.remainingOfReply = [][]byte{[]byte("HTTP/1.1 " + status)}, []int{lines}
-	return w
+	return workload{label: label, server: server, wire: httpCall(request, status, lines)}
+}
+
+// checkRequest posts a decision that must pass.
+func checkRequest(body string) *template {
+	const lines = 11
+	return httpCall(fmt.Sprintf("POST /v1/check HTTP/1.1\nHost: limitd\nContent-Type: application/json\nContent-Length: %d\n\n%s", len(body), body), "200", lines)
+}
+
+func httpCall(request, status string, lines int) *template {
+	call := []byte(strings.ReplaceAll(request, "\n", "\r\n"))
+	return &template{
+		call: call, keysAt: offsets(call, keyField), splitKeysAt: offsets(call, splitKeyField),
+		replies: [][]byte{[]byte("HTTP/1.1 " + status)}, remainingOfReply: []int{lines},
+	}
 }
 
 // compareGate holds the gate's requests per second against those of an empty net/http handler.

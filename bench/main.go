@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -28,7 +27,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios(), nodeScenarios())
+	return slices.Concat(speedScenarios(), latencyScenarios(), surveyScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios(), nodeScenarios())
 }
 
 // bench is the settings and the findings of one run.
@@ -39,7 +38,12 @@ type bench struct {
 	duration              time.Duration
 	profile               string
 	cores                 cores
-	verdicts              []verdict
+	// jobs picks among those of a survey.
+	jobs   *regexp.Regexp
+	panels []panel
+	// setting describes the machine and the other server.
+	setting  string
+	verdicts []verdict
 }
 
 func main() {
@@ -58,16 +62,21 @@ func run() (err error) {
 	}
 	b := &bench{}
 	filter := flag.String("run", "", "run only the scenarios whose names match this `regexp`")
+	jobs := flag.String("jobs", "", "time only the rows of a survey whose names match this `regexp`")
+	chart := flag.String("chart", "", "draw the comparisons into this SVG `file`")
 	list := flag.Bool("list", false, "list the scenarios")
 	flag.StringVar(&b.redis, "redis", "redis-server", "the `program` to compare with")
 	flag.StringVar(&b.valkey, "valkey", "", "a valkey-server `program` for the survey to compare with too")
 	flag.StringVar(&b.limitd, "limitd", "", "the `program` to measure (default: build ./cmd/limitd)")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many alternating runs to take the median of")
-	flag.DurationVar(&b.duration, "time", time.Second, "the length of a run")
+	flag.DurationVar(&b.duration, "time", time.Second, "the length of a run; those of a survey take a tenth")
 	flag.StringVar(&b.profile, "perf", "", "record the first server of each comparison with perf, into this `file`")
 	flag.Parse()
 	pattern, err := regexp.Compile(*filter)
 	if err != nil {
+		return err
+	}
+	if b.jobs, err = regexp.Compile(*jobs); err != nil {
 		return err
 	}
 	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool { return !pattern.MatchString(s.name) })
@@ -76,7 +85,7 @@ func run() (err error) {
 	}
 	if *list {
 		for _, s := range chosen {
-			fmt.Printf("%-22s%s\n", s.name, s.about)
+			fmt.Printf("%-26s%s\n", s.name, s.about)
 		}
 		return nil
 	}
@@ -94,7 +103,10 @@ func run() (err error) {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
-	return b.summarize()
+	if *chart != "" {
+		err = drawChart(*chart, "Shorter is better. "+b.setting, b.panels)
+	}
+	return errors.Join(err, b.summarize())
 }
 
 func (b *bench) prepare() (err error) {
@@ -117,8 +129,8 @@ func (b *bench) prepare() (err error) {
 	if b.cores, err = pickCores(); err != nil {
 		return err
 	}
-	fmt.Printf("against: %s\nmachine: %s, %d cores, %s\nmethod:  server on core %d, load on core %d, median of %d alternating runs of %s\n",
-		strings.TrimSpace(string(redisVersion)), processorName(), runtime.NumCPU(), runtime.Version(),
-		b.cores.server, b.cores.load, b.rounds, b.duration)
+	b.setting = fmt.Sprintf("%s, %d cores, %s, Redis %s, median of %d runs of %s.", processorName(), runtime.NumCPU(), runtime.Version(),
+		regexp.MustCompile(`[0-9.]+`).Find(redisVersion), b.rounds, b.duration)
+	fmt.Printf("%s\nThe server is on core %d, and the load on core %d.\n", b.setting, b.cores.server, b.cores.load)
 	return nil
 }

@@ -17,7 +17,7 @@ func memoryScenarios() []scenario {
 		{"memory-log", "resident memory for 100,000 logs of 100 entries",
 			footprint(slide, 100_000, 100, target{atMost: 700})},
 		{"growth", "the slowest reply while 10,000,000 keys come and go", growth("keys apart", key)},
-		{"growth-one-tag", "the same with all keys under one hash tag", growth("one hash tag", "{user}:0"+keyField)},
+		{"growth-one-tag", "the same with all keys under one hash tag", growth("one hash tag", taggedKey)},
 		{"allocations", "heap allocations for decisions on existing keys", allocations},
 	}
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -24,14 +25,10 @@ func (b *bench) beside(kind program) (*process, error) {
 }
 
 func replicaCost(b *bench) error {
-	var entrants []*entrant
-	for _, w := range []workload{throttle, throttle.on(limitd, " with a replica")} {
-		e, err := b.enter(w, usual)
-		if err != nil {
-			return err
-		}
-		defer e.process.stop()
-		entrants = append(entrants, e)
+	entrants, err := b.enterAll(usual, throttle, throttle.on(limitd, " with a replica"))
+	defer stopAll(entrants)
+	if err != nil {
+		return err
 	}
 	primary := entrants[1].process
 	replica, err := b.beside(limitd.with("--replicaof", loopback(primary.port)))
@@ -54,61 +51,72 @@ func replicaCost(b *bench) error {
 	return nil
 }
 
-// forwardedCost runs three nodes on the server's core, and adds up their CPU. All keys are under one hash tag.
-func forwardedCost(b *bench) error {
+// startCluster runs three nodes on the server's core. It returns the owner of taggedKey's slot and one more, each with
+// the others behind it.
+func (b *bench) startCluster() (owner, other *process, err error) {
 	var peers []string
 	for range 3 {
 		port, err := freePort()
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		peers = append(peers, loopback(port))
 	}
 	var nodes []*process
+	defer func() {
+		for i := 0; i < len(nodes) && err != nil; i++ {
+			nodes[i].stop()
+		}
+	}()
 	for _, peer := range peers {
 		p, err := b.start(limitdOnDisk.with("--cluster-listen", peer, "--join", strings.Join(peers, ","), "--bootstrap-expect", "3"))
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		defer p.stop()
 		nodes = append(nodes, p)
 	}
 	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		if _, err := nodes[0].do("SET", "{user}", "1"); err == nil {
+		if _, err := nodes[0].do("SET", taggedKey, "1"); err == nil {
 			break
 		} else if time.Since(start) > startTimeout {
-			return err
+			return nil, nil, err
 		}
 	}
 	time.Sleep(time.Second) // for the other nodes' leases
-	owner := 0
-	for keys, _ := nodes[0].keys(); keys == 0; keys, _ = nodes[owner].keys() {
-		if owner++; owner == len(nodes) {
-			return errors.New("no node has the key")
-		}
+	at := slices.IndexFunc(nodes, func(p *process) bool {
+		keys, _ := p.keys()
+		return keys > 0
+	})
+	if at < 0 {
+		return nil, nil, errors.New("no node has the key")
 	}
-	allCPU := func() (sum time.Duration) {
-		for _, p := range nodes {
-			sum += cpuTime(p.pid())
-		}
-		return sum
+	entry := func(i int) *process {
+		return &process{program: nodes[i].program, port: nodes[i].port, cmd: nodes[i].cmd, behind: slices.Delete(slices.Clone(nodes), i, i+1)}
 	}
-	w, l := limit("THROTTLE", "THROTTLE {user}:0"+keyField+" 1000 0.001"), usual
+	return entry(at), entry((at + 1) % len(nodes)), nil
+}
+
+func (b *bench) startForwarder() (*process, error) {
+	_, other, err := b.startCluster()
+	return other, err
+}
+
+// forwardedCost adds up the CPU of all nodes.
+func forwardedCost(b *bench) error {
+	owner, other, err := b.startCluster()
+	if err != nil {
+		return err
+	}
+	defer owner.stop()
+	w, l := limit("THROTTLE", "THROTTLE "+taggedKey+" 1000 0.001"), usual
 	l.keys, l.duration = 100_000, 2*b.duration
 	for _, l.pipeline = range []int{16, 1} {
-		var micros [2][]float64
-		for range b.rounds {
-			for hops := range micros {
-				before := allCPU()
-				m, err := drive(nodes[(owner+hops)%len(nodes)], &w, l)
-				if err != nil {
-					return err
-				}
-				micros[hops] = append(micros[hops], m.microsPerCall(allCPU()-before))
-			}
+		entrants := []*entrant{{workload: w.on(limitd, " sent to its owner"), process: owner}, {workload: w.on(limitd, " forwarded"), process: other}}
+		if err := b.alternate(entrants, l); err != nil {
+			return err
 		}
-		for hops, name := range []string{"sent to its owner", "forwarded"} {
-			b.judge(fmt.Sprintf("pipeline %d: all nodes' CPU for a call %s", l.pipeline, name), median(b.rounds, func(i int) float64 { return micros[hops][i] }), " µs", target{})
+		for _, e := range entrants {
+			b.judge(fmt.Sprintf("pipeline %d: all nodes' CPU for a %s", l.pipeline, e.label), e.medianCPU(), " µs", target{})
 		}
 	}
 	return nil

@@ -63,6 +63,8 @@ type process struct {
 	port, httpPort int
 	cmd            *exec.Cmd
 	output         bytes.Buffer
+	// behind is the servers that do part of its work. Their CPU time counts as its own, and they stop with it.
+	behind []*process
 }
 
 const startTimeout = 2 * time.Minute
@@ -168,7 +170,18 @@ func (p *process) probe() error {
 
 func (p *process) pid() int { return p.cmd.Process.Pid }
 
+func (p *process) cpuTime() time.Duration {
+	sum := cpuTime(p.pid())
+	for _, other := range p.behind {
+		sum += cpuTime(other.pid())
+	}
+	return sum
+}
+
 func (p *process) stop() {
+	for _, other := range p.behind {
+		other.stop()
+	}
 	_ = p.cmd.Process.Kill() // it may have ended already
 	_ = p.cmd.Wait()         // which reports the kill
 }

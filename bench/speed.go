@@ -46,6 +46,7 @@ var (
 	bucketScript = script("token-bucket script", "bucket", "1000 0.001")
 	increx       = workload{label: "INCREX", server: redis, call: "INCREX " + key + " UBOUND 1000 EX 1000 ENX", replies: []string{"*2 :"}, lines: 3}
 	ping         = workload{label: "PING", call: "PING", replies: []string{"+PONG "}, lines: 1}
+	floor        = ping.on(program{product: floorProduct}, " on raw epoll")
 	slide        = limit("SLIDE", "SLIDE "+key+" 100 1000").orDenied()
 	logScript    = script("sorted-set script", "log", "100 1000000 "+idField).orDenied()
 )
@@ -85,13 +86,12 @@ func speedScenarios() []scenario {
 	unpipelined.pipeline = 1
 	// The cap on calls keeps the faster server from filling its logs and only denying.
 	logs.keys, logs.calls = 100_000, 1_200_000
-	floor := rival{workload: ping.on(program{product: floorProduct}, " on raw epoll")}
 	near := target{atMost: 1.5}
 	all := []scenario{
 		{"throttle", "pipeline 16, 1,000,000 live keys",
-			compare(usual, throttle, rival{bucketScript, target{atLeast: 8}}, rival{increx, target{atLeast: 2}}, rival{workload: ping}, floor)},
+			compare(usual, throttle, rival{bucketScript, target{atLeast: 14}}, rival{increx, target{atLeast: 3}}, rival{workload: floor})},
 		{"unpipelined", "one call at a time on each connection, 1,000,000 live keys",
-			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{increx, target{atLeast: 1}}, rival{workload: ping}, floor)},
+			compare(unpipelined, throttle, rival{bucketScript, target{atLeast: 1.7}}, rival{increx, target{atLeast: 1}}, rival{workload: floor})},
 		{"slide", "limit 100, pipeline 16, 100,000 live keys",
 			compare(logs, slide, rival{logScript, target{atLeast: 8}})},
 		{"algorithms", "each algorithm beside THROTTLE, pipeline 16, 1,000,000 live keys", compare(usual, throttle,

@@ -8,7 +8,6 @@ import (
 	"embed"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"strings"
 
 	"limitd/internal/resp"
@@ -25,7 +24,12 @@ const (
 	idField = "IIIIIIII"
 	// key is 16 bytes long.
 	key = "user:000" + keyField
+	// taggedKey is too, and puts all keys in one slot.
+	taggedKey = "{user}:0" + keyField
 )
+
+// channel is where a workload's listeners are.
+const channel = "news"
 
 // workload is one kind of call, with what its reply must be.
 type workload struct {
@@ -37,15 +41,17 @@ type workload struct {
 	// call is one or more commands, with " ; " between them.
 	call string
 	// replies are how the replies to a call may start, with a space for each line break. They
-	// are lines long in all.
+	// are lines long in all. If lines is 0 they are parsed, and may hold no error.
 	replies []string
 	lines   int
 	// prefill, if set, runs once for each of its keys. Then call does, before any measurement.
 	prefill *workload
 	// keys, if set, replaces the number of keys in the load.
 	keys int
-	// ids, if set, is how many values idField takes.
+	// ids, if set, is how many values idField takes. They are then decimal.
 	ids int
+	// listeners is how many connections subscribe to the channel. The call must then publish a key, and do no more.
+	listeners int
 	// wire, if set, is a call to the HTTP port, in place of call and its replies.
 	wire *template
 }
@@ -55,9 +61,12 @@ func words(command string) []string {
 	args := strings.Fields(command)
 	for i, arg := range args {
 		form, name, _ := strings.Cut(arg, ":")
+		if form != "text" && form != "sha" {
+			continue
+		}
 		if text, err := scripts.ReadFile("scripts/" + name + ".lua"); err == nil && form == "text" {
 			args[i] = string(text)
-		} else if digest := sha1.Sum(text); err == nil && form == "sha" {
+		} else if digest := sha1.Sum(text); err == nil {
 			args[i] = hex.EncodeToString(digest[:])
 		}
 	}
@@ -71,6 +80,10 @@ type template struct {
 	splitKeysAt      []int
 	replies          [][]byte
 	remainingOfReply []int
+	// values, if set, is how many replies there are, and takes the place of remainingOfReply.
+	values int
+	// messageSize is what a listener gets for each call.
+	messageSize int
 }
 
 func (w *workload) compile() *template {
@@ -82,6 +95,12 @@ func (w *workload) compile() *template {
 		out.Strings(words(command)...)
 	}
 	t := &template{call: out.Buf, keysAt: offsets(out.Buf, keyField), idsAt: offsets(out.Buf, idField)}
+	if w.lines == 0 {
+		t.values = 1 + strings.Count(w.call, " ; ")
+	}
+	if w.listeners > 0 {
+		t.messageSize = len(t.call) // "message" is as long as "PUBLISH"
+	}
 	for _, reply := range w.replies {
 		t.replies = append(t.replies, []byte(strings.ReplaceAll(reply, " ", "\r\n")))
 		t.remainingOfReply = append(t.remainingOfReply, w.lines-strings.Count(reply, " "))
@@ -110,6 +129,14 @@ func hexDigits(n uint32) uint64 {
 	return x + 0x3030303030303030 + letters*('a'-'9'-1)
 }
 
+// inDecimal returns the number whose hexadecimal digits are the decimal ones of n.
+func inDecimal(n uint64) (digits uint64) {
+	for shift := 0; n > 0; n, shift = n/10, shift+4 {
+		digits |= n % 10 << shift
+	}
+	return digits
+}
+
 // fill writes the numbers into a copy of the call.
 func (t *template) fill(call []byte, key, id uint32) {
 	for _, at := range t.keysAt {
@@ -123,30 +150,4 @@ func (t *template) fill(call []byte, key, id uint32) {
 	for _, at := range t.idsAt {
 		binary.BigEndian.PutUint64(call[at:], hexDigits(id))
 	}
-}
-
-// check returns the size of the replies to one call at the start of input, or 0 if they are not
-// all there, and which of the allowed starts they have.
-func (t *template) check(input []byte) (size, kind int, err error) {
-	for kind, start := range t.replies {
-		if !bytes.HasPrefix(input, start) {
-			continue
-		}
-		lines := t.remainingOfReply[kind]
-		for size = len(start); lines > 0 && size < len(input); size++ {
-			if input[size] == '\n' {
-				lines--
-			}
-		}
-		if lines > 0 {
-			size = 0
-		}
-		return size, kind, nil
-	}
-	for _, start := range t.replies {
-		if bytes.HasPrefix(start, input) {
-			return 0, 0, nil
-		}
-	}
-	return 0, 0, fmt.Errorf("wrong reply %q", input[:min(len(input), 200)])
 }

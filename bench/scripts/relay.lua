@@ -1,0 +1,2 @@
+-- Runs ARGV as one command.
+return redis.call(unpack(ARGV))
