@@ -162,3 +162,17 @@ func (c *call) now() engine.Instant {
 	}
 	return c.at
 }
+
+// open opens the first key, which must have that type or not exist.
+func (c *call) open(t engine.Type) (*engine.Item, error) { return c.tx.OpenAs(c.db, &c.key, t) }
+
+// as makes a command of one that has nothing to check before it opens its key.
+func as(t engine.Type, run func(*call, *engine.Item) error) func(*call) error {
+	return func(c *call) error {
+		it, err := c.open(t)
+		if err != nil {
+			return err
+		}
+		return run(c, it)
+	}
+}

@@ -1,7 +1,10 @@
 package commands
 
 import (
+	"math"
+
 	"limitd/engine"
+	"limitd/engine/limiter"
 )
 
 // expiryOption is EX, PX, EXAT or PXAT with its value. Its zero value is none.
@@ -57,4 +60,36 @@ func (c *call) setText(it *engine.Item, text []byte, expiry engine.Expiry) {
 	} else {
 		it.SetText(text, expiry)
 	}
+}
+
+// timeForm is a way to state an expiry.
+type timeForm struct {
+	millis int64
+	unix   bool
+}
+
+var (
+	seconds          = timeForm{millis: 1000}
+	milliseconds     = timeForm{millis: 1}
+	unixSeconds      = timeForm{millis: 1000, unix: true}
+	unixMilliseconds = timeForm{millis: 1, unix: true}
+)
+
+func (c *call) unixMillis() int64 { return int64(c.tx.Now().Wall / limiter.Millisecond) }
+
+// parse returns the Unix time in milliseconds that arg states.
+func (f timeForm) parse(c *call, arg []byte) (int64, error) {
+	n, err := parseInt(arg)
+	if err != nil {
+		return 0, err
+	}
+	base := c.unixMillis() * oneIf(!f.unix)
+	if n > (math.MaxInt64-base)/f.millis || n < math.MinInt64/f.millis {
+		return 0, invalidExpiry(c)
+	}
+	return base + n*f.millis, nil
+}
+
+func invalidExpiry(c *call) error {
+	return errorf("ERR invalid expire time in '%s' command", c.command.name)
 }

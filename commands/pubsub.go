@@ -3,10 +3,6 @@ package commands
 import (
 	"maps"
 	"slices"
-	"sync"
-
-	"limitd/internal/resp"
-	"limitd/internal/wire"
 )
 
 const (
@@ -27,103 +23,6 @@ var pubSubFamily = family{
 		{name: "publish", syntax: "channel message", arity: 3, flags: whileLoading | fast | publishes, run: publish,
 			summary: "Sends a message, and counts its receivers."},
 	},
-}
-
-// channels is who listens to what.
-type channels struct {
-	mu        sync.RWMutex
-	listeners map[string]map[*Session]bool
-}
-
-// message is a message as RESP2 frames it. RESP3 differs in the first byte. Subscribers share it.
-type message struct {
-	channel string
-	frame   []byte
-	// text is the message itself.
-	text []byte
-}
-
-func newMessage(channel string, text []byte) message {
-	var frame resp.Writer
-	frame.Array(3)
-	frame.String("message")
-	frame.String(channel)
-	frame.Bulk(text)
-	end := len(frame.Buf) - len("\r\n")
-	return message{channel, frame.Buf, frame.Buf[end-len(text) : end]}
-}
-
-// reachesOthers says whether a message goes beyond this node.
-func (h *Host) reachesOthers() bool { return h.Cluster != nil || h.Hub.HasListeners() }
-
-// publish delivers a message on every node and edge, and counts its receivers on this node.
-func (h *Host) publish(m message) (receivers int) {
-	if h.reachesOthers() {
-		published := append(wire.AppendField(nil, []byte(m.channel)), m.text...)
-		if h.Hub.Publish(published); h.Cluster != nil {
-			h.Cluster.Publish(published)
-		}
-	}
-	return h.channels.deliver(m)
-}
-
-// Deliver hands a message that was published on another node to this one's subscribers and edges.
-func (h *Host) Deliver(published []byte) {
-	r := wire.NewReader(published)
-	if channel := r.Field(); r.OK() {
-		h.Hub.Publish(published)
-		h.channels.deliver(newMessage(string(channel), r.Rest()))
-	}
-}
-
-// inbox is the messages that wait for a session.
-type inbox struct {
-	mu     sync.Mutex
-	frames [][]byte
-	// unread counts those and the ones that are being sent.
-	unread int
-}
-
-func (all *channels) deliver(m message) (receivers int) {
-	all.mu.RLock()
-	defer all.mu.RUnlock()
-	for s := range all.listeners[m.channel] {
-		s.inbox.mu.Lock()
-		s.inbox.unread += len(m.frame)
-		overflowed := s.inbox.unread > maxUnreadMessages
-		if !overflowed {
-			s.inbox.frames = append(s.inbox.frames, m.frame)
-		}
-		if s.inbox.mu.Unlock(); overflowed {
-			s.peer.Kill()
-		} else {
-			s.peer.Notify()
-		}
-	}
-	return len(all.listeners[m.channel])
-}
-
-// TakeMessages appends some waiting messages to out, and returns the rest of the last one if that is long. It must not run
-// beside Run. Once they are sent, the caller passes their size to MessagesSent.
-func (s *Session) TakeMessages(out *resp.Writer) (size int, rest []byte) {
-	s.inbox.mu.Lock()
-	defer s.inbox.mu.Unlock()
-	for len(s.inbox.frames) > 0 && size < replyChunk {
-		frame, start := s.inbox.frames[0], len(out.Buf)
-		s.inbox.frames[0], s.inbox.frames = nil, s.inbox.frames[1:]
-		head := min(len(frame), replyChunk)
-		if out.Buf, rest, size = append(out.Buf, frame[:head]...), frame[head:], size+len(frame); s.resp3 {
-			out.Buf[start] = '>'
-		}
-	}
-	return size, rest
-}
-
-// MessagesSent says that the client has taken messages of that size.
-func (s *Session) MessagesSent(size int) {
-	s.inbox.mu.Lock()
-	defer s.inbox.mu.Unlock()
-	s.inbox.unread -= size
 }
 
 func publish(c *call) error {
@@ -178,35 +77,6 @@ func subscribe(c *call) error {
 		c.confirmSubscription("subscribe", &channel)
 	}
 	return nil
-}
-
-func (s *Session) leave(channel string) {
-	if !s.subscribed[channel] {
-		return
-	}
-	all := &s.host.channels
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if delete(all.listeners[channel], s); len(all.listeners[channel]) == 0 {
-		delete(all.listeners, channel)
-	}
-	delete(s.subscribed, channel)
-	s.subscriptions, s.subscribedSize = s.subscriptions-1, s.subscribedSize-len(channel)-subscriptionOverhead
-}
-
-func (s *Session) leaveAll() {
-	for channel := range s.subscribed {
-		s.leave(channel)
-	}
-}
-
-// flushMessages writes the messages that came before a subscription ended, so that none follows its end.
-func (c *call) flushMessages() {
-	for size := 1; size > 0; c.MessagesSent(size) {
-		var rest []byte
-		size, rest = c.TakeMessages(c.out)
-		c.out.Buf = append(c.out.Buf, rest...)
-	}
 }
 
 func unsubscribe(c *call) error {

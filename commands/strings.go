@@ -41,20 +41,6 @@ var stringFamily = family{
 	},
 }
 
-// open opens the first key, which must have that type or not exist.
-func (c *call) open(t engine.Type) (*engine.Item, error) { return c.tx.OpenAs(c.db, &c.key, t) }
-
-// as makes a command of one that has nothing to check before it opens its key.
-func as(t engine.Type, run func(*call, *engine.Item) error) func(*call) error {
-	return func(c *call) error {
-		it, err := c.open(t)
-		if err != nil {
-			return err
-		}
-		return run(c, it)
-	}
-}
-
 func (c *call) replyString(it *engine.Item) {
 	if it.Type == engine.String {
 		c.out.Bulk(it.Text)

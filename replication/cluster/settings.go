@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"limitd/engine/policy"
-	"limitd/internal/wire"
-	"limitd/replication/link"
 )
 
 // ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
@@ -66,48 +64,4 @@ func (c *Cluster) OfferFile(text []byte, forced bool) error {
 		c.Log.Warn("this node's policy file differs from the cluster's, which applies; POLICY RELOAD here makes this one apply")
 	}
 	return nil
-}
-
-// maxUnpublished bounds the messages that wait for one node. Beyond it they are dropped.
-const maxUnpublished = 32 << 20
-
-// outgoing is the published messages that wait for one node.
-type outgoing struct {
-	mu      sync.Mutex
-	waiting []byte
-	sending bool
-}
-
-// Publish sends a message to every other node, without waiting. Each gets this node's in order.
-func (c *Cluster) Publish(message []byte) {
-	for _, n := range c.Topology().Nodes {
-		if n.ID == c.self.ID || n.Down {
-			continue
-		}
-		o := &c.peers.at(n.PeerAddress).published
-		o.mu.Lock()
-		if len(o.waiting) < maxUnpublished {
-			o.waiting = wire.AppendField(o.waiting, message)
-		}
-		if !o.sending {
-			o.sending = true
-			go c.sendPublished(n.PeerAddress, o)
-		}
-		o.mu.Unlock()
-	}
-}
-
-func (c *Cluster) sendPublished(address string, o *outgoing) {
-	for {
-		o.mu.Lock()
-		batch := o.waiting
-		o.waiting, o.sending = nil, batch != nil
-		if o.mu.Unlock(); batch == nil {
-			return
-		}
-		// As in Redis, a message is delivered at most once.
-		if started, err := c.send(address, append(append(link.Start(nil), askPublish), batch...)); err == nil {
-			_ = started.finish(callTimeout, func([]byte) error { return nil })
-		}
-	}
 }

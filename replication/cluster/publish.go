@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	"sync"
+
+	"limitd/internal/wire"
+	"limitd/replication/link"
+)
+
+// maxUnpublished bounds the messages that wait for one node. Beyond it they are dropped.
+const maxUnpublished = 32 << 20
+
+// outgoing is the published messages that wait for one node.
+type outgoing struct {
+	mu      sync.Mutex
+	waiting []byte
+	sending bool
+}
+
+// Publish sends a message to every other node, without waiting. Each gets this node's in order.
+func (c *Cluster) Publish(message []byte) {
+	for _, n := range c.Topology().Nodes {
+		if n.ID == c.self.ID || n.Down {
+			continue
+		}
+		o := &c.peers.at(n.PeerAddress).published
+		o.mu.Lock()
+		if len(o.waiting) < maxUnpublished {
+			o.waiting = wire.AppendField(o.waiting, message)
+		}
+		if !o.sending {
+			o.sending = true
+			go c.sendPublished(n.PeerAddress, o)
+		}
+		o.mu.Unlock()
+	}
+}
+
+func (c *Cluster) sendPublished(address string, o *outgoing) {
+	for {
+		o.mu.Lock()
+		batch := o.waiting
+		o.waiting, o.sending = nil, batch != nil
+		if o.mu.Unlock(); batch == nil {
+			return
+		}
+		// As in Redis, a message is delivered at most once.
+		if started, err := c.send(address, append(append(link.Start(nil), askPublish), batch...)); err == nil {
+			_ = started.finish(callTimeout, func([]byte) error { return nil })
+		}
+	}
+}
