@@ -15,15 +15,16 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// onBothServers runs a check on a real Redis, which shows that it is fair, and then on limitd.
+// onEachServer runs a check on a real Redis, which shows that it is fair, and then on limitd and on an edge.
 // Libraries hide errors and allow the request, so limitd must also have known every command.
-func onBothServers(t *testing.T, check func(t *testing.T, addr string)) {
+func onEachServer(t *testing.T, check func(t *testing.T, addr string)) {
 	t.Run("redis", func(t *testing.T) { check(t, startRedis(t)) })
 	t.Run("limitd", func(t *testing.T) {
 		s := startLimitd(t)
 		check(t, s.addr)
 		expectAll(t, s.client().do("INFO stats"), "unsupported_commands:0\r\n")
 	})
+	t.Run("edge", func(t *testing.T) { check(t, startLimitd(t, "--upstream", startLimitd(t).addr).addr) })
 }
 
 func TestUnchangedLibraries(t *testing.T) {
@@ -46,7 +47,7 @@ func TestUnchangedLibraries(t *testing.T) {
 			if output, err := exec.Command(driver.prepare[0], driver.prepare[1:]...).CombinedOutput(); err != nil {
 				missing(t, fmt.Errorf("%q: %w\n%s", driver.prepare, err, output))
 			}
-			onBothServers(t, func(t *testing.T, addr string) {
+			onEachServer(t, func(t *testing.T, addr string) {
 				output, code := run(t, driver.command[0], append(driver.command[1:], port(addr))...)
 				if code != 0 || strings.Count("\n"+output, "\nok ") != driver.cases {
 					t.Errorf("exit code %d, want %d cases to pass", code, driver.cases)
@@ -75,7 +76,7 @@ func TestTraefiksRedisLimiter(t *testing.T) {
 	traefik := need(t, "traefik")
 	site := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer site.Close()
-	onBothServers(t, func(t *testing.T, addr string) {
+	onEachServer(t, func(t *testing.T, addr string) {
 		routes := writeFile(t, filepath.Join(t.TempDir(), "routes.yml"), fmt.Sprintf(traefikRoutes, site.URL, addr))
 		status := func(proxy, user string) int {
 			request, err := http.NewRequest(http.MethodGet, "http://"+proxy, nil)
