@@ -191,8 +191,8 @@ func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
 			t.Fatalf("command %d: %s", i, reply)
 		}
 	}
-	if c.expect("EXEC", "(error) EXECABORT..."); h.queued.Load() != 0 {
-		t.Fatalf("%d bytes stay reserved", h.queued.Load())
+	if c.expect("EXEC", "(error) EXECABORT..."); h.Store.Budget().Total() != 0 {
+		t.Fatalf("%d bytes stay reserved", h.Store.Budget().Total())
 	}
 
 	listener.expect("SUBSCRIBE news", `["subscribe" "news" 1]`)
@@ -201,8 +201,8 @@ func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
 			t.Fatalf("after message %d the subscriber is killed: %v", i, listener.killed)
 		}
 		if i < 5 {
-			size, _ := listener.TakeMessages(new(resp.Writer))
-			listener.MessagesSent(size)
+			listener.TakeMessages(new(resp.Writer))
+			listener.MessagesSent()
 		}
 	}
 }

@@ -2,8 +2,10 @@ package commands
 
 import (
 	"errors"
+	"fmt"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 )
 
@@ -81,6 +83,23 @@ const (
 )
 
 func (c *call) replyTooLarge() bool { return len(c.out.Buf) > maxRepeatedReply }
+
+// admitReply returns an error if there is no memory for that many more bytes of replies.
+func (c *call) admitReply(bytes int) error {
+	if size := len(c.out.Buf) + bytes; size > max(2*replyChunk, cap(c.out.Buf)) {
+		return c.admitLargeReply(size)
+	}
+	return nil
+}
+
+func (c *call) admitLargeReply(size int) error {
+	// A reply is made in a buffer that grows, and is copied if it has to wait.
+	const copies = 3
+	if !c.store.Budget().Fits(budget.Unread, copies*size) {
+		return fmt.Errorf("%w for so large a reply", budget.ErrSpent)
+	}
+	return nil
+}
 
 // answer runs f. If that fails, its error takes the place of whatever it has written.
 func (c *call) answer(f func() error) {

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"maps"
 	"sync"
 
 	"limitd/internal/resp"
@@ -11,6 +12,9 @@ import (
 type channels struct {
 	mu        sync.RWMutex
 	listeners map[string]map[*Session]bool
+	// most is how many channels listeners keeps room for.
+	most int
+	host *Host
 }
 
 // message is a message as RESP2 frames it. RESP3 differs in the first byte. Subscribers share it.
@@ -54,25 +58,6 @@ func (h *Host) Deliver(published []byte) {
 	}
 }
 
-func (all *channels) deliver(m message) (receivers int) {
-	all.mu.RLock()
-	defer all.mu.RUnlock()
-	for s := range all.listeners[m.channel] {
-		s.inbox.mu.Lock()
-		s.inbox.unread += len(m.frame)
-		overflowed := s.inbox.unread > maxUnreadMessages
-		if !overflowed {
-			s.inbox.frames = append(s.inbox.frames, m.frame)
-		}
-		if s.inbox.mu.Unlock(); overflowed {
-			s.peer.Kill()
-		} else {
-			s.peer.Notify()
-		}
-	}
-	return len(all.listeners[m.channel])
-}
-
 func (s *Session) leave(channel string) {
 	if !s.subscribed[channel] {
 		return
@@ -83,8 +68,14 @@ func (s *Session) leave(channel string) {
 	if delete(all.listeners[channel], s); len(all.listeners[channel]) == 0 {
 		delete(all.listeners, channel)
 	}
-	delete(s.subscribed, channel)
+	if all.most = max(all.most, len(all.listeners)); len(all.listeners) < all.most/8 {
+		all.listeners, all.most = maps.Collect(maps.All(all.listeners)), 0
+	}
+	if delete(s.subscribed, channel); len(s.subscribed) == 0 {
+		s.subscribed = nil
+	}
 	s.subscriptions, s.subscribedSize = s.subscriptions-1, s.subscribedSize-len(channel)-subscriptionOverhead
+	s.holdSubscriptions(0)
 }
 
 func (s *Session) leaveAll() {

@@ -108,6 +108,15 @@ func removeSpan(it *engine.Item, s span) {
 	}
 }
 
+// admitSpan is admitReply for that many entries of the usual size.
+func (c *call) admitSpan(it *engine.Item, s span) error {
+	const framing = 16
+	if it.Large == nil {
+		return nil
+	}
+	return c.admitReply(s.len() * (it.Large.PackedSize()/it.Len() + framing))
+}
+
 func (c *call) replyNames(it *engine.Item, s span, backwards bool) {
 	each(it, s, backwards, func(e collection.Entry) bool {
 		c.out.String(e.Name)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/engine/policy"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
@@ -38,7 +39,7 @@ func replyText(err error) string {
 	if reply, ok := errors.AsType[replyError](err); ok {
 		return string(reply)
 	}
-	if errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, policy.ErrNoRoom) {
+	if errors.Is(err, engine.ErrOutOfMemory) || errors.Is(err, policy.ErrNoRoom) || errors.Is(err, budget.ErrSpent) {
 		return "OOM " + err.Error()
 	}
 	if errors.Is(err, engine.ErrWrongType) {

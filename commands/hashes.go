@@ -67,6 +67,8 @@ func getField(c *call, it *engine.Item) error {
 	for _, name := range c.args[2:] {
 		if e, found := it.Get(sys.String(name)); !found {
 			c.out.Null()
+		} else if err := c.admitReply(len(e.Value)); err != nil {
+			return err
 		} else if c.out.String(e.Value); c.replyTooLarge() {
 			return errReplyTooLarge
 		}
@@ -81,6 +83,9 @@ func getFields(c *call, it *engine.Item) error {
 
 func listFields(names, values bool) func(*call, *engine.Item) error {
 	return func(c *call, it *engine.Item) error {
+		if err := c.admitSpan(it, span{0, it.Len()}); err != nil {
+			return err
+		}
 		if names && values {
 			c.out.Map(it.Len())
 		} else {

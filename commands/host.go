@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,19 +49,18 @@ type Config struct {
 type Host struct {
 	Config
 	// Hub answers edges.
-	Hub      *edge.Hub
-	started  engine.Instant
-	runID    string
-	loading  atomic.Bool
-	clients  clients
-	errors   errorCounts
-	slowLog  slowLog
-	channels channels
-	scripts  scripts
+	Hub        *edge.Hub
+	started    engine.Instant
+	runID      string
+	loading    atomic.Bool
+	clients    clients
+	errors     errorCounts
+	slowLog    slowLog
+	channels   channels
+	scripts    scripts
+	complaints sync.Map // of message to time.Time
 	// scriptLogged is the second in which scripts last logged, times maxScriptLines, plus their lines in it.
 	scriptLogged atomic.Int64
-	// queued counts what transactions hold beyond their free share.
-	queued atomic.Int64
 }
 
 // NewHost returns a host that is ready to serve.
@@ -78,13 +78,21 @@ func NewHost(config Config) *Host {
 		h.Decider = h.Store
 	}
 	h.clients.sessions = map[int64]*Session{}
-	h.channels.listeners = map[string]map[*Session]bool{}
-	h.scripts.Cache, h.scripts.loaded = script.NewCache(), map[string]bool{}
+	h.channels.listeners, h.channels.host = map[string]map[*Session]bool{}, h
+	h.scripts.Cache, h.scripts.loaded = script.NewCache(h.Store.Budget()), map[string]bool{}
 	h.Store.Attach(engine.ScriptCatalog, &h.scripts)
 	h.clients.max.Store(int64(config.MaxClients))
 	h.slowLog.threshold.Store(defaultSlowThreshold.Microseconds())
 	h.slowLog.maxLength.Store(defaultSlowLogLength)
 	return h
+}
+
+// Complain logs trouble that clients can cause at any rate, each kind at most once a minute.
+func (h *Host) Complain(message string, details ...any) {
+	if last, ok := h.complaints.Load(message); !ok || time.Since(last.(time.Time)) >= time.Minute {
+		h.complaints.Store(message, time.Now())
+		h.Log.Warn(message, details...)
+	}
 }
 
 // SetLoading says whether data is still being loaded, so that commands on it must wait.

@@ -81,6 +81,10 @@ func elementAt(c *call, it *engine.Item) error {
 }
 
 func elementRange(c *call, it *engine.Item, s span) {
+	if err := c.admitSpan(it, s); err != nil {
+		c.fail(err)
+		return
+	}
 	c.out.Array(s.len())
 	c.replyNames(it, s, false)
 }

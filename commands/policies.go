@@ -75,6 +75,9 @@ func policySet(c *call) error {
 
 // admitSetting refuses an override that this node has no room for. Once the cluster has agreed on one, no node may.
 func (c *call) admitSetting() error {
+	if c.command.family == &scriptFamily && c.command.name == "load" {
+		return c.host.scripts.AdmitLoad(c.args[2])
+	}
 	if c.command.family != &policyFamily || c.command.name != "set" {
 		return nil
 	}

@@ -1,16 +1,19 @@
 package commands
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+
+	"limitd/engine/budget"
 )
 
 const (
-	// maxUnreadMessages bounds what waits for one subscriber, which is closed beyond it.
-	maxUnreadMessages = 32 << 20
 	// maxSubscribed bounds the memory of one connection's subscriptions.
 	maxSubscribed        = 8 << 20
 	subscriptionOverhead = 128
+	// listenersOverhead is what a channel may cost on top of that.
+	listenersOverhead = 384
 
 	subscriptionFlags = noScript | noMulti | whileLoading | whileSubscribed
 )
@@ -55,10 +58,19 @@ func (c *call) confirmSubscription(kind string, channel *string) {
 	c.out.Int(int64(c.subscriptions))
 }
 
+// holdSubscriptions has the budget cover the session's subscriptions, and that many bytes more.
+func (s *Session) holdSubscriptions(more int) bool {
+	return s.host.Store.Budget().Resize(budget.Subscriptions, &s.subscribedHold, s.subscribedSize+listenersOverhead*s.subscriptions+more)
+}
+
 func subscribe(c *call) error {
 	if c.subscribedSize+c.size()+subscriptionOverhead*len(c.args) > maxSubscribed {
 		return replyError("ERR a connection's subscriptions may take at most 8 MiB")
 	}
+	if !c.holdSubscriptions(c.size() + (subscriptionOverhead+listenersOverhead)*len(c.args)) {
+		return fmt.Errorf("%w for more subscriptions", budget.ErrSpent)
+	}
+	defer c.holdSubscriptions(0)
 	all := &c.host.channels
 	all.mu.Lock()
 	defer all.mu.Unlock()

@@ -188,6 +188,9 @@ func memberRange(base rangeQuery) func(*call) error {
 			return err
 		}
 		it, s, err := q.find(c)
+		if err == nil {
+			err = c.admitSpan(it, s)
+		}
 		switch {
 		case err != nil:
 			return err

@@ -51,6 +51,10 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 			}
 			start = end
 		}
+		if err := c.admitReply(len(s.found.Buf)); err != nil {
+			s.found.Buf = nil
+			return 0, err
+		}
 		if cursor == 0 || atLeast <= 0 {
 			return cursor, nil
 		}

@@ -71,6 +71,7 @@ func eval(bySHA, readOnly bool) func(*call) error {
 			c.spareRun.runner.Log = c.logForScript
 		}
 		r := c.spareRun
+		r.runner.Budget = c.store.Budget()
 		if r.keys, r.argv, err = scriptKeys(c.args); err != nil {
 			return err
 		}
@@ -90,6 +91,9 @@ func eval(bySHA, readOnly bool) func(*call) error {
 
 func scriptLoad(c *call) error {
 	s := &c.host.scripts
+	if err := s.AdmitLoad(c.args[2]); err != nil && !c.isExecutor {
+		return err
+	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	loaded, err := s.Load(c.args[2])

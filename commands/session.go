@@ -3,12 +3,14 @@ package commands
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"limitd/engine/budget"
 	"limitd/engine/limiter"
 	"limitd/internal/resp"
 )
@@ -20,6 +22,8 @@ type Peer struct {
 	Kill func()
 	// Notify says, from any goroutine, that TakeMessages has something. It must not wait.
 	Notify func()
+	// Price is the memory that the connection takes while it is idle.
+	Price int
 }
 
 // profile is the part of a session that other sessions can see.
@@ -52,6 +56,7 @@ type Session struct {
 	running        scriptState
 	subscribed     map[string]bool
 	subscribedSize int
+	subscribedHold budget.Hold
 	inbox          inbox
 
 	// shown is a copy of the profile as of the last batch.
@@ -88,6 +93,10 @@ func (h *Host) Open(peer Peer) (*Session, error) {
 		all.refused++
 		return nil, ErrTooManyClients
 	}
+	if !h.Store.Budget().Take(budget.Connections, peer.Price) {
+		all.refused++
+		return nil, fmt.Errorf("%w: %w", ErrTooManyClients, budget.ErrSpent)
+	}
 	all.accepted++
 	s.id, all.sessions[all.accepted] = all.accepted, s
 	return s, nil
@@ -96,7 +105,9 @@ func (h *Host) Open(peer Peer) (*Session, error) {
 // Close ends the session.
 func (s *Session) Close() {
 	s.leaveAll()
+	s.dropMessages()
 	s.endTransaction()
+	s.host.Store.Budget().Add(budget.Connections, -s.peer.Price)
 	all := &s.host.clients
 	all.mu.Lock()
 	defer all.mu.Unlock()

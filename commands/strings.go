@@ -50,6 +50,9 @@ func (c *call) replyString(it *engine.Item) {
 }
 
 func get(c *call, it *engine.Item) error {
+	if err := c.admitReply(len(it.Text)); err != nil {
+		return err
+	}
 	c.replyString(it)
 	return nil
 }
@@ -75,7 +78,9 @@ func stringLength(c *call, it *engine.Item) error {
 func getMany(c *call) error {
 	c.out.Array(len(c.keys))
 	for i := range c.keys {
-		if c.replyString(c.tx.Open(c.db, &c.keys[i])); c.replyTooLarge() {
+		if err := get(c, c.tx.Open(c.db, &c.keys[i])); err != nil {
+			return err
+		} else if c.replyTooLarge() {
 			return errReplyTooLarge
 		}
 	}

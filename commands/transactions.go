@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 )
 
 const (
 	// maxQueued bounds one transaction's commands, and one connection's watched keys.
 	maxQueued = 32 << 20
-	// freeQueued is how much of that any connection may hold, whatever the others do.
-	freeQueued = 16 << 10
+	// keptQueued is how large a transaction may be for its buffers to serve the next.
+	keptQueued = 2 << 10
 	// What a queued command, one of its arguments and a watch cost beyond their text.
-	pendingOverhead, argOverhead, watchOverhead = 96, 24, 160
+	pendingOverhead, argOverhead, watchOverhead = 96, 24, 256
 
 	transactionFlags = noScript | whileLoading | fast | locksItself
 )
@@ -41,7 +42,8 @@ type transaction struct {
 	// refused says that a command could not be queued.
 	refused bool
 	queue   []pending
-	// args and text hold the queued commands' arguments.
+	// args and text hold the latest of the queued commands' arguments, and written counts the bytes of all.
+	written int
 	args    [][]byte
 	text    []byte
 	watches []engine.Watch
@@ -50,6 +52,7 @@ type transaction struct {
 	// digests takes the place of both in a cluster and on an edge.
 	digests []digestWatch
 	size    int
+	hold    budget.Hold
 }
 
 type watchedKey struct {
@@ -60,15 +63,20 @@ type watchedKey struct {
 // reserve accounts for memory that the transaction is about to hold.
 func (s *Session) reserve(bytes int) error {
 	t := &s.transaction
-	if t.size+bytes > freeQueued {
-		extra := int64(t.size + bytes - max(t.size, freeQueued))
-		if all := s.host.queued.Add(extra); t.size+bytes > maxQueued || all > max(2*maxQueued, s.host.Store.MaxMemory()/16) {
-			s.host.queued.Add(-extra)
-			return errQueueFull
-		}
+	if t.size+bytes > maxQueued || !s.host.Store.Budget().Resize(budget.Transactions, &t.hold, t.size+bytes) {
+		return errQueueFull
 	}
 	t.size += bytes
 	return nil
+}
+
+// withRoom returns s, or else a new slice, with room for n more. It copies nothing, since what points into s keeps that alive.
+func withRoom[T any](s []T, n int) []T {
+	const mostSpare = 1 << 10
+	if n <= cap(s)-len(s) {
+		return s
+	}
+	return make([]T, 0, n+min(2*cap(s), mostSpare))
 }
 
 func (c *call) enqueue() error {
@@ -80,6 +88,7 @@ func (c *call) enqueue() error {
 		if err := c.reserve(pendingOverhead + argOverhead*len(c.args) + c.size()); err != nil {
 			return err
 		}
+		t.args, t.text, t.written = withRoom(t.args, len(c.args)), withRoom(t.text, c.size()), t.written+c.size()
 		first := len(t.args)
 		for _, arg := range c.args {
 			t.text = append(t.text, arg...)
@@ -121,11 +130,10 @@ func (s *Session) endTransaction() {
 		t.unwatch(tx)
 		tx.End()
 	}
-	if t.size > freeQueued {
-		s.host.queued.Add(int64(freeQueued - t.size))
+	if s.host.Store.Budget().Resize(budget.Transactions, &t.hold, 0); t.size > keptQueued {
 		*t = transaction{}
 	}
-	t.digests = nil
+	t.digests, t.written = nil, 0
 	t.open, t.refused, t.queue, t.args, t.text, t.size = false, false, t.queue[:0], t.args[:0], t.text[:0], 0
 }
 
@@ -246,7 +254,7 @@ func runQueue(c *call) error {
 	}
 	// A first write that needs no memory must not carry others past the cap.
 	adds := func(p pending) bool { return p.command.flags&(grows|decides) == grows }
-	if err := c.tx.Admit(c.db, nil, len(t.text)); err != nil && slices.ContainsFunc(t.queue, adds) {
+	if err := c.tx.Admit(c.db, nil, t.written); err != nil && slices.ContainsFunc(t.queue, adds) {
 		return err
 	}
 	c.atomic = true
@@ -262,7 +270,7 @@ func runQueue(c *call) error {
 		}
 		if c.tx.Wrote() {
 			c.tx.AdmitAll()
-		} else if bytes.HasPrefix(c.out.Buf[start:], []byte("-OOM ")) {
+		} else if c.command.flags&reads == 0 && bytes.HasPrefix(c.out.Buf[start:], []byte("-OOM ")) {
 			return engine.ErrOutOfMemory
 		}
 	}

@@ -21,7 +21,7 @@ type testStore struct {
 
 func newTestStore(t testing.TB, maxMemory int64, whenFull WhenFull) *testStore {
 	clock := fakeclock.New(fakeclock.Start)
-	s := &testStore{New(Config{clock, maxMemory, whenFull}), t, clock}
+	s := &testStore{New(Config{Clock: clock, MaxMemory: maxMemory, WhenFull: whenFull}), t, clock}
 	t.Cleanup(func() {
 		if s.Close(); s.UsedMemory() != 0 {
 			t.Errorf("a closed store holds %d bytes", s.UsedMemory())

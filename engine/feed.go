@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"limitd/engine/budget"
+	"limitd/engine/limiter"
 	"limitd/engine/table"
 )
 
@@ -20,6 +22,8 @@ type feed struct {
 	spare [shardCount][]byte
 	// lastSize predicts how much each shard ships.
 	lastSize [shardCount]int
+	lastCut  limiter.Micros
+	load     feedLoad
 
 	// notes is the present epoch's changes to catalogs.
 	notesMu sync.Mutex
@@ -91,6 +95,7 @@ func (f *Follower) Close() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.followers = slices.DeleteFunc(all.followers, func(other *Follower) bool { return other == f })
+	all.weighRounds()
 }
 
 // Done drops the rounds that Next returned.
@@ -102,6 +107,7 @@ func (f *Follower) Done(rounds []*Round) {
 			f.rounds[0], f.rounds, f.backlog = nil, f.rounds[1:], f.backlog-r.Size()
 		}
 	}
+	f.store.feed.weighRounds()
 }
 
 func (f *Follower) queue(r *Round) {
@@ -128,7 +134,8 @@ func (s *Store) cut(pause func()) {
 		buffer[i] = make(Changes, 0, size+size/8)
 	}
 	s.Begin(&tx, AllShards, s.Now())
-	round.At = tx.Now()
+	round.At, f.lastCut = tx.Now(), tx.now.Mono
+	weight := f.load.open.Swap(0)
 	for i := range s.shards {
 		sf := &s.shards[i].feed
 		sf.uncollected = sf.open.marked
@@ -157,6 +164,8 @@ func (s *Store) cut(pause func()) {
 	for _, follower := range f.followers {
 		follower.queue(round)
 	}
+	f.weighRounds()
+	s.budget.Add(budget.Changes, -int(weight))
 }
 
 // collect ships the first few of the marked records, unless a write has, and returns the others.
@@ -215,7 +224,8 @@ func (s *Store) relieve(pause func()) {
 		waiting += len(sh.feed.open.marked) + len(sh.feed.open.removals)
 		sh.mu.Unlock()
 	}
-	if waiting > s.maxBacklog() {
+	neglected := s.Now().Mono-s.feed.lastCut > 2*limiter.Second
+	if waiting > s.maxBacklog() || neglected && s.feed.load.isHeavy(s.feed.load.open.Load()) {
 		s.cut(pause)
 	}
 }

@@ -146,6 +146,9 @@ func (it *Item) Edit(edit *collection.Edit) {
 	if it.journal != nil {
 		it.journal.pending = edit.Append(it.journal.pending, it.Kind)
 	}
+	if it.Large != nil {
+		it.shard.feed.weigh(len(edit.Name) + len(edit.Value))
+	}
 	var undo *[]func()
 	if tx.undo.active && it.wasLarge() {
 		undo = &tx.undo.steps

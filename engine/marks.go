@@ -50,6 +50,9 @@ type shardFeed struct {
 	journals [Databases]map[string]*journal
 	// suspensions counts the copies that are ending, during which values ship whole.
 	suspensions int
+	// weight is what load has not been told yet.
+	weight int
+	load   *feedLoad
 }
 
 func (f *shardFeed) journalOf(sp space, key []byte) *journal {
@@ -104,6 +107,7 @@ func (p *place) mark() {
 	if *p.Flags()&f.mark == 0 {
 		p.shard.shipIfCut(p.space, p.key.slot, p.Record)
 		*p.Flags() |= f.mark
+		f.weigh(markWeight/2 + len(p.key.Name))
 		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
 		f.open.marked = appendBytes(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
 	}
@@ -125,6 +129,9 @@ func (m *markedKey) cutFrom(marked []byte) (rest []byte) {
 func (p *place) markWhole() {
 	if p.shard.feed.mark == 0 {
 		return
+	}
+	if *p.Flags()&p.shard.feed.mark == 0 {
+		p.shard.feed.weigh(len(p.Value()))
 	}
 	p.mark()
 	if j := p.shard.feed.journalOf(p.space, p.key.Name); j != nil {

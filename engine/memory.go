@@ -78,6 +78,9 @@ func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }
 // As with limits, keys that exist may use the reserve.
 func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
 	m := &tx.store.memory
+	if bytes >= heavyWrite && !tx.admitted && tx.store.feed.load.isTooHigh(bytes) {
+		return errChangesPileUp
+	}
 	if tx.admitted || m.used.Load()+int64(bytes) < m.max.Load()/10*9 {
 		return nil
 	}

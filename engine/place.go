@@ -74,6 +74,7 @@ func (tx *Tx) put(p *place, f form, value []byte) {
 		p.markWhole()
 	}
 	old := p.Value()
+	p.shard.feed.weigh(max(0, len(value)-len(old)))
 	if p.form() == f && len(old) == len(value) && !f.isBoxed() && left >= f.left(old, &tx.now) {
 		copy(old, value)
 		return

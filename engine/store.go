@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"limitd/engine/budget"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/engine/table"
@@ -36,11 +37,12 @@ func idSpace(db int) space  { return space(Databases + db) }
 type shard struct {
 	mu sync.Mutex
 	// now is the latest time at which anything happened here.
-	now     limiter.Now
-	feed    shardFeed
-	watches map[watchName]*watched
-	denials denials
-	stats   shardStats
+	now         limiter.Now
+	feed        shardFeed
+	watches     map[watchName]*watched
+	mostWatches int
+	denials     denials
+	stats       shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
 	tables [spaceCount]atomic.Pointer[table.Table]
 	boxes  [Databases]boxes
@@ -52,6 +54,8 @@ type Config struct {
 	Clock     Clock
 	MaxMemory int64
 	WhenFull  WhenFull
+	// Available is all the memory that the process can have, or 0 if it has no bound.
+	Available int64
 }
 
 // Store is the local keyspace. It is safe for concurrent use.
@@ -59,6 +63,7 @@ type Store struct {
 	shards        [shardCount]shard
 	clock         Clock
 	memory        memory
+	budget        *budget.Budget
 	policies      *policy.Registry
 	evictor       evictor
 	expirer       expirer
@@ -72,6 +77,8 @@ type Store struct {
 func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
 	s.serving.start()
+	s.budget = budget.New(&s.memory.used, &s.memory.max, config.Available)
+	s.startWeighing()
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
 	s.policies = policy.NewRegistry(policy.Host{
@@ -84,6 +91,9 @@ func New(config Config) *Store {
 
 // Policies returns the store's policies and modes.
 func (s *Store) Policies() *policy.Registry { return s.policies }
+
+// Budget returns the meter of all memory beside the data.
+func (s *Store) Budget() *budget.Budget { return s.budget }
 
 // Close gives the store's memory back. Nothing may use the store afterwards.
 func (s *Store) Close() {

@@ -1,6 +1,10 @@
 package engine
 
-import "limitd/internal/sys"
+import (
+	"maps"
+
+	"limitd/internal/sys"
+)
 
 type watchName struct {
 	space space
@@ -53,6 +57,10 @@ func (tx *Tx) Unwatch(w *Watch) (changed bool) {
 	counts := sh.watches[w.name()]
 	if counts.watchers--; counts.watchers == 0 {
 		delete(sh.watches, w.name())
+	}
+	// A map keeps the room that it once needed.
+	if sh.mostWatches = max(sh.mostWatches, len(sh.watches)); len(sh.watches) < sh.mostWatches/8 {
+		sh.watches, sh.mostWatches = maps.Collect(maps.All(sh.watches)), 0
 	}
 	return counts.writes != w.writes || w.existed && tx.Open(w.db, &w.Key).Type == None
 }

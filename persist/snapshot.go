@@ -36,6 +36,7 @@ func (d *Dir) Run(ctx context.Context) {
 			return
 		case <-timer.C:
 		case <-d.wake:
+		case <-d.store.Piling():
 		}
 		timer.Reset(d.Interval)
 		if d.Save() != nil {

@@ -22,13 +22,13 @@ func (c *conn) sendMessages() {
 func (c *conn) sendSome(out *resp.Writer) (more bool) {
 	c.busy.Lock()
 	defer c.busy.Unlock()
-	size, rest := c.session.TakeMessages(out)
+	more, rest := c.session.TakeMessages(out)
 	for chunk := out.Buf; len(chunk) > 0; chunk, rest = rest[:min(len(rest), chunkSize)], rest[min(len(rest), chunkSize):] {
 		if _, err := c.stream.Write(chunk); err != nil {
 			return false
 		}
 		c.out.drain()
 	}
-	c.session.MessagesSent(size)
-	return size > 0
+	c.session.MessagesSent()
+	return more
 }

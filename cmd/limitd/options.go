@@ -38,16 +38,16 @@ type options struct {
 	password, admin        secret
 	noAuth                 bool
 	tlsCert, tlsKey, tlsCA string
-	// maxMemory is 0 for the default.
-	maxMemory        int64
-	whenFull         engine.WhenFull
-	maxClients       int
-	policies         string
-	dataDir          string
-	snapshotInterval time.Duration
-	peering          peerOptions
-	edge             edgeOptions
-	web              web.Options
+	// maxMemory is 0 for the default until measureMemory, and available is 0 if the system does not tell.
+	maxMemory, available int64
+	whenFull             engine.WhenFull
+	maxClients           int
+	policies             string
+	dataDir              string
+	snapshotInterval     time.Duration
+	peering              peerOptions
+	edge                 edgeOptions
+	web                  web.Options
 }
 
 func (o *options) flagSet() *flag.FlagSet {
@@ -114,17 +114,15 @@ func printUsage(flags *flag.FlagSet) {
 	})
 }
 
-// memoryCap returns --max-memory, or its default.
-func (o *options) memoryCap() (int64, error) {
-	if o.maxMemory > 0 {
-		return o.maxMemory, nil
-	}
+// measureMemory finds how much memory the process can have, and the default of --max-memory.
+func (o *options) measureMemory() error {
 	available, err := memlimit.FromSystem()
-	if err != nil {
-		return 0, fmt.Errorf("cannot tell how much memory there is; set --max-memory: %w", err)
+	if err != nil && o.maxMemory == 0 {
+		return fmt.Errorf("cannot tell how much memory there is; set --max-memory: %w", err)
 	}
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		available = min(available, limit)
 	}
-	return int64(available / 4 * 3), nil
+	o.available, o.maxMemory = int64(available), cmp.Or(o.maxMemory, int64(available/4*3))
+	return nil
 }

@@ -69,7 +69,7 @@ func serve(o *options) error {
 	if err := n.setUp(ctx, shutdown); err != nil {
 		return err
 	}
-	go tuneCollector(ctx)
+	go tuneCollector(ctx, n.store, n.available)
 	drain := n.startServers()
 	if err := n.load(ctx); err != nil {
 		if drain(); errors.Is(err, context.Canceled) {
@@ -116,15 +116,14 @@ func (n *node) setUp(ctx context.Context, shutdown func(save bool)) error {
 	if n.tls, n.cert, err = n.serverTLS(); err != nil {
 		return err
 	}
-	memoryCap, err := n.memoryCap()
-	if err != nil {
+	if err := n.measureMemory(); err != nil {
 		return err
 	}
 	clock, err := n.openDataDir()
 	if err != nil {
 		return err
 	}
-	n.store = engine.New(engine.Config{Clock: clock, MaxMemory: memoryCap, WhenFull: n.whenFull})
+	n.store = engine.New(engine.Config{Clock: clock, MaxMemory: n.maxMemory, Available: n.available, WhenFull: n.whenFull})
 	config := commands.Config{
 		Store: n.store, Snapshots: n.snapshots, Passwords: passwords, Version: buildVersion(), Log: n.log,
 		Shutdown: shutdown, ObserveLatency: n.metrics.ObserveLatency,
@@ -181,13 +180,7 @@ func (n *node) startServers() (drain func()) {
 }
 
 func (n *node) serveHTTP(s *web.Server) {
-	var err error
-	if n.tls != nil {
-		err = s.ServeTLS(n.httpListener, "", "")
-	} else {
-		err = s.Serve(n.httpListener)
-	}
-	if !errors.Is(err, http.ErrServerClosed) {
+	if err := s.Serve(n.httpListener); !errors.Is(err, http.ErrServerClosed) {
 		n.log.Error("the HTTP port has failed", "cause", err)
 	}
 }

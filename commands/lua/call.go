@@ -172,11 +172,20 @@ func (s *State) first(at int) Value {
 }
 
 func (s *State) enter(nesting int) {
-	if s.nesting += nesting; s.nesting > maxNesting || len(s.callers) >= maxCalls {
+	if s.nesting += nesting; s.nesting > s.deepest || len(s.callers) >= maxCalls {
+		s.deepen()
+	}
+	s.callers = append(s.callers, s.site)
+}
+
+func (s *State) deepen() {
+	if s.nesting > maxNesting || len(s.callers) >= maxCalls {
 		s.heavy = true
 		s.Stop(ErrDepth)
 	}
-	s.callers = append(s.callers, s.site)
+	if !s.granted(s.room, min(2*s.nesting, maxNesting)) {
+		s.Stop(ErrNoGrant)
+	}
 }
 
 func (s *State) leave(nesting int) {

@@ -143,9 +143,28 @@ func (s *State) Finish(start int) Value {
 // they do not fit. What the caller has made so far must be reachable from the stack.
 func (s *State) Allocate(n int) {
 	s.steps -= n >> 2
-	if s.bytes += n; s.bytes > MaxBytes {
-		s.recount(n)
+	if s.bytes += n; s.bytes > s.room {
+		s.makeRoom(n)
 	}
+}
+
+func (s *State) makeRoom(pending int) {
+	if s.bytes <= MaxBytes && s.granted(min(2*s.bytes, MaxBytes), s.deepest) {
+		return
+	}
+	if s.recount(pending); s.bytes > s.room && !s.granted(s.bytes, s.deepest) {
+		s.Stop(ErrNoGrant)
+	}
+}
+
+// granted moves the run's bounds, if Grant agrees.
+func (s *State) granted(room, deepest int) bool {
+	// Tables leave garbage behind as they grow.
+	if s.Grant != nil && !s.Grant(room+room/2+deepest*nestingBytes) {
+		return false
+	}
+	s.room, s.deepest = room, deepest
+	return true
 }
 
 // Pin charges for n bytes that stay in use until the run ends.

@@ -29,14 +29,17 @@ const (
 	// A run that used more than heavyBytes leaves no memory to the next.
 	heavyBytes = 256 << 10
 	stackSize  = 256
+	// A run can have freeBytes and freeNesting without a grant. nestingBytes is the Go stack for each of the latter.
+	freeBytes, freeNesting, nestingBytes = 64 << 10, 200, 256
 )
 
 // Why a run was stopped.
 var (
-	ErrSteps  = fmt.Errorf("script exceeded its limit of %d steps", MaxSteps)
-	ErrMemory = fmt.Errorf("script exceeded its memory limit of %d MiB", MaxBytes>>20)
-	ErrDepth  = errors.New("stack overflow")
-	ErrKilled = errors.New("script was killed")
+	ErrSteps   = fmt.Errorf("script exceeded its limit of %d steps", MaxSteps)
+	ErrMemory  = fmt.Errorf("script exceeded its memory limit of %d MiB", MaxBytes>>20)
+	ErrDepth   = errors.New("stack overflow")
+	ErrNoGrant = errors.New("script needs more memory than the server can spare just now")
+	ErrKilled  = errors.New("script was killed")
 )
 
 // Environment is the read-only world that programs are compiled for.
@@ -67,6 +70,8 @@ type State struct {
 
 	reserve       int // steps left after the next poll
 	bytes, pinned int
+	// room and deepest are how far bytes and nesting can go with what has been granted.
+	room, deepest int
 	serial        uint32
 	census        uint16
 	heavy         bool
@@ -80,6 +85,8 @@ type State struct {
 	// Buf is where strings are built. A function notes its length, appends after
 	// Reserve or with Write, and calls Finish; those that it calls do the same.
 	Buf []byte
+	// Grant, if set, is asked whether a run may hold that many bytes in all. Reset tells it 0.
+	Grant func(bytes int) bool
 	// Host is for whoever runs the State.
 	Host any
 	// Session is for the libraries. Reset clears it.
@@ -99,6 +106,10 @@ func (s *State) Reset() {
 		s.arena, s.stack = newArena(), make([]Value, stackSize)
 		s.Buf, s.callers, s.heavy = nil, nil, false
 	}
+	if s.room > freeBytes || s.deepest > freeNesting {
+		s.granted(0, 0)
+	}
+	s.room, s.deepest = freeBytes, freeNesting
 	s.rewind()
 	s.base, s.top, s.nesting, s.bytes, s.pinned, s.serial, s.census = 0, 0, 0, 0, 0, 0, 0
 	s.steps, s.reserve = stepsPerPoll, MaxSteps-stepsPerPoll

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"limitd/engine/budget"
 	"limitd/internal/sys"
 )
 
@@ -27,6 +28,7 @@ var ErrCacheFull = fmt.Errorf("ERR loaded scripts would exceed their limit of %d
 type Cache struct {
 	bySource, bySHA index
 	bytes           atomic.Int64
+	budget          *budget.Budget
 
 	mu          sync.Mutex // for writers
 	loaded      []*entry
@@ -50,9 +52,9 @@ func (e *entry) use() *Script {
 	return e.Script
 }
 
-// NewCache returns an empty cache.
-func NewCache() *Cache {
-	c := &Cache{}
+// NewCache returns an empty cache that charges b.
+func NewCache(b *budget.Budget) *Cache {
+	c := &Cache{budget: b}
 	c.bySource.seed, c.bySHA.seed = maphash.MakeSeed(), maphash.MakeSeed()
 	return c
 }
@@ -81,7 +83,7 @@ func (c *Cache) Eval(source []byte) (*Script, error) {
 // makeRoom evicts the oldest scripts of Eval, but gives those in use a second chance.
 func (c *Cache) makeRoom(size int64) {
 	chances := len(c.evaluated)
-	for len(c.evaluated) >= MaxEvalScripts || len(c.evaluated) > 0 && c.Bytes()-c.loadedBytes+size > MaxEvalBytes {
+	for len(c.evaluated) >= MaxEvalScripts || len(c.evaluated) > 0 && c.Bytes()-c.loadedBytes+size > min(MaxEvalBytes, c.budget.Allowance()/8) {
 		oldest := c.evaluated[0]
 		c.evaluated = slices.Delete(c.evaluated, 0, 1)
 		if chances--; chances >= 0 && oldest.used.Swap(false) {
@@ -90,6 +92,17 @@ func (c *Cache) makeRoom(size int64) {
 			c.remove(oldest)
 		}
 	}
+}
+
+// AdmitLoad returns an error if a small server has no memory to Load a new script. Load itself has one outcome on all servers.
+func (c *Cache) AdmitLoad(source []byte) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	most := c.budget.Allowance() / 4
+	if e := c.bySource.find(sys.String(source)); e != nil && e.loaded || most >= MaxLoadedBytes || c.loadedBytes+2*int64(len(source)) <= most {
+		return nil
+	}
+	return fmt.Errorf("%w: loaded scripts may take %d MiB here, and SCRIPT FLUSH frees that", budget.ErrSpent, most>>20)
 }
 
 // Load compiles a script and keeps it until Flush.
@@ -125,12 +138,14 @@ func (c *Cache) add(e *entry) {
 	c.bySource.add(e.source, e)
 	c.bySHA.add(e.sha, e)
 	c.bytes.Add(e.size())
+	c.budget.Add(budget.KeptScripts, int(e.size()))
 }
 
 func (c *Cache) remove(e *entry) {
 	c.bySource.remove(e.source)
 	c.bySHA.remove(e.sha)
 	c.bytes.Add(-e.size())
+	c.budget.Add(budget.KeptScripts, -int(e.size()))
 }
 
 // Find returns the script with a SHA-1, in any letter case, or nil.

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+
+	"limitd/engine/budget"
 )
 
 func numbered(i int) []byte { return fmt.Appendf(nil, "return %d", i) }
@@ -21,7 +24,7 @@ func keep(t *testing.T, add func([]byte) (*Script, error), source []byte) *Scrip
 }
 
 func TestCacheFindsWhatItCompiled(t *testing.T) {
-	c, source := NewCache(), numbered(1)
+	c, source := newCache(), numbered(1)
 	script := keep(t, c.Eval, source)
 	const sha = "e0e1f9fabfc9d4800c877a703b823ac0578ff8db"
 	if script.SHA() != sha || c.Find([]byte(strings.ToUpper(sha))) != script || c.Find([]byte(sha[1:])) != nil {
@@ -45,7 +48,7 @@ func TestCacheFindsWhatItCompiled(t *testing.T) {
 }
 
 func TestCacheEvictsOnlyIdleEvalScripts(t *testing.T) {
-	c := NewCache()
+	c := newCache()
 	loaded, promoted, busy, idle := keep(t, c.Load, numbered(-1)), keep(t, c.Eval, numbered(-2)), keep(t, c.Eval, numbered(-3)), keep(t, c.Eval, numbered(-4))
 	keep(t, c.Load, numbered(-2))
 	keep(t, c.Load, numbered(-2))
@@ -64,7 +67,7 @@ func TestCacheEvictsOnlyIdleEvalScripts(t *testing.T) {
 }
 
 func TestCacheIsBoundedInBytes(t *testing.T) {
-	c := NewCache()
+	c := newCache()
 	c.loadedBytes = MaxLoadedBytes - 1<<20
 	c.bytes.Store(c.loadedBytes)
 	large := func(i int) []byte { return append(numbered(i), " --"+strings.Repeat("x", 400<<10)...) }
@@ -74,7 +77,7 @@ func TestCacheIsBoundedInBytes(t *testing.T) {
 	}
 	keep(t, c.Load, large(0))
 
-	c = NewCache()
+	c = newCache()
 	for i := range 90 {
 		keep(t, c.Eval, large(i))
 	}
@@ -84,7 +87,7 @@ func TestCacheIsBoundedInBytes(t *testing.T) {
 }
 
 func TestCacheUnderConcurrentUse(t *testing.T) {
-	c := NewCache()
+	c := newCache()
 	var group sync.WaitGroup
 	for _, add := range []func([]byte) (*Script, error){c.Eval, c.Eval, c.Load} {
 		group.Go(func() {
@@ -102,3 +105,5 @@ func TestCacheUnderConcurrentUse(t *testing.T) {
 		t.Errorf("%d bytes are left", c.Bytes())
 	}
 }
+
+func newCache() *Cache { return NewCache(budget.New(new(atomic.Int64), new(atomic.Int64), 0)) }

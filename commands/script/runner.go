@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"limitd/commands/lua"
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 )
 
@@ -44,6 +45,9 @@ const keptBytes = 64 << 10
 type Runner struct {
 	// Log receives the lines of redis.log, if it is set.
 	Log func(level LogLevel, line string)
+	// Budget, if it is set, is charged for a run that needs much memory.
+	Budget *budget.Budget
+	hold   budget.Hold
 
 	state   *lua.State // nil during a run, so that one that panics is not used again
 	caller  Caller
@@ -61,7 +65,7 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 	s := r.state
 	if s == nil {
 		s = environment.NewState()
-		s.Host = r
+		s.Host, s.Grant = r, r.grant
 	}
 	r.state, r.caller, r.aborted, r.reply.RESP3 = nil, caller, nil, false
 	s.Watch(killed)
@@ -86,12 +90,18 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 	return r.aborted
 }
 
+func (r *Runner) grant(bytes int) bool {
+	return r.Budget == nil || r.Budget.Resize(budget.RunningScripts, &r.hold, bytes)
+}
+
 // describeFailure returns the error reply for what ended a script.
 func describeFailure(failure *lua.Error, script *Script) string {
 	var message string
 	switch t := failure.Value.Table(); {
 	case errors.Is(failure.Stop, lua.ErrKilled):
 		message = "ERR Script killed by user with SCRIPT KILL..."
+	case errors.Is(failure.Stop, lua.ErrNoGrant):
+		message = "OOM " + failure.Stop.Error()
 	case failure.Stop != nil:
 		message = "ERR " + failure.Stop.Error()
 	case t == nil:

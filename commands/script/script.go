@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"limitd/commands/lua"
 )
@@ -55,11 +56,20 @@ func (s *Script) Source() string { return s.source }
 // Flags returns what the shebang line declares.
 func (s *Script) Flags() Flags { return s.flags }
 
+// Sources longer than longSource are compiled one at a time, since that takes a hundred times their size.
+const longSource = 4 << 10
+
+var compilingLong sync.Mutex
+
 // compile compiles source. The text of an error is a whole reply.
 func compile(source string) (*Script, error) {
 	flags, body, err := cutShebang(source)
 	if err != nil {
 		return nil, err
+	}
+	if len(source) > longSource {
+		compilingLong.Lock()
+		defer compilingLong.Unlock()
 	}
 	program, err := environment.Compile(body, chunkName)
 	if err != nil {

@@ -145,6 +145,17 @@ func returnPage(p pageID) {
 	pool.lowest = min(pool.lowest, index)
 }
 
+// Resident returns the bytes that all tables have from the system, used or spare. Large records are in Go's heap instead.
+func Resident() int64 {
+	pool.Lock()
+	defer pool.Unlock()
+	pages := len(pool.chunks) * pagesPerChunk
+	for i := range pool.chunks {
+		pages -= pool.chunks[i].absentCount
+	}
+	return int64(pages) * pageSize
+}
+
 // Trim gives the system as many pages as have gone unused since the last Trim. It
 // calls pause after each short step, with no lock held.
 func Trim(pause func()) {

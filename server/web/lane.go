@@ -145,13 +145,7 @@ type returnedConn struct {
 
 func (c returnedConn) Read(p []byte) (int, error) { return c.input.Read(p) }
 
-// CloseWrite lets net/http end its reply to an oversized request before the rest has come.
-func (c returnedConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return nil
-}
+func (c returnedConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 // handover is a listener with one connection.
 type handover struct {

@@ -1,28 +1,24 @@
 package web
 
 import (
-	"log/slog"
 	"net"
 	"net/http"
 	"sync/atomic"
-	"time"
+
+	"limitd/commands"
 )
 
 // MinClients is the lowest bound on connections that leaves room for each of their uses.
 const MinClients = 4
 
-// complaintInterval is the least time between two log lines on refused connections.
-const complaintInterval = time.Minute
-
 // traffic counts and bounds what the port serves. Requests that the gate holds may take half of
 // the connections, and kept-alive ones three quarters, so neither shuts out a probe or a scrape.
 type traffic struct {
 	maxConnections    int64
-	log               *slog.Logger
+	host              *commands.Host
 	connections, held atomic.Int64
 	refused           atomic.Uint64
-	lastComplaint     atomic.Int64 // Unix seconds
-	_                 [64]byte     // keeps what every request writes apart from what it reads
+	_                 [64]byte // keeps what every request writes apart from what it reads
 	requests          [len(endpointNames)][len(outcomes)]atomic.Uint64
 }
 
@@ -32,13 +28,14 @@ func (t *traffic) track(conn net.Conn, state http.ConnState) {
 	case state == http.StateClosed:
 		t.connections.Add(-1)
 	case state == http.StateNew && !counted && t.connections.Add(1) > t.maxConnections:
-		t.refused.Add(1)
-		conn.Close()
-		if now := time.Now(); now.Sub(time.Unix(t.lastComplaint.Load(), 0)) >= complaintInterval {
-			t.lastComplaint.Store(now.Unix())
-			t.log.Warn("refusing HTTP connections past --max-http-clients", "max_http_clients", t.maxConnections)
-		}
+		t.refuse(conn, "past --max-http-clients")
 	}
+}
+
+func (t *traffic) refuse(conn net.Conn, reason string) {
+	t.refused.Add(1)
+	conn.Close()
+	t.host.Complain("refusing HTTP connections "+reason, "max_http_clients", t.maxConnections)
 }
 
 func (t *traffic) crowded() bool { return t.connections.Load() > t.maxConnections*3/4 }

@@ -41,6 +41,7 @@ type site struct {
 	mux     *http.ServeMux
 	traffic traffic
 	started limiter.Micros
+	secure  bool
 	// anonymous is the role of a request without a password.
 	anonymous commands.Role
 	// running ends when the server starts to shut down.
@@ -80,7 +81,7 @@ func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, opt
 	running, stop := context.WithCancel(context.Background())
 	s := &site{Options: options, host: host, mux: http.NewServeMux(), anonymous: host.Passwords.Anonymous(), running: running}
 	s.started = host.Store.Now().Mono
-	s.traffic.maxConnections, s.traffic.log = int64(options.MaxClients), host.Log
+	s.traffic.maxConnections, s.traffic.host, s.secure = int64(options.MaxClients), host, tlsConfig != nil
 	s.mux.Handle("GET /metrics", metrics.handler(host, &s.traffic))
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

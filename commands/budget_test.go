@@ -1,0 +1,122 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"limitd/engine"
+	"limitd/engine/budget"
+	"limitd/internal/fakeclock"
+)
+
+// newSmallHost has an allowance of 32 MiB, and can borrow 8 more.
+func newSmallHost(t *testing.T) *testHost {
+	h := &testHost{t: t, clock: fakeclock.New(fakeclock.Start)}
+	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 16 << 20, Available: 80 << 20})
+	t.Cleanup(store.Close)
+	h.Host = NewHost(Config{Store: store, MaxClients: 100, Log: slog.New(slog.DiscardHandler)})
+	return h
+}
+
+// crowdOut leaves each use only the part that is its own, until the function that it returns is called.
+func (h *testHost) crowdOut() (relent func()) {
+	h.Store.Budget().Add(budget.Input, 64<<20)
+	return func() { h.Store.Budget().Add(budget.Input, -64<<20) }
+}
+
+func (c *testClient) sendWords(words ...string) string {
+	var args [][]byte
+	for _, word := range words {
+		args = append(args, []byte(word))
+	}
+	return c.send(args)[0].String()
+}
+
+func TestLargeWorkIsRefusedWhileThereIsNoMemoryForIt(t *testing.T) {
+	megabyte := strings.Repeat("x", 1<<20)
+	for _, words := range [][]string{
+		{"GET", "text"}, {"MGET", "text"}, {"HGET", "hash", "a"}, {"HGETALL", "hash"}, {"LRANGE", "list", "0", "-1"}, {"ZRANGE", "zset", "0", "-1"}, {"KEYS", "*"},
+		{"EVAL", "return #string.rep('x', 3e6)", "0"}, {"EVAL", "local function f(n) return n > 0 and 1 + f(n - 1) or 0 end return f(9000)", "0"},
+		{"SUBSCRIBE", megabyte + megabyte + megabyte}, {"WATCH", megabyte + megabyte},
+	} {
+		h := newSmallHost(t)
+		c := h.connect()
+		for _, write := range [][]string{{"SET", "text"}, {"HSET", "hash", "a"}, {"RPUSH", "list"}, {"ZADD", "zset", "1"}} {
+			c.sendWords(append(write, megabyte)...)
+		}
+		c.sendWords("SET", megabyte, "v")
+		relent := h.crowdOut()
+		if reply := c.sendWords(words...); !strings.HasPrefix(reply, "(error) OOM") && !strings.Contains(reply, "while others hold much") {
+			t.Errorf("%.30s: got %.100s", words, reply)
+		}
+		c.expect(`EVAL "for i = 1, 1e5 do local garbage = {i} end return redis.call('SLIDE', 'k', 1, 1)[1]" 0`, "1")
+		relent()
+		if reply := c.sendWords(words...); strings.HasPrefix(reply, "(error)") {
+			t.Errorf("%.30s, with memory: got %.100s", words, reply)
+		}
+		c.Close()
+		if h.connect().do("SCRIPT FLUSH"); h.Store.Budget().Total() != 0 {
+			t.Errorf("%.30s: %d bytes stay held", words, h.Store.Budget().Total())
+		}
+	}
+}
+
+func TestAConnectionNeedsItsPrice(t *testing.T) {
+	h := newSmallHost(t)
+	first, err := h.Open(Peer{Price: 30 << 20})
+	if _, refusal := h.Open(Peer{Price: 30 << 20}); err != nil || !errors.Is(refusal, ErrTooManyClients) || h.Stats().Refused != 1 {
+		t.Fatalf("got %v, then %v", err, refusal)
+	}
+	if first.Close(); h.Store.Budget().Total() != 0 {
+		t.Fatal("the price is not given back")
+	}
+}
+
+func TestAMessageCountsOnceAndTheSlowestSubscriberMakesWay(t *testing.T) {
+	h, text := newSmallHost(t), strings.Repeat("x", 600<<10)
+	c, slowest, slow, alike := h.connect(), h.connect(), h.connect(), h.connect()
+	slowest.do("SUBSCRIBE a")
+	slow.do("SUBSCRIBE b")
+	alike.do("SUBSCRIBE b")
+	h.crowdOut()
+	for i, channel := range []string{"a", "a", "b", "b"} {
+		if c.sendWords("PUBLISH", channel, text); slowest.killed != (i == 3) || slow.killed || alike.killed {
+			t.Fatalf("after message %d: %v, %v, %v", i, slowest.killed, slow.killed, alike.killed)
+		}
+	}
+	slow.Close()
+	if alike.Close(); h.Store.Budget().Held(budget.Messages) != 0 {
+		t.Fatal("the messages stay held")
+	}
+}
+
+func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
+	h, text := newSmallHost(t), strings.Repeat("x", 1<<20)
+	c, follower := h.connect(), h.Store.Follow()
+	// A hot key ships once.
+	for range 100 {
+		if reply := c.sendWords("SET", "0", text); reply != "OK" {
+			t.Fatal(reply)
+		}
+	}
+	for i := range 5 {
+		c.sendWords("SET", fmt.Sprint(i), text)
+	}
+	select {
+	case <-h.Store.Piling():
+	default:
+		t.Error("the follower is not told")
+	}
+	h.crowdOut()
+	rounds, _ := follower.Next(func() {})
+	if reply := c.sendWords("SET", "0", text); !strings.Contains(reply, "earlier writes wait") {
+		t.Errorf("got %s", reply)
+	}
+	c.expect("SET small v", "OK")
+	if follower.Done(rounds); c.sendWords("SET", "0", text) != "OK" {
+		t.Error("the write is still refused")
+	}
+}
