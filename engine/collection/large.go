@@ -3,10 +3,7 @@ package collection
 import (
 	"encoding/binary"
 	"maps"
-	"sort"
 	"strings"
-
-	"github.com/tidwall/btree"
 )
 
 // Large is a collection whose edits take logarithmic time at most.
@@ -14,20 +11,13 @@ type Large struct {
 	kind   Kind
 	fields map[string]string
 	scores map[string]float64
-	// order is a sorted set's members, or a list's elements with scores that only keep their order.
-	order *btree.BTreeG[item]
+	// order is a sorted set's members, or a list's elements.
+	order sequence
 	// text counts the bytes of all names and values.
 	text int
 	// peak is the most entries that the maps have had. They keep that much room.
 	peak int
 }
-
-type item struct {
-	score float64
-	name  string
-}
-
-func (i item) entry() Entry { return Entry{Name: i.name, Score: i.score} }
 
 // Unpack returns p as a Large.
 func Unpack(kind Kind, p Packed) *Large {
@@ -39,9 +29,6 @@ func Unpack(kind Kind, p Packed) *Large {
 		l.scores = make(map[string]float64, p.len())
 	case List:
 		edit.Op = PushBack
-	}
-	if kind != Hash {
-		l.order = btree.NewBTreeGOptions(func(a, b item) bool { return a.entry().Before(b.entry()) }, btree.Options{NoLocks: true})
 	}
 	for at := headerSize; at < len(p); {
 		at = p.read(kind, at, &edit.Entry)
@@ -73,7 +60,7 @@ func (l *Large) len() int {
 	if l.kind == Hash {
 		return len(l.fields)
 	}
-	return l.order.Len()
+	return l.order.size
 }
 
 func (l *Large) get(name string) (e Entry, found bool) {
@@ -94,78 +81,78 @@ func (l *Large) walk(from, to int, visit func(Entry) bool) {
 		}
 		return
 	}
-	first, _ := l.order.GetAt(from)
-	l.order.Ascend(first, func(i item) bool {
-		from++
-		return visit(i.entry()) && from < to
-	})
+	l.order.walk(from, to, visit)
 }
 
+// search tries the end first, where a log is added to.
 func (l *Large) search(reached func(Entry) bool) int {
-	if first, ok := l.order.Min(); !ok || reached(first.entry()) {
-		return 0
+	if l.order.size == 0 || !reached(l.order.last().entry()) {
+		return l.order.size
 	}
-	if last, _ := l.order.Max(); !reached(last.entry()) {
-		return l.len()
-	}
-	return sort.Search(l.len(), func(position int) bool {
-		i, _ := l.order.GetAt(position)
-		return reached(i.entry())
-	})
+	return l.order.search(reached)
 }
 
-// insert adds an entry that is not there, and keeps its strings.
-func (l *Large) insert(e Entry, undo *[]func()) {
-	switch l.text += len(e.Name) + len(e.Value); l.kind {
-	case Hash:
-		l.fields[e.Name] = e.Value
-	case SortedSet:
-		l.scores[e.Name] = e.Score
-		fallthrough
-	default:
-		l.order.Set(item{e.Score, e.Name})
-	}
-	if undo != nil {
-		*undo = append(*undo, func() { l.remove(e, nil) })
-	}
+// positionOf returns where a member is, or belongs.
+func (l *Large) positionOf(member Entry) int {
+	return l.search(func(e Entry) bool { return !e.Before(member) })
 }
 
-// remove takes out an entry that is there.
-func (l *Large) remove(e Entry, undo *[]func()) {
-	switch l.text -= len(e.Name) + len(e.Value); l.kind {
-	case Hash:
+// setField keeps the strings of e, or removes the field.
+func (l *Large) setField(e Entry, remove bool, undo *[]func()) {
+	old, found := l.get(e.Name)
+	if found {
+		l.text -= len(old.Name) + len(old.Value)
+	}
+	if remove {
 		delete(l.fields, e.Name)
-	case SortedSet:
-		delete(l.scores, e.Name)
-		fallthrough
-	default:
-		l.order.Delete(item{e.Score, e.Name})
+	} else {
+		l.fields[e.Name], l.text = e.Value, l.text+len(e.Name)+len(e.Value)
 	}
 	if undo != nil {
-		*undo = append(*undo, func() { l.insert(e, nil) })
+		*undo = append(*undo, func() { l.setField(old, !found, nil) })
 	}
+}
+
+// insert adds an element, or a member that is not there, and keeps its name.
+func (l *Large) insert(position int, e Entry, undo *[]func()) {
+	l.order.insert(position, item{e.Score, e.Name})
+	if l.text += len(e.Name); l.kind == SortedSet {
+		l.scores[e.Name] = e.Score
+	}
+	if undo != nil {
+		*undo = append(*undo, func() { l.remove(position, position+1, nil) })
+	}
+}
+
+// remove takes out the members or elements from one position up to another.
+func (l *Large) remove(from, to int, undo *[]func()) {
+	l.order.walk(from, to, func(e Entry) bool {
+		l.text -= len(e.Name)
+		if delete(l.scores, e.Name); undo != nil {
+			*undo = append(*undo, func() { l.insert(from, e, nil) })
+		}
+		return true
+	})
+	l.order.remove(from, to)
 }
 
 func (l *Large) apply(edit *Edit, undo *[]func()) {
-	e := Entry{strings.Clone(edit.Name), strings.Clone(edit.Value), edit.Score}
-	switch edit.Op {
-	case Set, Delete:
+	switch e := (Entry{strings.Clone(edit.Name), strings.Clone(edit.Value), edit.Score}); {
+	case l.kind == Hash:
+		l.setField(e, edit.Op == Delete, undo)
+	case edit.Op == PushFront:
+		l.insert(0, e, undo)
+	case edit.Op == PushBack:
+		l.insert(l.len(), e, undo)
+	case edit.Op == RemoveRange:
+		l.remove(edit.From, edit.To, undo)
+	default:
 		if old, found := l.get(e.Name); found {
-			l.remove(old, undo)
+			position := l.positionOf(old)
+			l.remove(position, position+1, undo)
 		}
 		if edit.Op == Set {
-			l.insert(e, undo)
-		}
-	case PushFront:
-		first, _ := l.order.Min()
-		l.insert(Entry{Name: e.Name, Score: first.score - 1}, undo)
-	case PushBack:
-		last, _ := l.order.Max()
-		l.insert(Entry{Name: e.Name, Score: last.score + 1}, undo)
-	case RemoveRange:
-		for range edit.To - edit.From {
-			i, _ := l.order.GetAt(edit.From)
-			l.remove(i.entry(), undo)
+			l.insert(l.positionOf(e), e, undo)
 		}
 	}
 	if l.peak = max(l.peak, l.len()); l.len() < l.peak/4 {
