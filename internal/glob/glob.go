@@ -1,6 +1,8 @@
 // Package glob matches bytes against the patterns of Redis's KEYS and SCAN.
 package glob
 
+import "strings"
+
 // Match says whether text fits pattern, in which * is any bytes, ? is one byte, [a-c] and
 // [^a-c] are sets, and \ makes the next byte plain. It takes no more time than the product of
 // the two lengths.
@@ -12,12 +14,21 @@ func Match(pattern, text string) bool {
 	p, t, afterStar, starTakesTo := 0, 0, -1, 0
 	for t < len(text) {
 		if p < len(pattern) && pattern[p] == '*' {
-			p++
+			if p++; p == len(pattern) {
+				return true
+			}
 			afterStar, starTakesTo = p, t
+		} else if p < len(pattern) && pattern[p] == text[t] && isPlain(pattern[p]) {
+			p, t = p+1, t+1
 		} else if size, ok := matchOne(pattern[p:], text[t]); ok {
 			p, t = p+size, t+1
 		} else if afterStar >= 0 {
-			starTakesTo++
+			if starTakesTo++; isPlain(pattern[afterStar]) {
+				skipped := strings.IndexByte(text[starTakesTo:], pattern[afterStar])
+				if starTakesTo += skipped; skipped < 0 {
+					return false
+				}
+			}
 			p, t = afterStar, starTakesTo
 		} else {
 			return false
@@ -28,6 +39,8 @@ func Match(pattern, text string) bool {
 	}
 	return p == len(pattern)
 }
+
+func isPlain(c byte) bool { return c != '*' && c != '?' && c != '[' && c != '\\' }
 
 // matchOne matches c against the first item of pattern, and returns that item's size.
 func matchOne(pattern string, c byte) (size int, ok bool) {
