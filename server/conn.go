@@ -1,7 +1,6 @@
 package server
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -20,8 +19,9 @@ type conn struct {
 	server *Server
 	socket *net.TCPConn
 	out    outbox
-	// stream is out, or TLS over it.
+	// stream is out, or secure over it.
 	stream net.Conn
+	secure *secure
 	// direct is nil unless the socket is read without the net package.
 	direct *sys.Socket
 	// busy is held while commands run or replies are written.
@@ -46,7 +46,8 @@ func newConn(s *Server, socket *net.TCPConn) *conn {
 	c := &conn{server: s, socket: socket, probation: s.loops.probation}
 	c.out.init(socket, &s.unread)
 	if c.stream = &c.out; s.tls != nil {
-		c.stream = tls.Server(&c.out, s.tls)
+		c.secure = newSecure(&c.out, s.tls)
+		c.stream = c.secure.Conn
 	}
 	return c
 }
@@ -86,15 +87,16 @@ func (c *conn) survivePanic() {
 func (c *conn) converse() error {
 	defer c.session.Close()
 	defer c.dropPartial()
-	if secure, ok := c.stream.(*tls.Conn); ok {
+	if c.secure != nil {
 		c.boundReads(handshakeTimeout)
-		if err := secure.Handshake(); err != nil {
+		if err := c.secure.Handshake(); err != nil {
 			if !errors.Is(err, io.EOF) && !c.stopping.Load() {
 				c.server.complain("a TLS handshake failed", "client", c.socket.RemoteAddr(), "cause", err)
 			}
 			return err
 		}
-	} else if served, err := c.readDirectly(); served {
+	}
+	if served, err := c.readDirectly(); served {
 		return err
 	}
 	return c.readStream()
@@ -126,8 +128,8 @@ func (c *conn) reject(cause error) error {
 func (c *conn) finish(cause error) {
 	c.busy.Lock()
 	defer c.busy.Unlock()
-	if secure, ok := c.stream.(*tls.Conn); ok {
-		_ = secure.CloseWrite() // there is nobody to tell of a failure
+	if c.secure != nil {
+		_ = c.secure.CloseWrite() // there is nobody to tell of a failure
 	}
 	c.out.drain()
 	if c.socket.CloseWrite() != nil || errors.Is(cause, io.EOF) {

@@ -73,9 +73,9 @@ func (c *conn) noteBatch(took time.Duration) {
 	}
 }
 
-// isPlain says whether a loop can serve the connection: it is quick, it has no deadline, and nothing else writes to it.
+// isPlain says whether a loop can serve the connection: it is quick, it has no TLS or deadline, and nothing else writes to it.
 func (c *conn) isPlain() bool {
-	return c.probation == 0 && len(c.partial) == 0 && c.session.OnlyAnswers() &&
+	return c.probation == 0 && c.secure == nil && len(c.partial) == 0 && c.session.OnlyAnswers() &&
 		c.notified.Load() == 0 && !c.out.backedUp.Load() && !c.stopping.Load()
 }
 

@@ -178,9 +178,7 @@ func (l *loop) takeTurn(ready []int32) []int32 {
 			l.write(m)
 		}
 	}
-	if clear(l.turn); cap(l.replies) > maxKeptReplies {
-		l.replies = nil
-	}
+	clear(l.turn)
 	return ready
 }
 

@@ -27,7 +27,7 @@ const (
 type outbox struct {
 	net.Conn
 	// direct, if set, writes without the poller.
-	direct *sys.Socket
+	direct *sys.SharedWriter
 	all    *backlogs
 	// backedUp says that replies are queued, or that sending failed.
 	backedUp atomic.Bool
@@ -96,7 +96,7 @@ func (o *outbox) enqueue(b []byte) {
 	o.all.add(len(b))
 	for len(b) > 0 {
 		if len(o.chunks) == 0 || len(o.chunks[len(o.chunks)-1]) == chunkSize {
-			o.chunks = append(o.chunks, make([]byte, 0, chunkSize))
+			o.chunks = append(o.chunks, takeBuffer(chunkSize))
 		}
 		last := &o.chunks[len(o.chunks)-1]
 		n := min(len(b), chunkSize-len(*last))
@@ -117,6 +117,7 @@ func (o *outbox) sendQueued(sending **outbox) {
 		o.chunks[0], o.chunks = nil, o.chunks[1:]
 		o.mu.Unlock()
 		_, err := o.writeWithin(stallTimeout, chunk)
+		spare(chunk)
 		o.mu.Lock()
 		done := len(chunk)
 		if err != nil {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"math/bits"
 	"time"
 
 	"limitd/internal/resp"
@@ -18,6 +19,7 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 	case len(rest) <= cap(c.partial) && c.charged == 0:
 		c.partial = append(c.partial[:0], rest...)
 	default:
+		defer spare(c.partial)
 		// A command has ended, so the next has a new time to arrive in.
 		if c.dropPartial(); c.readTimeout == stallTimeout {
 			c.boundReads(0)
@@ -37,10 +39,11 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 // never the length that a client announces.
 func (c *conn) growPartial(size int) error {
 	const longestHeader = 32
-	capacity := max(size, min(2*cap(c.partial), resp.Authenticated.Bytes+longestHeader))
+	largest, capacity := resp.Authenticated.Bytes+longestHeader, max(size, 2*cap(c.partial))
 	if size <= smallPartial {
 		capacity = min(capacity, smallPartial)
 	} else {
+		capacity = max(size, min(1<<bits.Len(uint(capacity-1)), largest))
 		c.server.halfSent.add(capacity - c.charged)
 		if c.charged = capacity; c.server.halfSent.exceeded() {
 			c.server.complain("refusing large commands", "cause", errNoInputMemory)
@@ -50,7 +53,9 @@ func (c *conn) growPartial(size int) error {
 			return c.reject(errNoInputMemory)
 		}
 	}
-	c.partial = append(make([]byte, 0, capacity), c.partial...)
+	old := c.partial
+	c.partial = append(takeBuffer(capacity), old...)
+	spare(old)
 	return nil
 }
 

@@ -16,11 +16,16 @@ const (
 	// smallPartial is how much of an unfinished command any connection may hold. It is no less
 	// than the longest command before AUTH.
 	smallPartial = 16 << 10
-	// minStreamBuffer is the input buffer that a TLS connection starts with.
+	// minStreamBuffer is the input buffer that a connection starts with if it is not read directly.
 	minStreamBuffer = 1 << 10
+	// maxHeldReplies is the most that waits for the end of a loop's turn.
+	maxHeldReplies = 4 << 10
 	// A workspace whose buffers grew past these is not reused.
-	maxKeptReplies = 128 << 10
+	maxKeptReplies = 16 << 20
 	maxKeptArgs    = 4 << 10
+	// Nor is one with room for more than usualReplies, once it has sent none so long in maxUnneeded uses.
+	usualReplies = 128 << 10
+	maxUnneeded  = 1000
 )
 
 // workspace is the memory to serve one read. A connection holds one only while it is busy, so
@@ -29,12 +34,17 @@ type workspace struct {
 	input [readSize]byte
 	args  [][]byte
 	batch commands.Batch
+	// uses counts those since the last long replies.
+	uses int
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
+// reusable is for the end of each use.
 func (w *workspace) reusable() bool {
-	return cap(w.batch.Out.Buf) <= maxKeptReplies && cap(w.args) <= maxKeptArgs
+	w.uses = min(w.uses+1, maxUnneeded)
+	room := cap(w.batch.Out.Buf)
+	return (room <= usualReplies || room <= maxKeptReplies && w.uses < maxUnneeded) && cap(w.args) <= maxKeptArgs
 }
 
 // release must not follow a panic, which leaves the batch half run.
@@ -59,6 +69,7 @@ func (c *conn) readDirectly() (served bool, err error) {
 			if served = c.direct != nil; !served {
 				return true
 			}
+			c.out.direct = sys.NewSharedWriter(c.direct, raw)
 		}
 		for err == nil {
 			w := workspaces.Get().(*workspace)
@@ -76,6 +87,13 @@ func (c *conn) readDirectly() (served bool, err error) {
 	return served || waitErr != nil, errors.Join(err, waitErr)
 }
 
+func (c *conn) readNow(b []byte) (n int, more bool, err error) {
+	if c.secure != nil {
+		return c.secure.readDirectly(c.direct, b)
+	}
+	return c.direct.Read(b)
+}
+
 // readAvailable answers input until the socket is empty.
 func (c *conn) readAvailable(w *workspace) error {
 	for {
@@ -88,7 +106,7 @@ func (c *conn) readAvailable(w *workspace) error {
 			}
 			input = c.partial
 		}
-		n, more, err := c.direct.Read(input[len(input):cap(input)])
+		n, more, err := c.readNow(input[len(input):cap(input)])
 		if errors.Is(err, sys.ErrWouldBlock) {
 			return nil
 		} else if err != nil {
@@ -111,7 +129,7 @@ func (c *conn) readAvailable(w *workspace) error {
 	}
 }
 
-// readStream serves the connection through the net package, or TLS.
+// readStream serves the connection through the net package.
 func (c *conn) readStream() error {
 	for size := minStreamBuffer; ; {
 		c.boundReads(c.patience())
@@ -144,12 +162,7 @@ func (c *conn) readStream() error {
 // a plain connection's last replies stay in w for the caller to send.
 func (c *conn) answer(w *workspace, input []byte, mayHold bool) (rest []byte, err error) {
 	c.busy.Lock()
-	// The descriptor is sure to stay open only while this goroutine is reading from it.
-	c.out.direct = c.direct
-	defer func() {
-		c.out.direct = nil
-		c.busy.Unlock()
-	}()
+	defer c.busy.Unlock()
 	var frameErr error
 	for more := true; more && err == nil; {
 		input, more, frameErr = c.fillBatch(w, input)
@@ -159,7 +172,7 @@ func (c *conn) answer(w *workspace, input []byte, mayHold bool) (rest []byte, er
 		}
 		more = more && !c.session.Closing()
 	}
-	if mayHold && err == nil && frameErr == nil && c.isPlain() {
+	if mayHold && err == nil && frameErr == nil && len(w.batch.Out.Buf) <= maxHeldReplies && c.isPlain() {
 		c.session.Commit(&w.batch)
 		return input, nil
 	}
@@ -198,7 +211,9 @@ func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, er
 func (c *conn) send(w *workspace) (err error) {
 	if out := &w.batch.Out; len(out.Buf) > 0 {
 		c.session.Commit(&w.batch)
-		_, err = c.stream.Write(out.Buf)
+		if _, err = c.stream.Write(out.Buf); len(out.Buf) > usualReplies/2 {
+			w.uses = 0
+		}
 		out.Buf = out.Buf[:0]
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"limitd/internal/decimal"
+	"limitd/internal/sys"
 
 	"github.com/tidwall/redcon"
 )
@@ -57,10 +58,16 @@ func (w *Writer) Ints(values ...int64) {
 }
 
 // Bulk writes a binary string.
-func (w *Writer) Bulk(b []byte) { w.Buf = redcon.AppendBulk(w.Buf, b) }
+func (w *Writer) Bulk(b []byte) { w.String(sys.String(b)) }
 
-// String writes a binary string.
-func (w *Writer) String(s string) { w.Buf = redcon.AppendBulkString(w.Buf, s) }
+// String writes a binary string. Long replies are made of these, so the buffer grows in long steps.
+func (w *Writer) String(s string) {
+	const framing, maxStep = len("$9223372036854775807\r\n\r\n"), 4 << 20
+	if cap(w.Buf)-len(w.Buf) < len(s)+framing {
+		w.Buf = slices.Grow(w.Buf, max(len(s)+framing, min(len(w.Buf), maxStep)))
+	}
+	w.Buf = redcon.AppendBulkString(w.Buf, s)
+}
 
 // Strings writes an array of binary strings.
 func (w *Writer) Strings(values ...string) {
