@@ -127,7 +127,7 @@ func publishing(name string, listeners int) job {
 // table makes jobs of pairs of a call and the start of its reply. They are named after their commands.
 func table(fill string, t traits, pairs ...string) (jobs []job) {
 	for i := 0; i < len(pairs); i += 2 {
-		name := strings.NewReplacer(" <key>", "", memberField, "N", "<max>", "max").Replace(pairs[i])
+		name := strings.NewReplacer("<key>", "k", memberField, "N", "<max>", "max").Replace(pairs[i])
 		jobs = append(jobs, newJob(name, pairs[i], pairs[i+1]).filledBy(fill).with(t))
 	}
 	return jobs

@@ -50,7 +50,7 @@ type workload struct {
 	keys int
 	// ids, if set, is how many values idField takes. They are then decimal.
 	ids int
-	// listeners is how many connections subscribe to the channel. The call must then publish a key, and do no more.
+	// listeners is how many connections subscribe to the channel. The call must then publish its last word there.
 	listeners int
 	// wire, if set, is a call to the HTTP port, in place of call and its replies.
 	wire *template
@@ -99,7 +99,9 @@ func (w *workload) compile() *template {
 		t.values = 1 + strings.Count(w.call, " ; ")
 	}
 	if w.listeners > 0 {
-		t.messageSize = len(t.call) // "message" is as long as "PUBLISH"
+		var message resp.Writer
+		message.Strings("message", channel, w.call[strings.LastIndexByte(w.call, ' ')+1:])
+		t.messageSize = len(message.Buf)
 	}
 	for _, reply := range w.replies {
 		t.replies = append(t.replies, []byte(strings.ReplaceAll(reply, " ", "\r\n")))
