@@ -80,7 +80,7 @@ var nextID uint32
 
 const (
 	maxRunTime   = 15 * time.Minute
-	replyTimeout = 30 * time.Second
+	replyTimeout = 20 * time.Second
 	// firstFreshKey is above all other keys.
 	firstFreshKey = 1 << 31
 )

@@ -193,8 +193,10 @@ func (b *bench) time(v *variation, j *job, servers []*process) (entrants []*entr
 			continue
 		}
 		e := &entrant{workload: *w, process: p, filled: w.prefill != nil || !strings.Contains(w.call, keyField) || w.listeners > 0}
-		if _, err := p.do("FLUSHALL", "SYNC"); err != nil {
-			return nil, err
+		for _, node := range append([]*process{p}, p.behind...) {
+			if _, err := node.do("FLUSHALL", "SYNC"); err != nil {
+				return nil, err
+			}
 		}
 		if err := e.prepare(l); err != nil {
 			return nil, err
