@@ -27,7 +27,7 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(speedScenarios(), latencyScenarios(), surveyScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios(), nodeScenarios())
+	return slices.Concat(speedScenarios(), latencyScenarios(), surveyScenarios(), deniedScenarios(), httpScenarios(), memoryScenarios(), snapshotScenarios(), swapScenarios(), nodeScenarios(), edgeScenarios())
 }
 
 // bench is the settings and the findings of one run.
