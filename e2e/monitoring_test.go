@@ -53,8 +53,10 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 	s := startLimitd(t, "--data-dir", t.TempDir(), "--policies", "../deploy/policies.yaml")
 	s.client().expect("LIMIT k api", "[1 ") // the first command is always timed
 	_, metrics := s.get("/metrics")
+	_, ofEdge := startLimitd(t, "--upstream", s.addr).get("/metrics")
+	metrics += ofEdge
 
-	manual := readFile(t, "../docs/monitoring.md")
+	manual := readFile(t, "../docs/monitoring.md") + readFile(t, "../docs/edge.md")
 	named := strings.Join(append(dashboardQueries(t), readFile(t, "../deploy/prometheus/alerts.yaml"), readFile(t, "../deploy/grafana/dashboard.json")), "\n")
 	selectors := regexp.MustCompile(`\b((?:limitd|process)_\w+)(\{[^}]*\})?`).FindAllStringSubmatch(named, -1)
 	if len(selectors) < 50 {

@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: "limitd on {{ $labels.instance }} is down or still loading, so callers fail open or closed."
 
+      - alert: LimitdEdgeWithoutUpstream
+        expr: limitd_upstream_slots_down > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The edge on {{ $labels.instance }} goes without its upstream, and follows --upstream-down."
+
       # The policy denies at least one call a second, and a share that is 10 points above twice its
       # usual one. A policy with no past counts as never having denied.
       - alert: LimitdPolicyDeniesUnusuallyOften
@@ -42,7 +49,8 @@ groups:
           summary: "Policy {{ $labels.policy }} has been off for an hour on {{ $labels.instance }}."
 
       - alert: LimitdMemoryNearCap
-        expr: limitd_memory_used_bytes / limitd_memory_max_bytes > 0.8
+        # An edge fills its memory with what it can ask for again.
+        expr: limitd_memory_used_bytes / limitd_memory_max_bytes > 0.8 unless limitd_upstream_up
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -217,3 +217,28 @@ tests:
           - exp_labels: {job: limitd, instance: a, severity: warning}
             exp_annotations:
               summary: limitd on a refused its policy file, and will not start again until it is fixed.
+
+  - name: a full edge that loses its upstream
+    interval: 1m
+    input_series:
+      - series: limitd_upstream_slots_down{job="limitd",instance="a"}
+        values: 0 256 0 0 0 16384+0x5
+      - series: limitd_upstream_up{job="limitd",instance="a"}
+        values: 1+0x4 0+0x5
+      - series: limitd_memory_used_bytes{job="limitd",instance="a"}
+        values: 90+0x10
+      - series: limitd_memory_max_bytes{job="limitd",instance="a"}
+        values: 100+0x10
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: LimitdEdgeWithoutUpstream
+        exp_alerts: []
+      - eval_time: 8m
+        alertname: LimitdEdgeWithoutUpstream
+        exp_alerts:
+          - exp_labels: {job: limitd, instance: a, severity: critical}
+            exp_annotations:
+              summary: The edge on a goes without its upstream, and follows --upstream-down.
+      - eval_time: 8m
+        alertname: LimitdMemoryNearCap
+        exp_alerts: []
