@@ -10,6 +10,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -111,17 +113,26 @@ func TestCorpusMatchesRedis(t *testing.T) {
 	}
 }
 
+// signOfNaN also matches the length of a string that has one.
+var signOfNaN = regexp.MustCompile(`\$\d+(\r\n[^\r]*?)-?nan|-nan`)
+
+// agree compares with a text that was recorded on x86. The sign of a new NaN is the processor's choice.
+func agree(got, recorded string) bool {
+	unsigned := func(text string) string { return signOfNaN.ReplaceAllString(text, "${1}nan") }
+	return got == recorded || runtime.GOARCH != "amd64" && unsigned(got) == unsigned(recorded)
+}
+
 func replay(t *testing.T, runner *Runner, program string, want transcript) {
 	for protocol, result := range want.results {
 		pending := want.exchanges
 		got, err := evaluate(runner, program, callerFunc(func(args [][]byte, reply *resp.Writer) error {
-			if len(pending) == 0 || pending[0].command != describeCommand(args) {
+			if len(pending) == 0 || !agree(describeCommand(args), pending[0].command) {
 				return fmt.Errorf("unexpected command %q", args)
 			}
 			reply.Buf, pending = append(reply.Buf, pending[0].reply...), pending[1:]
 			return nil
 		}), protocol == 1)
-		if err = errors.Join(err, unsent(pending)); err != nil || got != result {
+		if err = errors.Join(err, unsent(pending)); err != nil || !agree(got, result) {
 			t.Errorf("RESP%d: %s\n got %q, %v\nwant %q", protocol+2, program, got, err, result)
 			return
 		}
