@@ -49,7 +49,7 @@ func roundsUp(n, places, more uint64) bool {
 // AppendLong appends mantissa × 2^exponent, rounded to 17 decimals and without zeros at their end. The exponent
 // must be from -128 to -1.
 func AppendLong(dst []byte, mantissa uint64, exponent int) []byte {
-	whole, high, low := uint64(0), uint64(0), uint64(0)
+	var whole, high, low uint64
 	if exponent >= -64 {
 		whole, high = mantissa>>-exponent, mantissa<<(64+exponent)
 	} else {
