@@ -172,7 +172,7 @@ func (c *Cache) Unload(sha string) {
 	defer c.mu.Unlock()
 	if e := c.bySHA.find(sha); e != nil && e.loaded {
 		c.remove(e)
-		c.loaded, c.loadedBytes = slices.DeleteFunc(c.loaded, func(other *entry) bool { return other == e }), c.loadedBytes-e.size()
+		c.loaded, c.loadedBytes = slices.DeleteFunc(slices.Clone(c.loaded), func(other *entry) bool { return other == e }), c.loadedBytes-e.size()
 	}
 }
 
@@ -190,7 +190,7 @@ func (c *Cache) Flush() {
 func (c *Cache) Loaded() iter.Seq[*Script] {
 	return func(yield func(*Script) bool) {
 		c.mu.Lock()
-		loaded := c.loaded // only ever appended to
+		loaded := c.loaded // only ever appended to or replaced
 		c.mu.Unlock()
 		for _, e := range loaded {
 			if !yield(e.Script) {
@@ -198,13 +198,6 @@ func (c *Cache) Loaded() iter.Seq[*Script] {
 			}
 		}
 	}
-}
-
-// Len returns how many scripts are kept.
-func (c *Cache) Len() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.loaded) + len(c.evaluated)
 }
 
 // Bytes estimates the memory of the scripts that are kept.

@@ -107,3 +107,29 @@ func TestCacheUnderConcurrentUse(t *testing.T) {
 }
 
 func newCache() *Cache { return NewCache(budget.New(new(atomic.Int64), new(atomic.Int64), 0)) }
+
+func TestAnUnloadLeavesALoopOverTheLoadedWhole(t *testing.T) {
+	c := newCache()
+	var want, got []*Script
+	for i := range 3 {
+		loaded, err := c.Load(numbered(i))
+		if err != nil {
+			t.Fatal(err)
+		}
+		want = append(want, loaded)
+	}
+	for loaded := range c.Loaded() {
+		c.Unload(loaded.SHA())
+		got = append(got, loaded)
+	}
+	if !slices.Equal(got, want) || c.Len() != 0 {
+		t.Errorf("the loop saw %d of 3 scripts, and left %d", len(got), c.Len())
+	}
+}
+
+// Len returns how many scripts are kept.
+func (c *Cache) Len() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.loaded) + len(c.evaluated)
+}
