@@ -3,7 +3,6 @@ package commands
 import (
 	"bytes"
 	"errors"
-	"log/slog"
 	"sync/atomic"
 
 	"limitd/commands/script"
@@ -186,14 +185,13 @@ func (r *scriptRun) Check(args [][]byte) (allowed bool, err error) {
 	return command.flags&adminOnly == 0 || r.role == Admin, nil
 }
 
-// logForScript shows the levels that Redis shows by default, cut short and at a bounded pace.
+// logForScript shows the levels that Redis shows by default, at a bounded pace.
 func (c *call) logForScript(level script.LogLevel, line string) {
-	const maxLine = 1 << 10
 	if level < script.LogNotice {
 		return
 	}
 	first, logged := int64(c.at.Mono/limiter.Second)*maxScriptLines, c.host.scriptLogged.Load()
 	if logged < first+maxScriptLines && c.host.scriptLogged.CompareAndSwap(logged, max(logged, first)+1) {
-		c.host.Log.Info("a script logged", slog.String("text", line[:min(len(line), maxLine)]))
+		c.host.Log.Info("a script logged", "text", line)
 	}
 }

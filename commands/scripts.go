@@ -79,6 +79,9 @@ func eval(bySHA, readOnly bool) func(*call) error {
 			return err
 		}
 		flags := r.program.Flags()
+		if c.host.Cluster != nil && flags.Has(script.NoCluster) {
+			return replyError("ERR Can not run script on cluster, 'no-cluster' flag is set.")
+		}
 		if readOnly && flags.Has(script.HasShebang) && !flags.Has(script.NoWrites) {
 			return replyError("ERR Can not execute a script with write flag using *_ro command.")
 		}

@@ -96,3 +96,13 @@ func TestAScriptOfEvalIsKnownForEveryOwner(t *testing.T) {
 	plain.expect("SCRIPT FLUSH", "OK")
 	plain.expect("EVALSHA "+sha+" 1 "+keys[1], "NOSCRIPT")
 }
+
+func TestOnlyAClusterRefusesAScriptThatIsNotForOne(t *testing.T) {
+	const script = "#!lua flags=no-cluster\nreturn 1"
+	must(t, startLimitd(t).client().Eval(t.Context(), script, []string{"k"}).Err())
+	for _, m := range newCluster(t, nil).members {
+		if err := m.client().Eval(t.Context(), script, []string{"k"}).Err(); err == nil || !strings.Contains(err.Error(), "'no-cluster' flag is set") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
