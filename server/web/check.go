@@ -16,6 +16,8 @@ import (
 	"limitd/engine/limiter"
 )
 
+const checkPath = "/v1/check"
+
 // check serves /v1/check.
 func (s *site) check(x *exchange, w http.ResponseWriter, r *http.Request) outcome {
 	switch {

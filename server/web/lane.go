@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -12,7 +13,7 @@ import (
 // maxPlainHead is the longest head that a lane reads.
 const maxPlainHead = 16 << 10
 
-// lane is a proxy's connection that has been taken over from net/http, whose timers, goroutines
+// lane is a connection that has been taken over from net/http, whose timers, goroutines
 // and header copies cost the gate a quarter of its time. It runs the same handler, as its
 // ResponseWriter. At the first request that is not plain, the connection goes back for good.
 type lane struct {
@@ -89,7 +90,15 @@ func (l *lane) serve(r *http.Request) bool {
 func (l *lane) answer(r *http.Request) (sent bool) {
 	clear(l.header)
 	l.status, l.body = http.StatusOK, l.body[:0]
-	l.site.serveDecision(gateEndpoint, l, r)
+	whole := true
+	if r.ContentLength == 0 {
+		l.site.serveDecision(gateEndpoint, l, r)
+	} else if whole = l.readBody(r); whole {
+		l.site.serveDecision(checkEndpoint, l, r)
+	} else {
+		l.site.traffic.requests[checkEndpoint][badRequest.reply(l, "the body is shorter than its Content-Length")].Add(1)
+		l.header.Set("Connection", "close")
+	}
 
 	if now := time.Now(); now.Unix() != l.second {
 		l.second, l.date = now.Unix(), now.UTC().AppendFormat(l.date[:0], http.TimeFormat)
@@ -97,7 +106,7 @@ func (l *lane) answer(r *http.Request) (sent bool) {
 	}
 	out := append(appendNumber(l.output[:0], "HTTP/1.1 ", int64(l.status)), ' ')
 	out = append(append(append(out, http.StatusText(l.status)...), "\r\nDate: "...), l.date...)
-	// The gate gives each header one value, and none with a line break.
+	// The handlers give each header one value, and none with a line break.
 	for name, values := range l.header {
 		out = append(append(append(append(out, "\r\n"...), name...), ": "...), values[0]...)
 	}
@@ -107,6 +116,19 @@ func (l *lane) answer(r *http.Request) (sent bool) {
 	}
 	l.output = out
 	_, err := l.conn.Write(out)
+	return err == nil && whole
+}
+
+// readBody gives r its body, which lasts until the next read.
+func (l *lane) readBody(r *http.Request) (whole bool) {
+	length := int(r.ContentLength)
+	if l.input.Buffered() < length {
+		l.second = 0                                               // so that the answer sets the deadline again
+		_ = l.conn.SetReadDeadline(time.Now().Add(requestTimeout)) // the read reports a closed connection
+	}
+	body, err := l.input.Peek(length)
+	_, _ = l.input.Discard(len(body)) // it is in the buffer
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	return err == nil
 }
 

@@ -21,6 +21,8 @@ import (
 
 const gateLine = "GET /v1/gate/keyed HTTP/1.1\r\nHost: limitd\r\n"
 
+const checkLine = "POST /v1/check HTTP/1.1\r\nHost: limitd\r\n"
+
 // heads has requests without their last line break, and whether a lane takes them.
 var heads = map[string]bool{
 	gateLine: true,
@@ -29,18 +31,25 @@ var heads = map[string]bool{
 	"POST /v1/gate/%61pi/../x?y HTTP/1.1\r\nhost: [::1]:80\r\ncontent-length: 0\r\n": true,
 	"GET /v1/gate/nothing HTTP/1.1\r\nHost: limitd\r\nX-Forwarded-For: a\r\n":        true,
 	gateLine + "Content-Length: 2\r\n":                                               false,
-	gateLine + "Content-Length : 2\r\n":                                              false,
-	gateLine + "Transfer-Encoding: gzip\r\n":                                         false,
-	gateLine + "Connection: close\r\n":                                               false,
-	gateLine + "Expect: wonders\r\n":                                                 false,
-	gateLine + "Host: again\r\n":                                                     false,
-	gateLine + "X-API-Key: a\r\n folded\r\n":                                         false,
-	gateLine + "X-API-Key: a\nX-API-Key: b\r\n":                                      false,
-	gateLine + "X-API-Key: \x00\r\n":                                                 false,
-	"GET /v1/gate/api HTTP/1.1\r\n":                                                  false,
-	"GET /v1/gate/api HTTP/1.0\r\nHost: limitd\r\n":                                  false,
-	"GET /v1/gate/%zz HTTP/1.1\r\nHost: limitd\r\n":                                  false,
-	"GET /healthz HTTP/1.1\r\nHost: limitd\r\n":                                      false,
+	checkLine + "Content-Length: 2\r\n":                                              true,
+	checkLine + "Content-Length: 2\r\nOrigin: null\r\n":                              true,
+	checkLine:                            false,
+	checkLine + "Content-Length: +2\r\n": false,
+	checkLine + "Content-Length: 2\r\nContent-Length: 3\r\n":          false,
+	checkLine + "Content-Length: 2\r\nTransfer-Encoding: chunked\r\n": false,
+	checkLine + "Content-Length: 5000\r\n":                            false,
+	gateLine + "Content-Length : 2\r\n":                               false,
+	gateLine + "Transfer-Encoding: gzip\r\n":                          false,
+	gateLine + "Connection: close\r\n":                                false,
+	gateLine + "Expect: wonders\r\n":                                  false,
+	gateLine + "Host: again\r\n":                                      false,
+	gateLine + "X-API-Key: a\r\n folded\r\n":                          false,
+	gateLine + "X-API-Key: a\nX-API-Key: b\r\n":                       false,
+	gateLine + "X-API-Key: \x00\r\n":                                  false,
+	"GET /v1/gate/api HTTP/1.1\r\n":                                   false,
+	"GET /v1/gate/api HTTP/1.0\r\nHost: limitd\r\n":                   false,
+	"GET /v1/gate/%zz HTTP/1.1\r\nHost: limitd\r\n":                   false,
+	"GET /healthz HTTP/1.1\r\nHost: limitd\r\n":                       false,
 }
 
 // What a lane takes, it reads as net/http does.
@@ -60,7 +69,7 @@ func FuzzPlainRequests(f *testing.F) {
 		}
 		input := bufio.NewReader(strings.NewReader(head + "\r\n\r\n"))
 		want, err := http.ReadRequest(input)
-		if err != nil || input.Buffered() > 0 || !isPlain(want) || want.Method != got.Method || want.Host != got.Host || *want.URL != *got.URL {
+		if err != nil || input.Buffered() > 0 || !isPlain(want) || want.Method != got.Method || want.Host != got.Host || want.ContentLength != got.ContentLength || *want.URL != *got.URL {
 			t.Fatalf("%q: got %+v, want %+v, %v", text, got, want, err)
 		}
 		// net/http folds equal lengths, and adds Cache-Control for a Pragma.
@@ -84,8 +93,12 @@ func TestALaneAnswersAsNetHTTPDoes(t *testing.T) {
 				for _, path := range opening {
 					conn.ask(path).read().is(200)
 				}
+				request := head + "\r\n"
+				if strings.HasPrefix(head, checkLine+"Content-Length: 2\r\n") {
+					request += "{}"
+				}
 				for range 2 {
-					go func() { _, _ = io.WriteString(conn, head+"\r\n") }() // the first may have closed the connection
+					go func() { _, _ = io.WriteString(conn, request) }() // the first may have closed the connection
 					text += conn.read().text
 				}
 				conn.Close()
@@ -122,6 +135,24 @@ func TestALaneKeepsItsPlaceInTheInput(t *testing.T) {
 		if idle.read().is(0); time.Since(start) != idleTimeout {
 			t.Errorf("an idle connection lasted %s", time.Since(start))
 		}
+	})
+}
+
+func TestALaneTakesChecks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+		conn, start := s.listen()(), time.Now()
+		const head, body = checkLine + "Content-Length: 34\r\n\r\n", `{"key":"k","limit":"THROTTLE 3 1"}`
+		conn.write(head+body).read().is(200, `"remaining":2`)
+		conn.write(head).write(body[:9]).write(body[9:]).read().is(200, `"remaining":1`)
+		conn.ask(gatePath + "unused").read().is(200)
+		conn.write(head+strings.Repeat("?", len(body))).read().is(400, "invalid body")
+		conn.write(head+body).read().is(200, `"remaining":0`)
+		conn.write(head+body).read().is(429, "rate_limited")
+		if conn.write(head+body[1:]).read().is(400, "shorter than its Content-Length"); time.Since(start) != requestTimeout {
+			t.Errorf("half a body lasted %s", time.Since(start))
+		}
+		conn.read().is(0)
 	})
 }
 

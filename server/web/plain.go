@@ -4,14 +4,24 @@ import (
 	"net/http"
 	"net/textproto"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
-// A plain request is what proxies send to the gate: HTTP/1.1 with no body, on a connection that
-// stays open. Only such requests are served in a lane.
+// A plain request is HTTP/1.1 on a connection that stays open: one to the gate with no body, as proxies
+// send it, or a check with a short body of known length. Only such requests are served in a lane.
+
+const maxPlainBody = 4 << 10
 
 func isPlain(r *http.Request) bool {
-	return r.Proto == "HTTP/1.1" && !r.Close && r.ContentLength == 0 && r.Header["Expect"] == nil && strings.HasPrefix(r.URL.Path, gatePath)
+	return r.Proto == "HTTP/1.1" && !r.Close && r.Header["Expect"] == nil && hasPlainTarget(r)
+}
+
+func hasPlainTarget(r *http.Request) bool {
+	if r.ContentLength == 0 {
+		return strings.HasPrefix(r.URL.Path, gatePath)
+	}
+	return r.Method == http.MethodPost && r.RequestURI == checkPath && r.ContentLength > 0 && r.ContentLength <= maxPlainBody
 }
 
 // byteSet is a class of characters.
@@ -55,14 +65,14 @@ func (r *plainRequest) parse(head string) bool {
 	line, fields, _ := strings.Cut(head, "\r\n")
 	method, line, _ := strings.Cut(line, " ")
 	target, version, _ := strings.Cut(line, " ")
-	if version != "HTTP/1.1" || method == "" || method == http.MethodConnect || !nameBytes.spells(method) || !strings.HasPrefix(target, gatePath) {
+	if version != "HTTP/1.1" || method == "" || method == http.MethodConnect || !nameBytes.spells(method) || !strings.HasPrefix(target, "/v1/") {
 		return false
 	}
 	var err error
 	if r.URL, err = url.ParseRequestURI(target); err != nil {
 		return false
 	}
-	r.Method, r.Host, r.values = method, "", r.values[:0]
+	r.Method, r.RequestURI, r.Host, r.ContentLength, r.values = method, target, "", 0, r.values[:0]
 	clear(r.Header)
 	for field := range strings.SplitSeq(fields, "\r\n") {
 		name, value, found := strings.Cut(field, ":")
@@ -71,7 +81,13 @@ func (r *plainRequest) parse(head string) bool {
 			return false
 		}
 	}
-	return r.Host != ""
+	if lengths := r.Header["Content-Length"]; lengths != nil {
+		length, err := strconv.ParseUint(lengths[0], 10, 31)
+		if r.ContentLength = int64(length); err != nil || len(lengths) > 1 {
+			return false
+		}
+	}
+	return r.Host != "" && hasPlainTarget(&r.Request)
 }
 
 func (r *plainRequest) add(name, value string) (plain bool) {
@@ -79,8 +95,7 @@ func (r *plainRequest) add(name, value string) (plain bool) {
 	case name == "Host":
 		plain, r.Host = r.Host == "" && value != "" && hostBytes.spells(value), value
 		return plain
-	case name == "Transfer-Encoding", name == "Expect", name == "Content-Length" && value != "0",
-		name == "Connection" && !strings.EqualFold(value, "keep-alive"):
+	case name == "Transfer-Encoding", name == "Expect", name == "Connection" && !strings.EqualFold(value, "keep-alive"):
 		return false
 	case r.Header[name] != nil:
 		r.Header[name] = append(r.Header[name], value)

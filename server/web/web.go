@@ -91,7 +91,7 @@ func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, opt
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	s.mux.HandleFunc("/v1/check", func(w http.ResponseWriter, r *http.Request) { s.serveDecision(checkEndpoint, w, r) })
+	s.mux.HandleFunc(checkPath, func(w http.ResponseWriter, r *http.Request) { s.serveDecision(checkEndpoint, w, r) })
 	s.routeStatusPage()
 
 	s.server = &http.Server{
