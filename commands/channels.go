@@ -26,7 +26,8 @@ type message struct {
 }
 
 func newMessage(channel string, text []byte) message {
-	var frame resp.Writer
+	const framing = len("*3\r\n$7\r\nmessage\r\n$999\r\n\r\n")
+	frame := resp.Writer{Buf: make([]byte, 0, framing+len(channel)+len(text)+resp.StringFraming)}
 	frame.Array(3)
 	frame.String("message")
 	frame.String(channel)

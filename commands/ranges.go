@@ -10,6 +10,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/collection"
+	"limitd/internal/decimal"
 	"limitd/internal/sys"
 )
 
@@ -54,8 +55,14 @@ func parseScoreBound(arg []byte) (float64, bool) {
 	if n, err := parseInt(arg); err == nil || len(arg) == 0 {
 		return float64(n), true
 	}
-	if string(arg) == "-inf" {
+	switch string(arg) {
+	case "-inf":
 		return math.Inf(-1), true
+	case "+inf":
+		return math.Inf(1), true
+	}
+	if n, ok := decimal.Parse(sys.String(arg)); ok {
+		return n, true
 	}
 	n, err := strconv.ParseFloat(cSyntax(bytes.TrimLeft(arg, " \t\r\n")), 64)
 	return n, err == nil || errors.Is(err, strconv.ErrRange)

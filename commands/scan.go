@@ -2,7 +2,9 @@ package commands
 
 import (
 	"math"
+	"slices"
 	"strconv"
+	"sync"
 
 	"limitd/engine"
 	"limitd/internal/glob"
@@ -10,20 +12,35 @@ import (
 	"limitd/internal/sys"
 )
 
-// keyScan collects the keys that match.
+// keyScan writes the keys that match.
 type keyScan struct {
 	pattern string
 	// keyType is nil for any type.
 	keyType []byte
-	found   resp.Writer
-	count   int
+	// The reply has count keys so far, from start on.
+	start, count int
 }
+
+// scanStep is the names of one step, one after the other.
+type scanStep struct {
+	names []byte
+	ends  []int
+}
+
+var scanSteps = sync.Pool{New: func() any { return new(scanStep) }}
 
 // run goes on from cursor until it has looked at that many keys. Each step locks one shard
 // just to copy names, so a slow pattern holds nobody up.
 func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Cursor, error) {
-	var names []byte
-	var ends []int
+	s.start = len(c.out.Buf)
+	room := scanSteps.Get().(*scanStep)
+	names, ends := room.names, room.ends
+	defer func() {
+		if cap(names) <= replyChunk {
+			room.names, room.ends = names, ends
+			scanSteps.Put(room)
+		}
+	}()
 	step := func(c *call) error {
 		if err := c.host.checkOwnShards(); err != nil {
 			return err
@@ -46,13 +63,12 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 		start := 0
 		for _, end := range ends {
 			if name := names[start:end]; glob.Match(s.pattern, sys.String(name)) {
-				s.found.Bulk(name)
+				c.out.Bulk(name)
 				s.count++
 			}
 			start = end
 		}
-		if err := c.admitReply(len(s.found.Buf)); err != nil {
-			s.found.Buf = nil
+		if err := c.admitReply(replyChunk); err != nil {
 			return 0, err
 		}
 		if cursor == 0 || atLeast <= 0 {
@@ -64,15 +80,16 @@ func (s *keyScan) run(c *call, cursor engine.Cursor, atLeast int64) (engine.Curs
 	}
 }
 
-func (s *keyScan) reply(out *resp.Writer) {
-	out.Array(s.count)
-	out.Buf = append(out.Buf, s.found.Buf...)
+// finish puts head before the keys, with their number.
+func (s *keyScan) finish(out, head *resp.Writer) {
+	head.Array(s.count)
+	out.Buf = slices.Insert(out.Buf, s.start, head.Buf...)
 }
 
 func keys(c *call) error {
 	s := keyScan{pattern: string(c.args[1])}
 	_, err := s.run(c, 0, math.MaxInt64)
-	s.reply(c.out)
+	s.finish(c.out, &resp.Writer{})
 	return err
 }
 
@@ -101,8 +118,9 @@ func scan(c *call) error {
 		}
 	}
 	next, err := s.run(c, engine.Cursor(cursor), count)
-	c.out.Array(2)
-	c.out.String(strconv.FormatUint(uint64(next), 10))
-	s.reply(c.out)
+	var head resp.Writer
+	head.Array(2)
+	head.String(strconv.FormatUint(uint64(next), 10))
+	s.finish(c.out, &head)
 	return err
 }

@@ -93,7 +93,11 @@ func (it *Item) Delete() { it.tx.remove(&it.place) }
 
 // SetText makes the key a string, whatever it was. text must not be the item's own.
 func (it *Item) SetText(text []byte, expiry Expiry) {
-	it.store(form(String), expiry, text, nil)
+	if expiry == NoExpiry {
+		it.tx.put(&it.place, form(String), text)
+	} else {
+		it.store(form(String), expiry, text, nil)
+	}
 }
 
 // store puts contents, or a box for large, with an expiry.

@@ -1,11 +1,16 @@
 package server
 
-import "limitd/internal/resp"
+import (
+	"runtime"
+
+	"limitd/internal/resp"
+)
 
 // notify has a subscriber's messages sent, by a goroutine that lasts only as long as there are any.
 func (c *conn) notify() {
 	if c.notified.Add(1) == 1 {
 		go func() {
+			runtime.Gosched() // so that one write takes the messages of all publishers that are ready
 			for notices := int64(1); notices > 0; notices = c.notified.Add(-notices) {
 				c.sendMessages()
 			}
@@ -14,8 +19,11 @@ func (c *conn) notify() {
 }
 
 func (c *conn) sendMessages() {
-	for out := (resp.Writer{}); c.sendSome(&out); out.Buf = out.Buf[:0] {
+	out := resp.Writer{Buf: takeBuffer(chunkSize)}
+	for c.sendSome(&out) {
+		out.Buf = out.Buf[:0]
 	}
+	spare(out.Buf)
 }
 
 // sendSome goes at the client's pace, so that a message stays shared between subscribers and is not queued for each.

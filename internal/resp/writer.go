@@ -57,14 +57,17 @@ func (w *Writer) Ints(values ...int64) {
 	w.Buf = buf
 }
 
+// StringFraming is the most that a string takes beyond its bytes.
+const StringFraming = len("$9999999999\r\n\r\n")
+
 // Bulk writes a binary string.
 func (w *Writer) Bulk(b []byte) { w.String(sys.String(b)) }
 
 // String writes a binary string. Long replies are made of these, so the buffer grows in long steps.
 func (w *Writer) String(s string) {
-	const framing, maxStep = len("$9223372036854775807\r\n\r\n"), 4 << 20
-	if cap(w.Buf)-len(w.Buf) < len(s)+framing {
-		w.Buf = slices.Grow(w.Buf, max(len(s)+framing, min(len(w.Buf), maxStep)))
+	const maxStep = 4 << 20
+	if cap(w.Buf)-len(w.Buf) < len(s)+StringFraming {
+		w.Buf = slices.Grow(w.Buf, max(len(s)+StringFraming, min(len(w.Buf), maxStep)))
 	}
 	w.Buf = redcon.AppendBulkString(w.Buf, s)
 }
