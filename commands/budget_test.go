@@ -115,8 +115,29 @@ func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
 	if reply := c.sendWords("SET", "0", text); !strings.Contains(reply, "earlier writes wait") {
 		t.Errorf("got %s", reply)
 	}
-	c.expect("SET small v", "OK")
+	c.expect("SET 0 small", "OK")
+	c.expect("SLIDE new 1 1", "(error) OOM...")
 	if follower.Done(rounds); c.sendWords("SET", "0", text) != "OK" {
 		t.Error("the write is still refused")
+	}
+}
+
+func TestAValueGrowsOnlyWhileItCouldBeShippedWhole(t *testing.T) {
+	for _, format := range []string{"HSET k %01000d v", "ACQUIRE k 1e9 1h ID %d", "POLICY SET api FOR %01000d SLIDE 1 1"} {
+		h := newSmallHost(t)
+		c, follower := h.connect(), h.Store.Follow()
+		c.do("POLICY SET api SLIDE 1 1")
+		relent, i := h.crowdOut(), 0
+		for ; !c.do(fmt.Sprintf(format, i)).IsError(); i++ {
+			rounds, _ := follower.Next(func() {})
+			follower.Done(rounds)
+		}
+		// Half of the cap has been lent.
+		if own := h.Store.UsedMemory() - 8<<20; own < 256<<10 || own > 1<<20 {
+			t.Errorf("%s: refused at %d bytes", format, own)
+		}
+		if relent(); c.do(fmt.Sprintf(format, i)).IsError() {
+			t.Errorf("%s: still refused", format)
+		}
 	}
 }

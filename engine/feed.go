@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"limitd/engine/budget"
 	"limitd/engine/limiter"
 	"limitd/engine/table"
 )
@@ -165,7 +164,7 @@ func (s *Store) cut(pause func()) {
 		follower.queue(round)
 	}
 	f.weighRounds()
-	s.budget.Add(budget.Changes, -int(weight))
+	f.load.charge(-int(weight))
 }
 
 // collect ships the first few of the marked records, unless a write has, and returns the others.
@@ -217,6 +216,7 @@ func (s *Store) relieve(pause func()) {
 		return
 	}
 	defer s.feed.mu.Unlock()
+	s.feed.load.charge(0) // other uses may have made room
 	waiting := 0
 	for i := range s.shards {
 		sh := &s.shards[i]

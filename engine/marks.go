@@ -179,6 +179,7 @@ func (sh *shard) markRemoved(sp space, slot uint16, r table.Record) {
 	}
 	if *r.Flags()&unshipped == 0 || op != OpDelete {
 		f.open.removals = f.open.removals.with(op, sp, slot, r.Key())
+		f.weigh(markWeight/4 + len(r.Key()))
 	}
 }
 

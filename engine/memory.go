@@ -46,6 +46,8 @@ type memory struct {
 	max      atomic.Int64
 	whenFull atomic.Uint32
 	used     atomic.Int64
+	// congested says that changes on their way to the disk or a replica have taken all memory that can be spared.
+	congested atomic.Bool
 }
 
 func (m *memory) evicts() bool { return WhenFull(m.whenFull.Load()) == Evict }
@@ -54,10 +56,12 @@ func (m *memory) inReserve() bool { return m.used.Load() >= m.max.Load()/10*9 }
 
 func (m *memory) roomToGrow(bytes int) bool { return m.used.Load()+int64(bytes) < m.max.Load() }
 
-func (m *memory) roomForID() bool { return m.roomToGrow(int(m.max.Load() / 20)) }
+func (m *memory) roomForID() bool { return m.roomToGrow(int(m.max.Load()/20)) && !m.congested.Load() }
 
 // Under eviction, MakeRoom has just cleared the reserve, and a key that raced it may use it.
-func (m *memory) roomForNewKey() bool { return !m.inReserve() || m.evicts() && m.roomToGrow(0) }
+func (m *memory) roomForNewKey() bool {
+	return (!m.inReserve() || m.evicts() && m.roomToGrow(0)) && !m.congested.Load()
+}
 
 // MaxMemory returns the cap in bytes.
 func (s *Store) MaxMemory() int64 { return s.memory.max.Load() }
@@ -78,17 +82,20 @@ func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }
 // As with limits, keys that exist may use the reserve.
 func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
 	m := &tx.store.memory
-	if bytes >= heavyWrite && !tx.admitted && tx.store.feed.load.isTooHigh(bytes) {
-		return errChangesPileUp
-	}
-	if tx.admitted || m.used.Load()+int64(bytes) < m.max.Load()/10*9 {
+	switch {
+	case tx.admitted:
 		return nil
-	}
-	if !m.roomToGrow(bytes) {
+	case bytes >= heavyWrite && m.congested.Load():
+		return errChangesPileUp
+	case !tx.canShip(db, keys):
+		return errTooLargeToShip
+	case m.used.Load()+int64(bytes) < m.max.Load()/10*9 && !m.congested.Load():
+		return nil
+	case !m.roomToGrow(bytes):
 		return ErrOutOfMemory
 	}
 	for i := range keys {
-		if !m.evicts() && tx.Open(db, &keys[i]).Type == None {
+		if (!m.evicts() || m.congested.Load()) && tx.Open(db, &keys[i]).Type == None {
 			return ErrOutOfMemory
 		}
 	}

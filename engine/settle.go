@@ -90,7 +90,9 @@ func (tx *Tx) admit(checks []check) error {
 		switch {
 		case c.demand.Cost == 0:
 		case c.stored != nil:
-			growth += c.standing.Growth
+			if growth += c.standing.Growth; c.standing.Growth > 0 && !tx.admitted && !tx.canRebuild(c.shard, c.standing.Growth) {
+				return ErrOutOfMemory
+			}
 		case !tx.admitted && !tx.store.memory.roomForNewKey():
 			return ErrOutOfMemory
 		case c.liveStates+newStatesOn(c.key, checks[:i]) >= MaxStates:

@@ -82,7 +82,7 @@ func New(config Config) *Store {
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
 	s.policies = policy.NewRegistry(policy.Host{
-		Used: &s.memory.used, HasRoom: s.memory.roomForNewKey, Exclusively: s.exclusively,
+		Used: &s.memory.used, HasRoom: s.hasRoomForOverride, Exclusively: s.exclusively,
 		Note: func(name, value []byte) { s.Note(PolicyCatalog, name, value) },
 	})
 	s.Attach(PolicyCatalog, s.policies)

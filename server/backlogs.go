@@ -6,6 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"limitd/commands"
+	"limitd/engine/budget"
 )
 
 // stalledAfter is how long a client must have taken none of its replies before it can be closed to make room.
@@ -14,11 +17,17 @@ const stalledAfter = 500 * time.Millisecond
 // backlogs is the budget for replies that wait. While it is exceeded, every client with such replies waits too. So that this
 // does not last, the clients that hold most and read nothing are closed.
 type backlogs struct {
-	budget
+	host *commands.Host
 	// holders has an **outbox for each that is sending a queue.
 	holders   sync.Map
 	relieving atomic.Bool
 }
+
+func (b *backlogs) add(bytes int) { b.host.Store.Budget().Add(budget.Unread, bytes) }
+
+func (b *backlogs) excess() int64 { return -b.host.Store.Budget().Room(budget.Unread) }
+
+func (b *backlogs) exceeded() bool { return b.excess() > 0 }
 
 // join returns the key to delete from holders.
 func (b *backlogs) join(o *outbox) **outbox {
@@ -63,6 +72,7 @@ func (b *backlogs) closeLargest() {
 	slices.SortFunc(stalled, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
 	// A client that is alone is in nobody's way.
 	for excess := b.excess(); excess > 0 && len(stalled) > 0 && count > 1; count-- {
+		b.host.Complain("closing clients that leave replies unread", "client", stalled[0].RemoteAddr(), "bytes", stalled[0].bytes)
 		go stalled[0].Close()
 		excess, stalled = excess-int64(stalled[0].bytes), stalled[1:]
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 	"limitd/internal/sys"
 )
@@ -30,10 +31,11 @@ type conn struct {
 	notified atomic.Int64
 	session  *commands.Session
 	framer   resp.Framer
-	// partial is the start of a command whose rest has not come yet. charged is how much of its
-	// capacity counts against the server's budget.
+	// partial is the start of a command whose rest has not come yet. large says that it is
+	// past smallPartial.
 	partial []byte
-	charged int
+	large   bool
+	hold    budget.Hold
 	// readTimeout is the bound that the read deadline was last set by, or 0.
 	readTimeout time.Duration
 	stopping    atomic.Bool
@@ -63,7 +65,7 @@ func (c *conn) serve() {
 	defer c.survivePanic()
 	var err error
 	c.session, err = c.server.host.Open(commands.Peer{
-		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify,
+		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify, Price: c.price(),
 	})
 	if err != nil {
 		c.refuse(err)
@@ -75,6 +77,14 @@ func (c *conn) serve() {
 	} else {
 		c.finish(err)
 	}
+}
+
+// price returns what an idle connection takes, in the process and the kernel.
+func (c *conn) price() int {
+	if c.server.tls != nil {
+		return 64 << 10
+	}
+	return 16 << 10
 }
 
 // survivePanic keeps a fault in one command from ending the process.
@@ -91,7 +101,7 @@ func (c *conn) converse() error {
 		c.boundReads(handshakeTimeout)
 		if err := c.secure.Handshake(); err != nil {
 			if !errors.Is(err, io.EOF) && !c.stopping.Load() {
-				c.server.complain("a TLS handshake failed", "client", c.socket.RemoteAddr(), "cause", err)
+				c.server.host.Complain("a TLS handshake failed", "client", c.socket.RemoteAddr(), "cause", err)
 			}
 			return err
 		}
@@ -103,7 +113,7 @@ func (c *conn) converse() error {
 }
 
 func (c *conn) refuse(cause error) {
-	c.server.complain("refusing connections", "cause", cause)
+	c.server.host.Complain("refusing connections", "cause", cause)
 	defer c.server.refusing.Add(-1)
 	if c.server.refusing.Add(1) > maxRefusing && c.server.tls != nil {
 		return

@@ -63,7 +63,10 @@ func (o *outbox) Write(b []byte) (sent int, err error) {
 		} else if o.queued <= maxUnread {
 			break
 		}
+		// The caller's buffers wait too.
+		o.all.add(cap(b) + readSize)
 		o.progress.Wait()
+		o.all.add(-cap(b) - readSize)
 	}
 	return len(b), o.err
 }

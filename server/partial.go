@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"time"
 
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 )
 
@@ -16,7 +17,7 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 	switch {
 	case inPlace:
 		c.partial = rest
-	case len(rest) <= cap(c.partial) && c.charged == 0:
+	case len(rest) <= cap(c.partial) && !c.large:
 		c.partial = append(c.partial[:0], rest...)
 	default:
 		defer spare(c.partial)
@@ -38,20 +39,20 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 // growPartial makes room for at least size bytes. The buffer follows the bytes that have come,
 // never the length that a client announces.
 func (c *conn) growPartial(size int) error {
-	const longestHeader = 32
+	// argPrice is what an argument will take while its command runs.
+	const longestHeader, shortestArg, argPrice = 32, len("$0\r\n\r\n"), 128
 	largest, capacity := resp.Authenticated.Bytes+longestHeader, max(size, 2*cap(c.partial))
-	if size <= smallPartial {
-		capacity = min(capacity, smallPartial)
-	} else {
+	if c.large = size > smallPartial; c.large {
 		capacity = max(size, min(1<<bits.Len(uint(capacity-1)), largest))
-		c.server.halfSent.add(capacity - c.charged)
-		if c.charged = capacity; c.server.halfSent.exceeded() {
-			c.server.complain("refusing large commands", "cause", errNoInputMemory)
-			c.dropPartial()
-			c.busy.Lock()
-			defer c.busy.Unlock()
-			return c.reject(errNoInputMemory)
-		}
+	} else {
+		capacity = min(capacity, smallPartial)
+	}
+	if !c.server.budget.Resize(budget.Input, &c.hold, capacity+argPrice*min(c.framer.Args(), capacity/shortestArg)) {
+		c.server.host.Complain("refusing large commands", "cause", errNoInputMemory)
+		c.dropPartial()
+		c.busy.Lock()
+		defer c.busy.Unlock()
+		return c.reject(errNoInputMemory)
 	}
 	old := c.partial
 	c.partial = append(takeBuffer(capacity), old...)
@@ -60,8 +61,8 @@ func (c *conn) growPartial(size int) error {
 }
 
 func (c *conn) dropPartial() {
-	c.server.halfSent.add(-c.charged)
-	c.partial, c.charged = nil, 0
+	c.server.budget.Resize(budget.Input, &c.hold, 0)
+	c.partial, c.large = nil, false
 }
 
 // patience returns how long the connection may wait for what it needs next, or 0 for ever.
@@ -69,7 +70,7 @@ func (c *conn) patience() time.Duration {
 	switch {
 	case !c.session.Authenticated():
 		return handshakeTimeout
-	case c.charged > 0:
+	case c.large:
 		return stallTimeout
 	}
 	return 0

@@ -97,7 +97,7 @@ func (c *conn) readNow(b []byte) (n int, more bool, err error) {
 // readAvailable answers input until the socket is empty.
 func (c *conn) readAvailable(w *workspace) error {
 	for {
-		input, owned := w.input[:0], c.charged > 0
+		input, owned := w.input[:0], c.large
 		if !owned {
 			input = append(input, c.partial...)
 		} else if input = c.partial; len(input) == cap(input) {
@@ -183,7 +183,7 @@ func (c *conn) answer(w *workspace, input []byte, mayHold bool) (rest []byte, er
 		return nil, errDone
 	case errors.Is(frameErr, resp.ErrHTTP):
 		c.server.host.CountError("ERR")
-		c.server.complain("closing a connection that sent HTTP to the RESP port", "client", c.socket.RemoteAddr())
+		c.server.host.Complain("closing a connection that sent HTTP to the RESP port", "client", c.socket.RemoteAddr())
 		return nil, frameErr
 	case frameErr != nil:
 		return nil, c.reject(frameErr)

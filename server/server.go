@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/engine/budget"
 )
 
 // Every wait has a bound.
@@ -27,8 +28,6 @@ const (
 	lingerTimeout = 2 * time.Second
 	// acceptRetry is the pause after a failure to accept, such as for lack of descriptors.
 	acceptRetry = 20 * time.Millisecond
-	// complaintInterval is the least time between two log lines on one kind of trouble.
-	complaintInterval = time.Minute
 )
 
 // maxRefusing bounds the connections past the limit that are still being told so.
@@ -39,12 +38,10 @@ type Server struct {
 	host     *commands.Host
 	listener net.Listener
 	tls      *tls.Config
-	// halfSent and unread meter the large commands and the replies that wait for slow clients.
-	halfSent   budget
-	unread     backlogs
-	refusing   atomic.Int32
-	complaints sync.Map // of message to time.Time
-	loops      loops
+	budget   *budget.Budget
+	unread   backlogs
+	refusing atomic.Int32
+	loops    loops
 	// count is the size of conns.
 	count atomic.Int32
 
@@ -57,7 +54,7 @@ type Server struct {
 // New returns a server for a TCP listener. tlsConfig is nil for plain connections.
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}}
-	s.halfSent.store, s.unread.store = host.Store, host.Store
+	s.budget, s.unread.host = host.Store.Budget(), host
 	s.loops.init()
 	return s
 }
@@ -70,7 +67,7 @@ func (s *Server) Serve() {
 			return
 		}
 		if err != nil {
-			s.complain("cannot accept connections", "cause", err)
+			s.host.Complain("cannot accept connections", "cause", err)
 			time.Sleep(acceptRetry)
 			continue
 		}
@@ -111,13 +108,5 @@ func (s *Server) stopAll(stop func(*conn)) {
 	s.stopped = true
 	for c := range s.conns {
 		stop(c)
-	}
-}
-
-// complain logs trouble that clients can cause at any rate.
-func (s *Server) complain(message string, details ...any) {
-	if last, ok := s.complaints.Load(message); !ok || time.Since(last.(time.Time)) >= complaintInterval {
-		s.complaints.Store(message, time.Now())
-		s.host.Log.Warn(message, details...)
 	}
 }

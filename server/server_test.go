@@ -20,6 +20,7 @@ import (
 
 	"limitd/commands"
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
@@ -62,8 +63,8 @@ func startServer(t *testing.T, config commands.Config, adjust func(*Server)) tes
 	t.Cleanup(func() {
 		s.Shutdown(t.Context())
 		config.Store.Close()
-		if s.halfSent.used.Load() != 0 || s.unread.used.Load() != 0 || s.host.Stats().Clients != 0 {
-			t.Errorf("left over: %d and %d bytes, %d clients", s.halfSent.used.Load(), s.unread.used.Load(), s.host.Stats().Clients)
+		if s.budget.Held(budget.Input) != 0 || s.budget.Held(budget.Unread) != 0 || s.host.Stats().Clients != 0 {
+			t.Errorf("left over: %d and %d bytes, %d clients", s.budget.Held(budget.Input), s.budget.Held(budget.Unread), s.host.Stats().Clients)
 		}
 		for _, l := range s.loops.all {
 			if members, open := l.size(); open {
@@ -159,7 +160,7 @@ func TestLargeCommandsBetweenSmallOnes(t *testing.T) {
 			c.send("PING\r\n" + frame("ECHO", text) + frame("ECHO", text[:size/2]) + "PI").send("NG\r\n")
 			c.expect("PONG", `"`+text+`"`, `"`+text[:size/2]+`"`, "PONG")
 		}
-		until(t, "the buffer was dropped", func() bool { return s.halfSent.used.Load() == 0 })
+		until(t, "the buffer was dropped", func() bool { return s.budget.Held(budget.Input) == 0 })
 	})
 }
 
@@ -216,24 +217,25 @@ func TestAClientThatNeverReadsIsPushedBack(t *testing.T) {
 			}
 			stopped <- err
 		}()
-		until(t, "the replies piled up", func() bool { return s.unread.used.Load() > maxUnread })
+		until(t, "the replies piled up", func() bool { return s.budget.Held(budget.Unread) > maxUnread })
 		must(t, c.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
 		err := <-stopped
-		if held := s.unread.used.Load(); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+2*readSize {
+		if held := s.budget.Held(budget.Unread); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+maxKeptReplies+3*readSize {
 			t.Fatalf("the server holds %d bytes, and the client got %v", held, err)
 		}
 		s.dial().send("CLIENT KILL ID 1\r\n").expect("1")
-		until(t, "the replies were dropped", func() bool { return s.unread.used.Load() == 0 })
+		until(t, "the replies were dropped", func() bool { return s.budget.Held(budget.Unread) == 0 })
 	})
 }
 
 func TestHalfSentCommandsShareABudget(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		half := frame("ECHO", strings.Repeat("x", 8_000_000))[:7_900_000]
-		s.halfSent.add(minBudget - 10<<20)
-		defer s.halfSent.add(10<<20 - minBudget)
+		others := s.budget.Room(budget.Input) - 10<<20
+		s.budget.Add(budget.Input, int(others))
+		defer s.budget.Add(budget.Input, -int(others))
 		s.dial().send(half)
-		until(t, "it was read", func() bool { return s.halfSent.used.Load() >= minBudget-10<<20+int64(len(half)) })
+		until(t, "it was read", func() bool { return s.budget.Held(budget.Input) >= others+int64(len(half)) })
 		s.dial().send(half).expect("(error) ERR the memory for half-sent commands is used up").expectEnd()
 		s.dial().send("PI").send("NG\r\n").expect("PONG")
 	})

@@ -19,6 +19,8 @@ type overrides struct {
 	// uses counts the plans that name each other policy.
 	uses map[string]int
 	used *atomic.Int64
+	// keyBytes counts the bytes in all keys.
+	keyBytes int
 }
 
 type sharedPlan struct {
@@ -54,6 +56,8 @@ func (o *overrides) set(key []byte, plan *Plan) {
 	old := o.keys.Find(hash, key)
 	if old.Record != nil {
 		o.unshare(number(old.Record))
+	} else {
+		o.keyBytes += len(key)
 	}
 	o.keys.Put(old, hash, 0, key, binary.LittleEndian.AppendUint32(nil, n), table.Forever)
 }
@@ -64,6 +68,16 @@ func (o *overrides) remove(key []byte) {
 	e := o.keys.Find(hash, key)
 	o.unshare(number(e.Record))
 	o.keys.Delete(e, hash)
+	o.keyBytes -= len(key)
+}
+
+// notedSize estimates the bytes that all overrides take with their names and texts. o may be nil.
+func (o *overrides) notedSize() int {
+	const perOverride = 32
+	if o == nil {
+		return 0
+	}
+	return o.keyBytes + perOverride*o.keys.Len()
 }
 
 func (o *overrides) share(plan *Plan) uint32 {

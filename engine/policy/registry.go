@@ -28,8 +28,9 @@ func unknown(name string) error { return fmt.Errorf("%w %s", ErrUnknown, quote(n
 // Host is what a Registry needs from the store that decides by it.
 type Host struct {
 	// Used is where overrides count their bytes.
-	Used    *atomic.Int64
-	HasRoom func() bool
+	Used *atomic.Int64
+	// HasRoom says whether a policy whose overrides take that many bytes when they are noted can have another.
+	HasRoom func(noted int) bool
 	// Exclusively runs a function while no decision is under way. Every change is made
 	// that way, so a decision reads the registry without a lock of its own.
 	Exclusively func(func())
@@ -193,7 +194,11 @@ func (r *Registry) HasRoomFor(name string, key []byte) bool {
 
 func (r *Registry) hasRoomFor(name string, key []byte) bool {
 	p := r.named(name)
-	return r.host.HasRoom() || p != nil && p.layers[FromCommand].has(key)
+	if p == nil {
+		return r.host.HasRoom(0)
+	}
+	l := &p.layers[FromCommand]
+	return l.has(key) || r.host.HasRoom(l.overrides.Load().notedSize())
 }
 
 func (r *Registry) override(name string, key []byte, plan *Plan, hasRoom bool) error {

@@ -62,6 +62,14 @@ type Framer struct {
 	args, missing int
 }
 
+// Args returns how many arguments the unfinished command has announced, or 0.
+func (f *Framer) Args() int {
+	if f.checked == 0 {
+		return 0
+	}
+	return f.args
+}
+
 // Next appends the arguments of the first command in input to args, and returns the
 // command's size. An empty command appends nothing. The arguments point into input, which
 // may be changed.
