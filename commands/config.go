@@ -128,6 +128,8 @@ func configSet(c *call) error {
 		switch value := string(pair[1]); {
 		case slices.Contains(changed, p):
 			err = errors.New("duplicate parameter")
+		case (p.name == "when-full" || p.name == "maxmemory-policy") && c.host.Edge != nil:
+			err = errors.New("an edge always drops what it can ask for again; set this on the upstream")
 		case p.name != "mode" && c.servesEdge:
 			err = errors.New("it is this node's and the mode is all nodes', so set each by itself")
 		case p.name == "mode" && c.host.isReplica():

@@ -41,6 +41,12 @@ func (p *pending) goesUpstream() bool {
 // decidedAtEdge says whether an edge can answer a command without its upstream.
 func (p *pending) decidedAtEdge() bool { return p.command.flags&(decides|releases) != 0 }
 
+// isUnserved says whether the command's first key belongs to a node of the upstream cluster that does not answer.
+func (p *pending) isUnserved(e *edge.Edge) bool {
+	declaresKey := p.firstKey() > 0 && (p.command.flags&runsScript == 0 || string(p.args[2]) != "0")
+	return declaresKey && e.IsUnserved(p.key.Shards())
+}
+
 // runAtEdge runs a client's command on an edge.
 func (b *Batch) runAtEdge() {
 	c := &b.call
@@ -50,10 +56,13 @@ func (b *Batch) runAtEdge() {
 	if o := &c.outbound; len(o.calls) > 0 && !decided || len(o.commands) > 0 && (decided || !forwarded && !forwardsLater) {
 		c.settle()
 	}
-	if forwarded && !decided {
-		c.forwardUpstream(c.encodeRequest(nil, c.args), c.followUps(nil, c.pending))
-	} else {
+	switch {
+	case !forwarded || decided:
 		b.run()
+	case c.isUnserved(c.host.Edge):
+		c.fail(edge.ErrDown)
+	default:
+		c.forwardUpstream(c.encodeRequest(nil, c.args), c.followUps(nil, c.pending))
 	}
 }
 
@@ -127,10 +136,21 @@ func (c *call) followUps(all []func(), p *pending) []func() {
 }
 
 // execAtEdge sends the open transaction upstream, unless nothing in it needs that.
-func (c *call) execAtEdge() (forwarded bool) {
-	t := &c.transaction
-	if len(t.digests) == 0 && !slices.ContainsFunc(t.queue, func(p pending) bool { return p.goesUpstream() }) {
+func (c *call) execAtEdge() (done bool) {
+	t, e := &c.transaction, c.host.Edge
+	anyQueued := func(f func(*pending) bool) bool {
+		return slices.ContainsFunc(t.queue, func(p pending) bool { return f(&p) })
+	}
+	switch unwatched := len(t.digests) == 0; {
+	case unwatched && !anyQueued((*pending).goesUpstream):
 		return false
+	// Some clients put every pipeline into a transaction, and their limits must outlast the upstream too.
+	case unwatched && !anyQueued(func(p *pending) bool { return !p.decidedAtEdge() }) && anyQueued(func(p *pending) bool { return e.IsDark(p.key.Shards()) }):
+		c.decideQueued()
+		return true
+	case anyQueued(func(p *pending) bool { return p.isUnserved(e) }):
+		c.fail(edge.ErrDown)
+		return true
 	}
 	var followUps []func()
 	for i := range t.queue {
@@ -138,6 +158,19 @@ func (c *call) execAtEdge() (forwarded bool) {
 	}
 	c.forwardUpstream(c.encodeTransaction(), followUps)
 	return true
+}
+
+// decideQueued runs a transaction's limit commands one by one.
+func (c *call) decideQueued() {
+	self := c.pending
+	c.settle()
+	c.out.Array(len(c.transaction.queue))
+	for i := range c.transaction.queue {
+		c.pending = &c.transaction.queue[i]
+		c.answer(c.execute)
+		c.settle()
+	}
+	c.pending = self
 }
 
 // askUpstream fills in the replies to requests that only read.
@@ -170,10 +203,11 @@ func (c *call) settleAtEdge() {
 	} else {
 		replies, err := c.host.Edge.Forward(o.commands)
 		c.splice(func(i int) error {
-			if err != nil {
+			if i >= len(replies) {
 				return err
 			}
-			if c.out.Buf = append(c.out.Buf, replies[i]...); replies[i][0] != '-' {
+			// A null is that of an EXEC which has not run.
+			if c.out.Buf = append(c.out.Buf, replies[i]...); replies[i][0] != '-' && replies[i][0] != '_' && string(replies[i]) != "*-1\r\n" {
 				for _, followUp := range o.followUps[i] {
 					followUp()
 				}

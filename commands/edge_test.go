@@ -197,3 +197,29 @@ func TestAnUpstreamRunsOnlyWhatAnEdgeForwards(t *testing.T) {
 		}
 	}
 }
+
+func TestATransactionOfLimitsOutlastsTheUpstream(t *testing.T) {
+	throughEdge(t, func(t *testing.T, e *testEdge) {
+		e.path.Cut()
+		synctest.Wait()
+		for commands, want := range map[string]string{
+			"MULTI; WINDOW a 1 1h; WINDOW a 1 1h; RELEASE b x; EXEC; PING": "...; [[1 1 0 0 3600000] [0 1 0 3600000 3600000] 0]; PONG",
+			"MULTI; WINDOW c 1 1h; INCR n; EXEC; PING":                     "...; (error) UPSTREAMDOWN ...; PONG",
+		} {
+			if got := e.connect().pipeline(strings.Split(commands, "; ")...); !matchesReply(want, got) {
+				t.Errorf("%s: got %s", commands, got)
+			}
+		}
+	})
+}
+
+func TestLargeRepliesReachAnEdgeInSeveralAnswers(t *testing.T) {
+	throughEdge(t, func(t *testing.T, e *testEdge) {
+		c := e.connect()
+		c.send([][]byte{[]byte("SET"), []byte("large"), bytes.Repeat([]byte("x"), 200<<10)})
+		got := c.pipeline("GET large", "INCR n", "GET large", "GET large", "INCR n")
+		if short := strings.ReplaceAll(got, strings.Repeat("x", 200<<10), "x"); short != `"x"; 1; "x"; "x"; 2` {
+			t.Errorf("got %.100s", short)
+		}
+	})
+}

@@ -141,6 +141,18 @@ func TestWhatAnEdgeThatEndsCosts(t *testing.T) {
 	}
 }
 
+func TestLoansGoBackAcrossARestart(t *testing.T) {
+	upstream := startUpstream(t)
+	f := startFleet(t, upstream.addr)
+	const call = "WINDOW k 1000000 year"
+	passed := int(f.load(call, []int{2000, 2000, 2000}, time.Second).passed.Load())
+	if used := upstream.client().used(call); upstream.stop(syscall.SIGTERM) != 0 || used <= passed {
+		t.Fatalf("the stop failed, or nothing is lent: %d of %d", used, passed)
+	}
+	upstream.restart()
+	upstream.client().awaitUsed(call, passed)
+}
+
 func TestEdgesOfACluster(t *testing.T) {
 	c := newCluster(t, nil)
 	var addresses []string
@@ -160,9 +172,8 @@ func TestEdgesOfACluster(t *testing.T) {
 	}, "{n}1"))
 	e.expect("MGET {n}2 other", "[1 <nil>]")
 
-	// Nothing is under way at the kill, so that the cluster itself forgets nothing.
-	f.awaitSettled()
-	time.Sleep(200 * time.Millisecond)
+	// By then every edge has the policy, and the replicas have all that the cluster has counted.
+	time.Sleep(time.Second)
 	victim := c.members[slices.IndexFunc(addresses, func(a string) bool { return strings.Contains(e.do("INFO edge"), a) })]
 	victim.stop(syscall.SIGKILL)
 	var loads sync.WaitGroup

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/zeebo/xxh3"
 
@@ -21,6 +20,8 @@ type Errand struct {
 	// ChargedAt is the Unix time of a loan, and Tenure marks the owner that made it. Borrow fills them for GiveBack.
 	ChargedAt limiter.Micros
 	Tenure    uint64
+	// Age is, for Report, the time since the last of the units was used.
+	Age limiter.Micros
 	// Edge and Serial, if that is not 0, make the errand happen once. An edge's serials rise within each shard.
 	Edge, Serial uint64
 	// Call is the digest of the call that took a lease.
@@ -41,9 +42,10 @@ const (
 	// Borrow charges units ahead, and leaves their number in Units. The edge expects to use Units in a LoanHorizon. The decision
 	// then says how the term's cost would fare.
 	Borrow Task = iota
-	// GiveBack returns Units that were charged and not used.
+	// GiveBack returns Units that were charged and not used, unless this data has lost the charge. It would then give back some other
+	// call's.
 	GiveBack
-	// Report charges Units, also past the limit, or refunds them if they are negative. With the action Clear, that comes first.
+	// Report charges Units, also past the limit, or refunds them if they are negative.
 	// For a lease it takes or renews the one with the term's id.
 	Report
 	// Release ends the key's leases with the term's id. The decision is allowed if any was live.
@@ -52,132 +54,100 @@ const (
 	numTasks
 )
 
-const (
-	// LoanHorizon is the time that an edge borrows for.
-	LoanHorizon = 500 * limiter.Millisecond
-	// LoanLifetime is how long a loan may be used, and a denial remembered.
-	LoanLifetime = limiter.Second
-	// serialLifetime is how long a shard remembers an edge's last report.
-	serialLifetime = limiter.Week
-)
-
 // TakeErrand completes the request of an errand that has come from another node, and says whether it can be run.
 func (r *Request) TakeErrand(policyName []byte) bool {
 	e, term := r.Errand, &r.Terms[0]
 	hasLimit := term.Policy == nil
 	term.Policy = policyName
 	return len(r.Terms) == 1 && hasLimit && e.Task < numTasks && (len(policyName) == 0 || policy.CheckName(string(policyName)) == nil) &&
-		uint64(e.Units+limiter.MaxUsage) <= 2*limiter.MaxUsage && uint64(e.Held) <= limiter.MaxCount && uint64(e.ChargedAt) < 1<<55
-}
-
-var errOtherTenure = errors.New("the key's owner has changed since the charge")
-
-// CheckTenure lets only the owner that made a charge take it back. A later one may never have had the charge, and would give
-// back some other call's. It marks the request with the present owner's tenure.
-func (r *Request) CheckTenure(present uint64) error {
-	switch part, errand := r.Part, r.Errand; {
-	case part != nil && part.Step == Undo && part.Tenure != present,
-		errand != nil && errand.Task == GiveBack && errand.Tenure != present && errand.Tenure != AnyTenure:
-		return errOtherTenure
-	case part != nil:
-		part.Tenure = present
-	case errand != nil:
-		errand.Tenure = present
-	}
-	return nil
+		uint64(e.Units+limiter.MaxUsage) <= 2*limiter.MaxUsage && uint64(e.Held) <= limiter.MaxCount && uint64(e.ChargedAt|e.Age) < 1<<55
 }
 
 // AnyTenure is for giving back a charge whose maker is not known.
 const AnyTenure = 0
 
+const markLifetime = limiter.Week
+
+// A mark is a number that a shard keeps among its ids, so that it is stored and replicated in the same round as what it stands
+// for. It is an edge's last serial, or the time of a tenure's last loan.
+func serialMark(e *Errand) xxh3.Uint128 { return xxh3.Uint128{Lo: e.Edge} }
+func loanMark(e *Errand) xxh3.Uint128   { return xxh3.Uint128{Hi: 1, Lo: e.Tenure} }
+
+func (tx *Tx) locateMark(r *Request, name xxh3.Uint128) (p *idPlace, mark uint64) {
+	p, contents := tx.locateID(0, &Key{slot: uint16(r.Keys[0].shard() * SlotsPerShard)}, name)
+	if contents != nil {
+		mark = binary.LittleEndian.Uint64(contents)
+	}
+	return p, mark
+}
+
+func (tx *Tx) hasReached(r *Request, name xxh3.Uint128, n uint64) bool {
+	_, mark := tx.locateMark(r, name)
+	return mark >= n
+}
+
+func (tx *Tx) setMark(r *Request, name xxh3.Uint128, n uint64) {
+	p, _ := tx.locateMark(r, name)
+	tx.putID(p, binary.LittleEndian.AppendUint64(tx.work.spare[:0], n), markLifetime)
+}
+
 func (tx *Tx) runErrand(r *Request, d *Decision) (err error) {
-	e, term := r.Errand, &r.Terms[0]
-	if *d = (Decision{}); e.Serial != 0 && e.Serial <= tx.lastSerial(r) {
+	w, e, term := &tx.work, r.Errand, &r.Terms[0]
+	if *d = (Decision{}); e.Serial != 0 && tx.hasReached(r, serialMark(e), e.Serial) {
 		return nil
 	}
-	if e.Task == Release {
+	w.reset()
+	w.add(&w.enforced, r, 0, &term.Limit, string(term.Policy), 0)
+	switch e.Task {
+	case Borrow:
+		err = tx.lend(r, d)
+	case GiveBack:
+		tx.giveBack(r)
+	case Report:
+		err = tx.takeReport(r, d)
+	default:
 		d.Allowed, err = tx.Release(r.DB, &r.Keys[0], term.ID)
-	} else {
-		err = tx.visitState(r, d)
 	}
 	if e.Serial != 0 && err == nil {
-		p, _ := tx.locateSerial(r)
-		tx.putID(p, binary.LittleEndian.AppendUint64(tx.work.spare[:0], e.Serial), serialLifetime)
+		tx.setMark(r, serialMark(e), e.Serial)
 	}
 	return err
 }
 
-// An edge's last serial lies among the shard's ids, so it is stored and replicated in the same round as what it stands for.
-func (tx *Tx) locateSerial(r *Request) (*idPlace, []byte) {
-	owner := Key{slot: uint16(r.Keys[0].shard() * SlotsPerShard)}
-	return tx.locateID(0, &owner, xxh3.Uint128{Lo: r.Errand.Edge})
+// settleErrand does an action to the errand's one limit.
+func (tx *Tx) settleErrand(r *Request, action limiter.Action, cost int64, d *Decision) error {
+	c := &tx.work.enforced[0]
+	c.demand.Cost, c.demand.Call = cost, r.Errand.Call
+	_, err := tx.settle(r, action, tx.work.enforced, false, d)
+	return err
 }
 
-func (tx *Tx) lastSerial(r *Request) uint64 {
-	if _, serial := tx.locateSerial(r); serial != nil {
-		return binary.LittleEndian.Uint64(serial)
+// rewrite replaces the state of the errand's limit, which has been located.
+func (tx *Tx) rewrite(change func(*check, limiter.State, []byte) limiter.State) {
+	c := &tx.work.enforced[0]
+	if c.stored != nil {
+		tx.willWrite(&c.place)
+		c.markWhole()
 	}
-	return 0
+	tx.saveState(&c.statePlace, change(c, c.state(), tx.work.spare[:0]))
 }
 
-func (tx *Tx) visitState(r *Request, d *Decision) error {
-	w, e, term := &tx.work, r.Errand, &r.Terms[0]
-	w.reset()
-	w.add(&w.enforced, r, 0, &term.Limit, string(term.Policy), 0)
-	c := &w.enforced[0]
-	run := func(action limiter.Action, cost int64) error {
-		c.demand.Cost, c.demand.Call = cost, e.Call
-		_, err := tx.settle(r, action, w.enforced, false, d)
-		return err
-	}
+func (tx *Tx) takeReport(r *Request, d *Decision) error {
+	e := r.Errand
 	switch {
-	case e.Task == Borrow:
-		if err := run(limiter.Peek, 0); err != nil {
-			return err
-		}
-		if tx.sizeLoan(e, term, d.Remaining); e.Units > 0 && run(limiter.Take, e.Units) != nil {
-			e.Units = 0 // there is no room for a new key
-		}
-		return run(limiter.Peek, term.Cost)
-	case e.Task == GiveBack:
-		if tx.locateState(&c.statePlace, r.DB, &r.Keys[0]) && c.stored != nil && e.Units > 0 {
-			tx.willWrite(&c.place)
-			c.markWhole()
-			tx.saveState(&c.statePlace, c.limit.GiveBack(c.state(), &tx.now, e.ChargedAt, e.Units, w.spare[:0]))
-		}
-		return nil
-	case r.Action == limiter.Clear:
-		if err := run(limiter.Clear, 0); err != nil {
-			return err
-		}
+	case e.Units < 0:
+		return tx.settleErrand(r, limiter.Refund, -e.Units, d)
+	case r.Terms[0].Limit.Algorithm != limiter.SlidingLog || e.Units == 0:
+		return tx.settleErrand(r, limiter.Force, e.Units, d)
 	}
-	if e.Units < 0 {
-		return run(limiter.Refund, -e.Units)
+	err := tx.settleErrand(r, limiter.Peek, e.Units, d)
+	if err == nil {
+		err = tx.admit(tx.work.enforced)
 	}
-	return run(limiter.Force, e.Units)
-}
-
-// MaxLoan returns the most that an edge holds of a limit: a tenth, and up to a quarter of a bucket that fills within a second.
-func MaxLoan(l *limiter.Limit) int64 {
-	if l.Algorithm != limiter.TokenBucket {
-		return l.Max / 10
+	if err == nil {
+		tx.rewrite(func(c *check, s limiter.State, spare []byte) limiter.State {
+			return c.limit.LogEarlier(s, &tx.now, e.Age, e.Units, spare)
+		})
 	}
-	return l.Max / min(10, max(4, l.Span().CeilTo(limiter.Second/10)))
-}
-
-// sizeLoan turns e.Units from the edge's demand into what it gets. That is a quarter of what is left at most, so loans shrink to
-// nothing as the limit nears. Once little is left but the refill, an edge gets three quarters.
-func (tx *Tx) sizeLoan(e *Errand, term *limiter.Term, remaining int64) {
-	l := &term.Limit
-	e.ChargedAt, e.Lasts = tx.now.WallHigh, l.ClosesIn(&tx.now, LoanLifetime)
-	// What is left of a loan when its window closes is lost to all edges.
-	usable := int64(float64(e.Units) * min(1, float64(e.Lasts)/float64(LoanHorizon)))
-	wanted, spare := min(usable, MaxLoan(l))-e.Held, remaining/4
-	refill := float64(l.Max) * float64(LoanHorizon) / float64(l.Span()+1)
-	if e.Scarce || l.Algorithm != limiter.FixedWindow && float64(remaining) < refill {
-		spare = remaining - spare
-	}
-	if e.Units, e.Short = min(wanted, spare), spare < wanted; !l.Lends() || e.Units < 0 || e.Held+e.Units < term.Cost {
-		e.Units = 0
-	}
+	return err
 }

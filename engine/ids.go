@@ -10,8 +10,8 @@ import (
 	"limitd/engine/table"
 )
 
-// idLifetime is how long a repeat of a call gets the first reply.
-const idLifetime = 10 * limiter.Second
+// IDLifetime is how long a repeat of a call gets the first reply.
+const IDLifetime = 10 * limiter.Second
 
 // Remembered calls live in a table of their own, in the shard of the key that the id
 // follows. Two kinds of record are named by that key's slot and a digest, and each has
@@ -125,12 +125,12 @@ func (tx *Tx) remember(r *Request, id *callID, d *Decision) {
 	if generation == nil {
 		contents = binary.LittleEndian.AppendUint64(contents, rand.Uint64())
 	}
-	tx.putID(p, contents, idLifetime)
+	tx.putID(p, contents, IDLifetime)
 	for _, n := range [...]int64{d.Limit, d.Remaining, int64(d.Wait), int64(d.Reset), int64(d.Position)} {
 		contents = binary.AppendUvarint(contents, uint64(n))
 	}
 	p, _ = tx.locateID(r.DB, id.key, id.digest)
-	tx.putID(p, contents, idLifetime)
+	tx.putID(p, contents, IDLifetime)
 }
 
 func (tx *Tx) forgetIDs(db int, key *Key) {

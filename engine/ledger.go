@@ -77,6 +77,26 @@ func (tx *Tx) DecideBy(ledger Ledger, r *Request, d *Decision) error {
 	return err
 }
 
+// Recall fills d if the request whose Claims were taken last is the repeat of one that is remembered.
+func (tx *Tx) Recall(r *Request, d *Decision) bool {
+	var id callID
+	if tx.store.policies.ServerMode() != policy.Enforce || !tx.identify(r, &id) || !tx.recall(r, &id, d) {
+		return false
+	}
+	if r.Quota != nil {
+		*r.Quota = tx.quota(r, d)
+	}
+	return true
+}
+
+// Remember keeps another node's decision on the request whose Claims were taken last, if a repeat is to get the same.
+func (tx *Tx) Remember(r *Request, d *Decision) {
+	var id callID
+	if d.Allowed && tx.store.memory.roomForID() && tx.identify(r, &id) && !tx.recall(r, &id, new(Decision)) {
+		tx.remember(r, &id, d)
+	}
+}
+
 func (tx *Tx) claimOf(c *check) *Claim { return &tx.work.claims[c.position-1] }
 
 func (tx *Tx) applyToLedger(action limiter.Action, checks []check) error {

@@ -11,6 +11,9 @@ import (
 	"limitd/replication/link"
 )
 
+// edgeMemory bounds an edge's default cap. It shares its machine with the application, and all that fits can be reported in seconds.
+const edgeMemory = 256 << 20
+
 // edgeOptions is the flags of edge mode.
 type edgeOptions struct {
 	upstream []string

@@ -61,7 +61,7 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "a PEM certificate `file`; turns TLS on for every listener")
 	flags.StringVar(&o.tlsKey, "tls-key", "", "the certificate's PEM key `file`")
 	flags.StringVar(&o.tlsCA, "tls-ca", "", "a PEM `file` of the authorities that sign limitd's certificates")
-	flags.Func("max-memory", "the memory cap, an `amount` such as 512mb or 2GiB (default 75% of the cgroup's or machine's)", func(text string) (err error) {
+	flags.Func("max-memory", "the memory cap, an `amount` such as 512mb or 2GiB (default 75% of the cgroup's or machine's, and on an edge at most 256mb)", func(text string) (err error) {
 		o.maxMemory, err = commands.ParseMaxMemory(text)
 		return err
 	})
@@ -110,7 +110,7 @@ func printUsage(flags *flag.FlagSet) {
 		if f.DefValue != "" && f.DefValue != "false" {
 			help += " (default " + f.DefValue + ")"
 		}
-		fmt.Printf("  --%-26s%s\n", f.Name+" "+strings.ToUpper(value), help)
+		fmt.Printf("  --%-28s  %s\n", f.Name+" "+strings.ToUpper(value), help)
 	})
 }
 
@@ -123,6 +123,10 @@ func (o *options) measureMemory() error {
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		available = min(available, limit)
 	}
-	o.available, o.maxMemory = int64(available), cmp.Or(o.maxMemory, int64(available/4*3))
+	byDefault := int64(available / 4 * 3)
+	if o.edge.upstream != nil {
+		byDefault = min(byDefault, edgeMemory)
+	}
+	o.available, o.maxMemory = int64(available), cmp.Or(o.maxMemory, byDefault)
 	return nil
 }

@@ -37,14 +37,27 @@ func (l *Limit) ClosesIn(now *Now, most Micros) Micros {
 	return most
 }
 
-// GiveBack takes units off a state that were charged at that Unix time and never used. It gives nothing back to a later window.
-// It treats s.Body and spare as Charge does.
-func (l *Limit) GiveBack(s State, now *Now, chargedAt Micros, units int64, spare []byte) State {
-	switch {
-	case l.Algorithm == FixedWindow || l.Algorithm == SlidingCounter:
-		return l.Undo(s, now, &Now{Wall: chargedAt, WallHigh: chargedAt}, &Demand{Cost: units}, HeldLease{}, spare)
-	case l.Algorithm == SlidingLog && now.Wall-chargedAt >= l.Period:
+// GiveBack takes units off a state that were charged at that Unix time and never used. It gives nothing back to a later window,
+// nor what a bucket has refilled beyond some leeway. It treats s.Body and spare as Charge does.
+func (l *Limit) GiveBack(s State, now *Now, chargedAt, leeway Micros, units int64, spare []byte) State {
+	switch age := now.Wall - chargedAt; {
+	case l.Algorithm == Concurrency || l.Algorithm == SlidingLog && age >= l.Period:
 		return s
+	case l.Algorithm == SlidingLog:
+		return l.chargeLog(s, now, -units, spare)
+	case l.Algorithm.isBucket():
+		refilled, _ := mul(uint64(min(max(0, age-leeway), maxDrain)), l.Rate.Units).divMod(l.grainsPerUnit(l.Rate))
+		return l.chargeBucket(s, now, int64(refilled.atMost(wide{lo: uint64(units)}).lo)-units, spare)
 	}
-	return l.Charge(s, now, &Demand{Cost: -units}, spare)
+	return l.Undo(s, now, &Now{Wall: chargedAt, WallHigh: chargedAt}, &Demand{Cost: units}, HeldLease{}, spare)
+}
+
+// LogEarlier adds units to a sliding log as of some time ago, or as of its newest entry if that is later. It treats s.Body and
+// spare as Charge does.
+func (l *Limit) LogEarlier(s State, now *Now, age Micros, units int64, spare []byte) State {
+	then := Now{Mono: now.Mono - min(age, l.Period-1)}
+	if s.Body != nil {
+		then.Mono = min(now.Mono, max(then.Mono, s.Deadline.time()-l.Period))
+	}
+	return l.chargeLog(s, &then, units, spare)
 }

@@ -57,11 +57,23 @@ func (c *Cluster) decideOn(n *Node, r *engine.Request, d *engine.Decision) error
 	return c.decideHere(r, d)
 }
 
+var errOtherTenure = errors.New("the key's owner has changed since the charge")
+
+// tenure marks this node's present ownership of a request's shard.
+func (c *Cluster) tenure(r *engine.Request) uint64 {
+	return xxh3.HashStringSeed(c.self.Boot, c.Topology().Shards[r.Keys[0].Shard()].Owner.Since)
+}
+
 func (c *Cluster) decideHere(r *engine.Request, d *engine.Decision) error {
-	if r.Part != nil || r.Errand != nil {
-		if err := r.CheckTenure(xxh3.HashStringSeed(c.self.Boot, c.Topology().Shards[r.Keys[0].Shard()].Owner.Since)); err != nil {
-			return err
-		}
+	switch {
+	// Only the owner that made a charge may undo it. A later one has another clock and may never have had the charge, so it would
+	// give back some other call's.
+	case r.Part != nil && r.Part.Step == engine.Undo && r.Part.Tenure != c.tenure(r):
+		return errOtherTenure
+	case r.Part != nil:
+		r.Part.Tenure = c.tenure(r)
+	case r.Errand != nil && r.Errand.Task == engine.Borrow:
+		r.Errand.Tenure = c.tenure(r)
 	}
 	r.At = c.Store.Now()
 	return c.Store.Decide(r, d)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -20,4 +21,13 @@ func (c *Cluster) OtherNodesEdges() int {
 	}
 	asking.Wait()
 	return int(sum.Load())
+}
+
+// Owners returns a byte for each shard, which is the same for those of one node.
+func (c *Cluster) Owners() (owners []byte) {
+	t := c.Topology()
+	for _, shard := range t.Shards {
+		owners = append(owners, byte(slices.IndexFunc(t.Nodes, func(n Node) bool { return n.ID == shard.Owner.Node })))
+	}
+	return owners
 }

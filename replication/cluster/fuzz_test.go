@@ -53,7 +53,9 @@ func TestAPolicyWithoutANameIsUnknownToTheOwnerToo(t *testing.T) {
 	n := newLoneNode(t)
 	r := n.request("LIMIT a api")
 	r.Terms[0] = limiter.Term{Key: []byte("a"), Policy: []byte{}, Cost: 1}
-	answer := new(remote.Server).Answer(nil, remote.AppendRequest(nil, r), n.decideHere)
+	var server remote.Server
+	server.Read(remote.AppendRequest(nil, r))
+	answer := server.Answer(nil, n.decideHere)
 	if err := readAnswer(answer, r); !errors.Is(err, policy.ErrUnknown) {
 		t.Fatalf("got %v", err)
 	}

@@ -84,7 +84,8 @@ func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *r
 	case askForward:
 		answer = serveForward(execute, r.Rest(), answer)
 	case askDecision:
-		answer = decider.Answer(answer, r.Rest(), c.decideHere)
+		decider.Read(r.Rest())
+		answer = decider.Answer(answer, c.decideHere)
 	case askPublish:
 		for r.More() {
 			if published := r.Field(); r.OK() {

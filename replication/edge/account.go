@@ -42,7 +42,12 @@ type account struct {
 func (a *account) covers(cost int64) bool { return a.held > 0 && a.held >= cost }
 
 func (a *account) refuses(cost int64, now limiter.Micros) bool {
-	return now < a.refusedUntil && cost >= a.refusedCost
+	return now < a.refusedUntil && cost >= max(1, a.refusedCost)
+}
+
+// refillTime returns about how long a bucket takes to refill that many units.
+func (a *account) refillTime(units int64) limiter.Micros {
+	return limiter.Micros(float64(units) * float64(a.limit.Period) * float64(a.limit.Rate.Scale) / float64(a.limit.Rate.Units))
 }
 
 func (a *account) isCold(now limiter.Micros) bool {
@@ -52,6 +57,9 @@ func (a *account) isCold(now limiter.Micros) bool {
 
 // holdOff denies calls of that cost until it is time to ask again.
 func (a *account) holdOff(cost int64, from limiter.Micros) {
+	if cost == 0 {
+		return
+	}
 	a.refusedCost, a.refusedUntil = cost, max(a.refusedUntil, from+a.pace)
 	a.retryAt = max(a.retryAt, a.refusedUntil)
 }
@@ -75,7 +83,7 @@ func (a *account) ask(now limiter.Micros) engine.Errand {
 	return engine.Errand{Task: engine.Borrow, Units: a.demand.recent(now), Held: a.held, Scarce: a.starved}
 }
 
-// receive takes the answer to an ask for calls of that cost. Lifetimes count from when it was sent, so they never end late.
+// receive takes the answer to an ask for calls of that cost. Its times count from when it was sent, so that none ends late.
 func (e *Edge) receive(a *account, loan *engine.Errand, d *engine.Decision, cost int64, sent, now limiter.Micros) {
 	if now >= a.heldUntil || loan.Tenure != a.tenure {
 		e.giveBack(a)
@@ -87,10 +95,9 @@ func (e *Edge) receive(a *account, loan *engine.Errand, d *engine.Decision, cost
 	if a.closed {
 		e.giveBack(a)
 	}
-	a.used, a.resetAt = d.Limit-d.Remaining, now+d.Reset
 	a.refusedUntil, a.retryAt = 0, 0
 	if d.Wait > 0 && !d.Allowed {
-		a.refusedCost, a.refusedUntil, a.retryAt = cost, sent+min(d.Wait, engine.LoanLifetime), now+d.Wait
+		a.refusedCost, a.refusedUntil, a.retryAt = cost, sent+min(d.Wait, engine.LoanLifetime), sent+d.Wait
 	}
 	a.adjustPace(loan.Units)
 	// A fixed window has no refill to wait for.

@@ -83,6 +83,9 @@ func (allowances) Assess(c *engine.Claim, _ limiter.Action, d *limiter.Demand, o
 		c.Limit.Assess(c.Tx.State(&c.StateName), now, &limiter.Demand{Cost: d.Cost - a.held}, &known)
 	}
 	*out = limiter.Standing{Used: max(0, a.used-a.held), Reset: max(0, a.resetAt-now.Mono), Wait: known.Wait}
+	if c.Limit.Algorithm == limiter.TokenBucket {
+		out.Reset = max(0, out.Reset-a.refillTime(a.held))
+	}
 	switch {
 	case d.Cost > c.Limit.Max:
 		out.Wait = limiter.Never
@@ -100,7 +103,10 @@ func (allowances) Admit(*engine.Claim, *limiter.Standing) error { return nil }
 func (l allowances) Apply(c *engine.Claim, _ limiter.Action, d *limiter.Demand, standing *limiter.Standing) {
 	a := c.Entry.(*account)
 	a.held, standing.Used = a.held-d.Cost, standing.Used+d.Cost
-	if a.held <= a.lowWater && !a.asking && !a.starved && !l.isDark(a.Key.Shards()) {
+	if c.Limit.Algorithm == limiter.TokenBucket {
+		standing.Reset += a.refillTime(d.Cost)
+	}
+	if a.held <= a.lowWater && !a.asking && !a.starved && !l.IsDark(a.Key.Shards()) {
 		t := l.newTrip()
 		t.addAsk(&a.subject, a, d.Cost, c.Tx.Clocks().Mono)
 		l.borrowing.Go(func() { l.travel(t) })

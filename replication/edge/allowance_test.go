@@ -196,3 +196,63 @@ func TestADeletedKeyStartsAnewOnItsEdge(t *testing.T) {
 		}
 	})
 }
+
+func TestACostOfZeroIsNeverRefused(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		const hot = "THROTTLE k 1000 1000/s"
+		e := f.edges[0]
+		f.load(hot, []int{3000}, 2*time.Second)
+		for i := range 300 {
+			e.admits(hot, 10)
+			e.expect(hot+" COST 0", "true")
+			e.expect(fmt.Sprint(hot, " COST 0 AND WINDOW user", i, " 5 1m"), "true")
+			time.Sleep(time.Millisecond)
+		}
+	})
+}
+
+func TestALoanThatABucketHasRefilledIsNotGivenBack(t *testing.T) {
+	inFleet(t, 3, Local, func(f *fleet) {
+		const call = "THROTTLE k 1000 100/s"
+		for _, e := range f.edges {
+			for range 16 {
+				e.admits(call+" COST 10", 1)
+			}
+			e.admits(call, 1)
+			e.admits(call+" COST 10", 10)
+		}
+		time.Sleep(10 * time.Millisecond)
+		f.kill()
+		time.Sleep(2 * time.Minute)
+		passed := f.upstream.admits(call, 2000)
+		f.each(f.reconnect)
+		time.Sleep(300 * time.Millisecond)
+		if passed += f.upstream.admits(call, 2000); passed > 1031 {
+			f.Errorf("%d passed in 300 ms, where 1030 may", passed)
+		}
+	})
+}
+
+func TestAHotKeyShowsItsEdgesRefund(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		const call = "WINDOW k 100000 1d"
+		e := f.edges[0]
+		e.admits(call+" COST 100", 100)
+		time.Sleep(10 * time.Millisecond)
+		before := e.used(call)
+		e.admits(call+" COST 5000 REFUND", 1)
+		f.equal("used after a refund", e.used(call), before-5000)
+	})
+}
+
+func TestALoanGoesBackToAnUpstreamThatHasKeptIt(t *testing.T) {
+	inFleet(t, 1, Deny, func(f *fleet) {
+		const call = "WINDOW k 10000 1h"
+		f.edges[0].admits(call, 500)
+		time.Sleep(time.Millisecond)
+		f.kill()
+		f.restart()
+		f.settle()
+		f.equal("used", f.upstream.used(call), 500)
+	})
+}

@@ -39,14 +39,14 @@ func (e *Edge) openLine(address string, purpose byte) (*line, error) {
 	case refused && !strings.HasPrefix(string(refusal), "-LOADING") && !strings.Contains(string(refusal), "max number of clients"):
 		err = misconfiguration{fmt.Errorf("%w; an upstream must be the RESP port of a limitd that is no edge", err)}
 	case err == nil:
-		return newLine(link.New(conn), e.deliver), nil
+		return newLine(conn, e.deliver), nil
 	}
 	conn.Close()
 	return nil, err
 }
 
-func (e *Edge) askPulse(s *session, x *exchange) {
-	s.calls.send(x, askPulse, binary.AppendUvarint(nil, e.id))
+func (e *Edge) askPulse(l *line, x *exchange) {
+	l.send(x, askPulse, binary.AppendUvarint(nil, e.id))
 }
 
 func (e *Edge) connect(address string) (s *session, err error) {
@@ -55,7 +55,7 @@ func (e *Edge) connect(address string) (s *session, err error) {
 		return nil, err
 	}
 	x := newExchange()
-	e.askPulse(s, &x)
+	e.askPulse(s.calls, &x)
 	select {
 	case <-x.done:
 		err = e.takePulse(&x)

@@ -21,9 +21,10 @@ type debt struct {
 	subject
 	edges       int64
 	state, twin limiter.State
-	// refunded is what refunds would have taken off the state had it been higher. It counts while the twin lives.
-	refunded int64
-	// cleared says that the upstream is to clear the state first.
+	// refunded is what refunds would have taken off the state had it been higher. It counts until refundedUntil.
+	refunded      int64
+	refundedUntil limiter.Deadline
+	// cleared says that all of the twin's usage is to be refunded. A CLEAR itself, sent late, would wipe out what others have used since.
 	cleared bool
 
 	// Until others ends, this edge's leases may add up to room.
@@ -57,7 +58,10 @@ func (d *debt) expire(now *limiter.Now) {
 		d.state = limiter.State{}
 	}
 	if d.twin.Deadline.Left(now) <= 0 {
-		d.twin, d.refunded = limiter.State{}, 0
+		d.twin, d.cleared = limiter.State{}, false
+	}
+	if d.refundedUntil.Left(now) <= 0 {
+		d.refunded = 0
 	}
 }
 
@@ -69,6 +73,15 @@ func (d *debt) usage(s limiter.State, now *limiter.Now) int64 {
 	var standing limiter.Standing
 	d.limit.Assess(s, now, &limiter.Demand{}, &standing)
 	return standing.Used
+}
+
+// owed returns the units to report.
+func (d *debt) owed(now *limiter.Now) int64 {
+	own, before := d.usage(d.state, now)-d.refunded, d.usage(d.twin, now)
+	if d.cleared {
+		return max(ceilDiv(own, d.edges)-before, -limiter.MaxUsage)
+	}
+	return max(ceilDiv(own-before, d.edges), -limiter.MaxUsage)
 }
 
 // debtOf returns a claim's debt. A new one points into the claim until it is kept.
@@ -145,14 +158,16 @@ func (l shares) Apply(c *engine.Claim, action limiter.Action, demand *limiter.De
 	d, now := c.Entry.(*debt), c.Tx.Clocks()
 	switch cost := d.forAll(demand.Cost); {
 	case action == limiter.Clear:
+		twin := d.twin
 		d.reset()
-		d.cleared = true
+		d.twin, d.cleared = twin, true
 	case d.isLeases():
 		d.state = d.limit.Charge(d.state, now, demand, nil)
 		d.noteLease(string(c.ID), standing.Held > 0)
 	case action != limiter.Refund:
 		d.state = d.limit.Charge(d.state, now, &limiter.Demand{Cost: cost}, nil)
 	default:
+		d.refundedUntil = d.limit.Charge(limiter.State{}, now, &limiter.Demand{Cost: max(1, d.limit.Max)}, nil).Deadline
 		if d.refunded = min(d.refunded+max(0, cost-d.usage(d.state, now)), limiter.MaxUsage); d.state.Body != nil {
 			d.state = d.limit.Charge(d.state, now, &limiter.Demand{Cost: -cost}, nil)
 		}

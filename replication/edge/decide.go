@@ -2,6 +2,7 @@ package edge
 
 import (
 	"errors"
+	"slices"
 
 	"limitd/engine"
 	"limitd/engine/limiter"
@@ -27,7 +28,8 @@ func (e *Edge) Decide(r *engine.Request, d *engine.Decision) error {
 	return call.Err
 }
 
-func (e *Edge) isDark(shards engine.ShardSet) bool { return engine.ShardSet(e.dark.Load())&shards != 0 }
+// IsDark says whether any of those shards goes without the upstream.
+func (e *Edge) IsDark(shards engine.ShardSet) bool { return engine.ShardSet(e.dark.Load())&shards != 0 }
 
 func (e *Edge) countAnswer(r *engine.Request, source Source) {
 	e.shards[r.Keys[0].Shard()].answers[source].Add(1)
@@ -37,27 +39,36 @@ func (e *Edge) countAnswer(r *engine.Request, source Source) {
 func (e *Edge) DecideHere(r *engine.Request, d *engine.Decision) (decided bool, err error) {
 	tx := e.Store.Lock(r)
 	defer tx.End()
-	if e.isDark(r.Shards()) {
+	if e.IsDark(r.Shards()) {
 		return true, e.fallBack(tx, r, d)
 	}
 	if r.Errand != nil {
 		return false, nil
 	}
 	// An error is the upstream's to give, since it may know a policy that the edge does not yet.
-	if claims, err := tx.Claims(r); err != nil || !e.accountsSuffice(r, claims, true) {
+	claims, err := tx.Claims(r)
+	if err == nil && r.HasID() && e.wasDarkLately(r) && tx.Recall(r, d) {
+		e.countAnswer(r, FromFallback)
+		return true, nil
+	}
+	if err != nil || !e.accountsSuffice(r, claims, true) {
 		return false, nil
 	}
 	e.countAnswer(r, FromAllowance)
 	return true, tx.DecideBy(allowances{e}, r, d)
 }
 
+// wasDarkLately says whether the request may be the retry of one that only the edge remembers.
+func (e *Edge) wasDarkLately(r *engine.Request) bool {
+	return slices.ContainsFunc(r.Keys, func(k engine.Key) bool { return r.At.Mono < e.shards[k.Shard()].lastFallback+engine.IDLifetime })
+}
+
 // fallBack decides without the upstream.
-func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) (err error) {
+func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) error {
 	e.countAnswer(r, FromFallback)
-	if r.Errand != nil {
-		*d = engine.Decision{}
-		d.Allowed, err = e.release(tx, r, true)
-		return err
+	if e.shards[r.Keys[0].Shard()].lastFallback = r.At.Mono; r.Errand != nil {
+		*d = engine.Decision{Allowed: e.release(tx, r, true)}
+		return nil
 	}
 	claims, err := tx.Claims(r)
 	switch {
@@ -83,7 +94,7 @@ func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) (e
 func (e *Edge) DecideAll(calls []*Call) {
 	t := e.newTrip()
 	for _, call := range calls {
-		if call.answered = false; !e.isDark(call.Request.Shards()) {
+		if call.answered = false; !e.IsDark(call.Request.Shards()) {
 			e.board(t, call)
 		}
 	}
@@ -110,7 +121,6 @@ func (e *Edge) board(t *trip, call *Call) {
 	tx := e.Store.Lock(r)
 	defer tx.End()
 	if r.Errand != nil {
-		_, _ = e.release(tx, r, false) // the upstream's answer counts
 		t.addCall(call, nil)
 		return
 	}
@@ -136,8 +146,9 @@ func (e *Edge) board(t *trip, call *Call) {
 		case a.asking || a.covers(c.Demand.Cost) && a.held > a.lowWater:
 			continue // the edge is kept up to date on it
 		}
-		// The decision shows how one limit stands. For more, the edge has to ask.
-		if c.Mode != policy.Off && (a != nil || len(claims) > 1 || c.Mode != policy.Enforce) {
+		// The decision shows how one limit stands, unless it is an earlier one's repeat. For more, the edge has to ask.
+		mayBeRepeat := c.ID != nil && c.Limit.Algorithm != limiter.Concurrency
+		if c.Mode != policy.Off && (a != nil || len(claims) > 1 || c.Mode != policy.Enforce || mayBeRepeat) {
 			t.addAskFor(i, a, r.At.Mono)
 		}
 	}

@@ -59,9 +59,12 @@ type Edge struct {
 	// dark has the shards that go without the upstream, and mending those that have a mend running. Each bit changes under its
 	// shard's lock.
 	dark, mending atomic.Uint64
-	shards        [engine.ShardCount]shard
-	returns       returns
-	trips         sync.Pool
+	// owners is nil unless the upstream is a cluster. unserved then has the dark shards whose node has not answered since.
+	owners   atomic.Pointer[[engine.ShardCount]byte]
+	unserved atomic.Uint64
+	shards   [engine.ShardCount]shard
+	returns  returns
+	trips    sync.Pool
 	// borrowing counts the loans that are being asked for in the background.
 	borrowing sync.WaitGroup
 	stopping  atomic.Bool

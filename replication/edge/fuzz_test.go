@@ -30,7 +30,7 @@ func FuzzQuestions(f *testing.F) {
 		term.Key, term.Policy, term.ID = []byte("k"), []byte("api"), []byte("x")
 		errand := func(task engine.Task) []byte {
 			e := engine.Errand{Task: task, Units: 5, ChargedAt: limiter.Micros(fakeclock.Start.UnixMicro()), Edge: 1, Serial: uint64(task)}
-			return wire.AppendField(nil, remote.AppendErrand(nil, 0, limiter.Take, term, &e))
+			return wire.AppendField(nil, remote.AppendErrand(nil, 0, term, &e))
 		}
 		for task := range engine.Release + 1 {
 			f.Add(errand(engine.Report), errand(task))

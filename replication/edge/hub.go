@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -20,8 +19,10 @@ import (
 )
 
 const (
-	// An edge that has sent no pulse for edgeTimeout is gone.
-	edgeTimeout = 10 * time.Second
+	// An edge that has sent nothing for that many seconds is gone. They are counted, so that a pause of this process is not.
+	silentSeconds = 10
+	// enoughReplies is the size at which an answer takes no more commands' replies.
+	enoughReplies = 128 << 10
 	// maxQuestion has room for the largest transaction.
 	maxQuestion = 48 << 20
 	// maxUnderWay bounds the questions of one connection that are being answered.
@@ -46,6 +47,8 @@ type Cluster interface {
 	engine.Decider
 	// OtherNodesEdges counts the edges that are connected to other nodes.
 	OtherNodesEdges() int
+	// Owners returns a byte for each shard, which is the same for those of one node.
+	Owners() []byte
 }
 
 // Hub is the upstream's side: it answers the edges that are connected to this node.
@@ -82,12 +85,13 @@ func (h *Hub) Serve(conn net.Conn, secret string, admin bool) {
 	if err != nil {
 		return // the edge gets the same error, and logs it
 	}
-	c := &edgeConn{Hub: h, conn: link.New(conn), admin: admin}
+	c := &edgeConn{Hub: h, admin: admin}
+	c.conn = link.New(countingConn{conn, &c.heard})
 	c.conn.MaxMessage, c.outbox = maxQuestion, newOutbox(c.conn)
 	if purpose == forCommands {
 		h.roster.listen(c.outbox)
 	}
-	c.serve(purpose)
+	c.serve()
 	h.roster.leave(c)
 	c.outbox.close()
 	select {
@@ -104,6 +108,7 @@ type edgeConn struct {
 	admin  bool
 	// ending says that no more is to be read.
 	ending atomic.Bool
+	heard  atomic.Uint64
 }
 
 func (c *edgeConn) end() {
@@ -111,15 +116,37 @@ func (c *edgeConn) end() {
 	_ = c.conn.SetReadDeadline(time.Now()) // it fails only once reads do
 }
 
-func (c *edgeConn) serve(purpose byte) {
+// closeIfSilent runs until ctx ends.
+func (c *edgeConn) closeIfSilent(ctx context.Context) {
+	for quiet, heard := 0, uint64(0); quiet < silentSeconds; quiet++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if now := c.heard.Load(); now != heard {
+			quiet, heard = 0, now
+		}
+	}
+	c.conn.Close()
+}
+
+func (c *edgeConn) pulse(edge uint64) pulse {
+	p := pulse{ready: c.Ready(), edges: c.countEdges(c, edge), settings: c.Store.Policies().Version()}
+	if c.Cluster != nil {
+		p.owners = c.Cluster.Owners()
+	}
+	return p
+}
+
+func (c *edgeConn) serve() {
 	var underWay sync.WaitGroup
 	defer underWay.Wait()
 	defer context.AfterFunc(c.ctx, c.end)()
-	silence, turns := time.AfterFunc(edgeTimeout, func() { c.conn.Close() }), make(chan struct{}, maxUnderWay)
-	if purpose == forCommands {
-		silence.Stop()
-	}
-	defer silence.Stop()
+	reading, stop := context.WithCancel(context.Background())
+	defer stop()
+	go c.closeIfSilent(reading)
+	turns := make(chan struct{}, maxUnderWay)
 	for !c.ending.Load() {
 		c.outbox.awaitRoom()
 		message, err := c.conn.Receive(0)
@@ -129,8 +156,7 @@ func (c *edgeConn) serve(purpose byte) {
 		case err != nil || !r.OK():
 			return
 		case kind == askPulse:
-			silence.Reset(edgeTimeout)
-			c.outbox.add(number, answer, pulse{c.Ready(), c.countEdges(c, r.Uvarint()), c.Store.Policies().Version()}.append(nil))
+			c.outbox.add(number, answer, c.pulse(r.Uvarint()).append(nil))
 		default:
 			question := bytes.Clone(r.Rest())
 			turns <- struct{}{}
@@ -142,13 +168,15 @@ func (c *edgeConn) serve(purpose byte) {
 	}
 }
 
+func (h *Hub) survivePanic(giveUp func()) {
+	if cause := recover(); cause != nil {
+		h.Log.Error("an edge's question met an internal fault", "cause", cause, "stack", string(debug.Stack()))
+		giveUp()
+	}
+}
+
 func (c *edgeConn) answer(number uint64, kind byte, question []byte) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			c.Log.Error("closing an edge's connection after an internal fault", "cause", cause, "stack", string(debug.Stack()))
-			c.end()
-		}
-	}()
+	defer c.survivePanic(c.end)
 	w := c.workers.Get().(*worker)
 	c.work(w, kind, question, c.admin)
 	if c.outbox.add(number, answer, w.answer); cap(w.answer)+cap(w.field) <= 256<<10 {
@@ -166,42 +194,16 @@ func (h *Hub) work(w *worker, kind byte, question []byte, admin bool) {
 		if w.execute == nil {
 			w.execute = h.NewExecutor()
 		}
-		for r.More() {
+		for r.More() && len(w.answer) < enoughReplies {
 			w.field = w.execute(r.Field(), w.field[:0], admin)
 			w.answer = wire.AppendField(w.answer, w.field)
 		}
 	case askDecisions:
-		batch := decisions{Hub: h, at: h.Store.Now()}
-		for w.answer = binary.AppendVarint(w.answer, int64(batch.at.Wall)); r.More(); {
-			w.field = w.server.Answer(w.field[:0], r.Field(), batch.decide)
-			w.answer = wire.AppendField(w.answer, w.field)
+		at := h.Store.Now()
+		if w.answer = binary.AppendVarint(w.answer, int64(at.Wall)); h.Cluster != nil {
+			h.decideInCluster(w, &r)
+		} else {
+			h.decideHere(w, &r, at)
 		}
 	}
-}
-
-// decisions is the requests of one message.
-type decisions struct {
-	*Hub
-	at engine.Instant
-	// missed is the error of a report that may have to be sent again. A later serial must not get ahead of it.
-	missed error
-}
-
-func (b *decisions) decide(r *engine.Request, d *engine.Decision) (err error) {
-	switch r.At = b.at; {
-	case b.missed != nil:
-		return b.missed
-	case r.Part != nil:
-		return errors.New("an edge sends whole chains")
-	case b.Cluster != nil:
-		err = b.Cluster.Decide(r, d)
-	default:
-		if err = r.CheckTenure(b.tenure); err == nil {
-			err = b.Store.Decide(r, d)
-		}
-	}
-	if errors.Is(err, engine.ErrUnavailable) && r.Errand != nil && r.Errand.Serial != 0 {
-		b.missed = err
-	}
-	return err
 }

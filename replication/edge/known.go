@@ -25,18 +25,24 @@ func withOthers(own limiter.State, now *limiter.Now, others limiter.HeldLease) l
 	return rest.Charge(own, now, &limiter.Demand{Cost: others.Cost, Lease: othersLease}, nil)
 }
 
-// learn records how the upstream says a limit stands. lease is the one that the call took, if its cost is above 0.
-func learn(tx *engine.Tx, s *subject, d *engine.Decision, lease *limiter.Demand, spare []byte) {
+// learn records how the upstream says a limit stands, in answer to a trip.
+func (e *Edge) learn(t *trip, s *stake, d *engine.Decision) {
+	tx, spare := &t.tx, t.spare[:0]
 	l, now, used := &s.limit, tx.Clocks(), d.Limit-d.Remaining
 	if d.Limit != l.Max {
 		return // the upstream has newer policies
+	}
+	if a := e.shards[s.Key.Shard()].accounts.find(&s.StateName); a != nil {
+		a.used, a.resetAt = used, t.sent+d.Reset
 	}
 	if l.Algorithm != limiter.Concurrency || used == 0 {
 		tx.SetState(&s.StateName, l.Likeness(used, d.Reset, now, spare))
 		return
 	}
 	own, _ := withoutOthers(tx.State(&s.StateName), now)
-	own = l.Charge(own, now, lease, nil)
+	if s.charged {
+		own = l.Charge(own, now, &s.demand, nil)
+	}
 	tx.SetState(&s.StateName, withOthers(own, now, limiter.HeldLease{Cost: used - l.Usage(own, now), End: now.Mono + d.Reset}))
 }
 

@@ -2,6 +2,7 @@ package edge
 
 import (
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 
@@ -22,7 +23,7 @@ func newExchange() exchange { return exchange{done: make(chan struct{}, 1)} }
 type line struct {
 	conn   *link.Conn
 	outbox *outbox
-	// heard counts the messages that have come.
+	// heard counts the bytes that have come.
 	heard  atomic.Uint64
 	closed chan struct{}
 
@@ -34,8 +35,21 @@ type line struct {
 	retired bool
 }
 
-func newLine(conn *link.Conn, deliver func(message []byte)) *line {
-	l := &line{conn: conn, outbox: newOutbox(conn), closed: make(chan struct{}), waiting: map[uint64]*exchange{}}
+type countingConn struct {
+	net.Conn
+	read *atomic.Uint64
+}
+
+func (c countingConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	c.read.Add(uint64(n))
+	return n, err
+}
+
+func newLine(conn net.Conn, deliver func(message []byte)) *line {
+	l := &line{closed: make(chan struct{}), waiting: map[uint64]*exchange{}}
+	l.conn = link.New(countingConn{conn, &l.heard})
+	l.outbox = newOutbox(l.conn)
 	go l.read(deliver)
 	return l
 }
@@ -76,7 +90,6 @@ func (l *line) read(deliver func(message []byte)) {
 			l.close(err)
 			return
 		}
-		l.heard.Add(1)
 		r := wire.NewReader(message)
 		if number, kind := r.Uvarint(), r.Byte(); kind == published {
 			deliver(r.Rest())

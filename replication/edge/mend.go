@@ -20,6 +20,29 @@ const (
 	maxGrace = 1500 * limiter.Millisecond
 )
 
+// suspect darkens shards that the upstream has not served. In a cluster it takes all of their nodes' with them, so that no caller has
+// to wait for each in turn.
+func (e *Edge) suspect(shards engine.ShardSet) {
+	if owners := e.owners.Load(); owners != nil && shards != 0 {
+		var failing [256]bool
+		for i := range shards.All() {
+			failing[owners[i]] = true
+		}
+		for i, owner := range owners {
+			if failing[owner] {
+				shards |= 1 << i
+			}
+		}
+		e.unserved.Or(uint64(shards))
+	}
+	e.darken(shards)
+}
+
+// IsUnserved says whether any of those shards belongs to a node of the upstream cluster that does not answer.
+func (e *Edge) IsUnserved(shards engine.ShardSet) bool {
+	return engine.ShardSet(e.unserved.Load()&e.dark.Load())&shards != 0
+}
+
 // darken makes shards go without the upstream until it answers for them again.
 func (e *Edge) darken(shards engine.ShardSet) {
 	if shards &^= engine.ShardSet(e.dark.Load()); shards == 0 {
@@ -60,7 +83,7 @@ func (e *Edge) mend(shard int) {
 			continue
 		}
 		e.locked(tx, 1<<shard, func() {
-			if !e.isDark(1 << shard) {
+			if !e.IsDark(1 << shard) {
 				e.dropDebts(tx, sh, true)
 				if done = len(sh.debts)+len(sh.releases) == 0; done {
 					sh.releases, sh.unconfirmed = nil, nil
@@ -71,7 +94,8 @@ func (e *Edge) mend(shard int) {
 			if graceEnd == 0 {
 				graceEnd = now + min(now-sh.darkSince, maxGrace)
 			}
-			if tx.Clocks().Mono >= graceEnd || e.Fallback != Local || e.stopping.Load() {
+			e.unserved.And(^(1 << shard))
+			if wait = min(wait, time.Duration(graceEnd-now)*time.Microsecond); tx.Clocks().Mono >= graceEnd || e.Fallback != Local || e.stopping.Load() {
 				e.dark.And(^(1 << shard))
 				graceEnd, wait = 0, 0
 			}
@@ -84,7 +108,7 @@ func (e *Edge) mend(shard int) {
 var probes = sync.OnceValue(func() (errands [engine.ShardCount][]byte) {
 	for i, missing := 0, engine.AllShards; missing != 0; i++ {
 		key := engine.NewKey([]byte(strconv.Itoa(i)))
-		errands[key.Shard()] = remote.AppendErrand(nil, 0, limiter.Take, limiter.Term{Key: key.Name, Limit: anyLeases}, &engine.Errand{Task: engine.Borrow})
+		errands[key.Shard()] = remote.AppendErrand(nil, 0, limiter.Term{Key: key.Name, Limit: anyLeases}, &engine.Errand{Task: engine.Borrow})
 		missing &^= key.Shards()
 	}
 	return errands

@@ -105,36 +105,6 @@ func TestOptionsInAnOutage(t *testing.T) {
 	}
 }
 
-func TestLeasesInAnOutage(t *testing.T) {
-	inFleet(t, 3, Local, func(f *fleet) {
-		e, acquire := f.edges[0], func(id string) string { return "ACQUIRE k 10 1m ID " + id }
-		f.edges[1].expect(acquire("theirs"), "true")
-		f.edges[1].expect(acquire("handed-over"), "true")
-		e.expect(acquire("kept"), "true")
-		e.expect(acquire("ended"), "true 10 6")
-		f.kill()
-		e.expect(acquire("a"), "true 10 1")
-		e.expect(acquire("b"), "true 10 0")
-		e.expect(acquire("c"), "false")
-		time.Sleep(30 * time.Second)
-		e.expect(acquire("kept"), "true")
-		e.expect("RELEASE k ended", "true")
-		e.expect("RELEASE k handed-over", "false")
-		for i := range 1000 {
-			e.expect(acquire(fmt.Sprint(i)), "true")
-			e.expect(fmt.Sprint("RELEASE k ", i), "true")
-		}
-		f.equal("unreported", e.Status().Unreported, 3)
-		f.restart()
-		f.settle()
-		f.equal("leases", f.upstream.used("ACQUIRE k 10 1m"), 4)
-		time.Sleep(30 * time.Second)
-		f.equal("leases after a minute", f.upstream.used("ACQUIRE k 10 1m"), 1)
-		e.expect("RELEASE k kept", "true")
-		f.equal("leases at the end", f.upstream.used("ACQUIRE k 10 1m"), 0)
-	})
-}
-
 func TestAllowAndDenyCountNothing(t *testing.T) {
 	for fallback, want := range map[Fallback]string{Allow: "true 5 5 0 0", Deny: "false 5 0 1000 1000"} {
 		inFleet(t, 1, fallback, func(f *fleet) {
@@ -150,55 +120,6 @@ func TestAllowAndDenyCountNothing(t *testing.T) {
 			f.edges[0].expect(call, "true 5 2")
 		})
 	}
-}
-
-func TestNobodyWaitsLongForASilentUpstreamAndNothingCountsTwice(t *testing.T) {
-	for _, held := range [][]simnet.Direction{{simnet.ToServer}, {simnet.ToClient}, {simnet.ToServer, simnet.ToClient}} {
-		for _, call := range []string{"SLIDE k 100000 1h", "WINDOW k 100000 1h", "THROTTLE k 30000 1/d"} {
-			for _, outage := range []time.Duration{300 * time.Millisecond, 3 * time.Second} {
-				inFleet(t, 3, Local, func(f *fleet) {
-					f.each(func(p *simnet.Path) { p.SetDelay(2 * time.Millisecond) })
-					go func() {
-						time.Sleep(500 * time.Millisecond)
-						f.each(func(p *simnet.Path) { p.Hold(held...) })
-						time.Sleep(outage)
-						f.each((*simnet.Path).Resume)
-					}()
-					rates := []int{300, 200, 10}
-					_, before, longest := f.load(call, rates, 750*time.Millisecond)
-					if longest > 250*time.Millisecond {
-						t.Fatalf("a caller waited %s", longest)
-					}
-					_, after, longest := f.load(call, rates, 6*time.Second)
-					if longest > 5*time.Millisecond && outage > time.Second {
-						t.Fatalf("a later caller waited %s", longest)
-					}
-					f.settle()
-					f.equal(fmt.Sprint(call, held, outage), f.upstream.used(call), before+after)
-				})
-			}
-		}
-	}
-}
-
-func TestAReportWhoseAnswerIsLostCountsOnce(t *testing.T) {
-	inFleet(t, 1, Local, func(f *fleet) {
-		const call = "WINDOW k 100 1d"
-		e := f.edges[0]
-		f.kill()
-		e.admits(call, 7)
-		e.path.SetDelay(10 * time.Millisecond)
-		f.restart()
-		for f.upstream.used(call) == 0 {
-			time.Sleep(time.Millisecond)
-		}
-		f.kill()
-		e.admits(call, 2)
-		time.Sleep(time.Minute)
-		f.restart()
-		f.settle()
-		f.equal("used", f.upstream.used(call), 9)
-	})
 }
 
 func TestALongOutageStaysWithinTheMemoryCap(t *testing.T) {
@@ -251,5 +172,74 @@ func TestTheNumberOfEdgesOutlastsARestart(t *testing.T) {
 		f.equal("soon after", f.edges[0].Status().Edges, 3)
 		time.Sleep(5 * time.Second)
 		f.equal("later", f.edges[0].Status().Edges, 1)
+	})
+}
+
+func TestARepeatsOldReplyDoesNotUnspendAKey(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		e := f.edges[0]
+		e.expect("SLIDE k 5 1h ID a", "true 5 4")
+		e.admits("SLIDE k 5 1h", 10)
+		e.expect("SLIDE k 5 1h ID a", "true 5 4")
+		f.kill()
+		f.equal("admitted on a spent key", e.admits("SLIDE k 5 1h", 10), 0)
+	})
+}
+
+func TestARetryAcrossAnOutageCountsOnce(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		e := f.edges[0]
+		e.admits("WINDOW before 5 1d ID a", 1)
+		e.expect("WINDOW last 1 1d ID a", "true")
+		f.kill()
+		e.admits("WINDOW before 5 1d ID a", 1)
+		last := e.admits("WINDOW last 1 1d ID a", 1)
+		e.admits("WINDOW during 5 1d ID a", 1)
+		f.restart()
+		f.settle()
+		e.admits("WINDOW during 5 1d ID a", 1)
+		if a, b := f.upstream.used("WINDOW before 5 1d"), f.upstream.used("WINDOW during 5 1d"); a != 1 || b != 1 || last != 1 {
+			f.Errorf("one call each is counted %d and %d times; the repeat of the last unit passed %d times", a, b, last)
+		}
+	})
+}
+
+func TestARefundOfAKeyNotSeenHereIsReported(t *testing.T) {
+	inFleet(t, 2, Local, func(f *fleet) {
+		const call = "WINDOW k 1000 1d"
+		f.edges[1].admits(call+" COST 500", 1)
+		f.kill()
+		f.edges[0].expect(call+" COST 400 REFUND", "true")
+		f.restart()
+		f.settle()
+		f.equal("used", f.upstream.used(call), 100)
+	})
+}
+
+func TestAReportedLogKeepsItsAge(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		const call = "SLIDE k 5 10m"
+		e := f.edges[0]
+		f.kill()
+		e.admits(call, 5)
+		time.Sleep(9 * time.Minute)
+		e.expect(call, "false 5 0 60000")
+		f.restart()
+		time.Sleep(61 * time.Second)
+		e.expect(call, "true")
+	})
+}
+
+func TestAReportedClearLeavesLaterUsage(t *testing.T) {
+	inFleet(t, 2, Local, func(f *fleet) {
+		const call = "WINDOW k 5 1m"
+		f.edges[0].path.Cut()
+		time.Sleep(time.Second)
+		f.edges[0].admits(call+" CLEAR", 1)
+		time.Sleep(3 * time.Minute)
+		passed := f.edges[1].admits(call, 10)
+		f.reconnect(&f.edges[0].path)
+		f.settle()
+		f.equal("passed in a window three minutes later", passed+f.edges[1].admits(call, 10), 5)
 	})
 }

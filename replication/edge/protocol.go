@@ -24,7 +24,7 @@ const (
 	askPulse
 	// askDecisions is a list of requests. Its answer is the Unix time as a varint, and a list of their answers.
 	askDecisions
-	// askCommands is a list of what an Executor takes. Its answer is a list of their replies.
+	// askCommands is a list of what an Executor takes. Its answer is a list of replies to at least the first. The rest have not run.
 	askCommands
 	// askSettings is a version. Its answer is the present one, a byte that is 1 for a whole copy, and then each setting as a field
 	// for its name, a byte that is 1 unless it is removed, and a field for its value.
@@ -38,6 +38,8 @@ type pulse struct {
 	ready    bool
 	edges    uint64
 	settings policy.Version
+	// owners is empty, or what Cluster.Owners gave.
+	owners []byte
 }
 
 func appendFlag(dst []byte, flag bool) []byte {
@@ -56,14 +58,14 @@ func readVersion(r *wire.Reader) policy.Version {
 }
 
 func (p pulse) append(dst []byte) []byte {
-	return appendVersion(binary.AppendUvarint(appendFlag(dst, p.ready), p.edges), p.settings)
+	return wire.AppendField(appendVersion(binary.AppendUvarint(appendFlag(dst, p.ready), p.edges), p.settings), p.owners)
 }
 
 // readPulse takes a damaged one for that of an upstream which is not ready.
 func readPulse(b []byte) pulse {
 	const mostEdges = 1 << 20
 	r := wire.NewReader(b)
-	p := pulse{r.Byte() != 0, min(r.Uvarint(), mostEdges), readVersion(&r)}
+	p := pulse{r.Byte() != 0, min(r.Uvarint(), mostEdges), readVersion(&r), r.Field()}
 	p.ready = p.ready && r.OK()
 	return p
 }

@@ -25,16 +25,13 @@ func AskRelease(r *engine.Request, key, id []byte) {
 
 func (n leaseName) errand(e *engine.Errand) []byte {
 	e.Task = engine.Release
-	return remote.AppendErrand(nil, n.db, limiter.Take, limiter.Term{Key: []byte(n.key), ID: []byte(n.id), Limit: anyLeases}, e)
+	return remote.AppendErrand(nil, n.db, limiter.Term{Key: []byte(n.key), ID: []byte(n.id), Limit: anyLeases}, e)
 }
 
 // release ends a lease as far as the edge knows of it, and says whether it was live. If the upstream is not being told now, it
 // is later.
-func (e *Edge) release(tx *engine.Tx, r *engine.Request, alone bool) (released bool, err error) {
+func (e *Edge) release(tx *engine.Tx, r *engine.Request, alone bool) (released bool) {
 	key, id, now := &r.Keys[0], r.Terms[0].ID, tx.Clocks()
-	if alone && !e.takesUnder(7) {
-		return false, engine.ErrOutOfMemory
-	}
 	sh, lease := &e.shards[key.Shard()], limiter.NewLeaseID(id)
 	released, _ = tx.Release(r.DB, key, id) // the store has only limits
 	inDebt, known := false, released
@@ -47,15 +44,44 @@ func (e *Edge) release(tx *engine.Tx, r *engine.Request, alone bool) (released b
 			e.recount(d)
 		}
 	}
-	// A lease that began and ended without the upstream needs no word. One that the edge has never seen may be another edge's.
-	if name := (leaseName{r.DB, string(key.Name), string(id)}); (inDebt && known || !inDebt && alone) && !sh.releases[name] {
-		if sh.releases == nil {
-			sh.releases = map[leaseName]bool{}
-		}
-		sh.releases[name] = true
-		e.count(name.size())
-		e.debts.Add(1)
-		e.startMending(key.Shard())
+	// A lease that began and ended without the upstream needs no word. One that the edge has never seen may be another edge's, or
+	// was denied. Those get little room, since a lease ends by itself.
+	name := leaseName{r.DB, string(key.Name), string(id)}
+	roomForStray := int64(len(sh.releases)*name.size()*engine.ShardCount) < e.Store.MaxMemory()/20
+	if inDebt && known || alone && !inDebt && (known || roomForStray) {
+		e.oweRelease(key.Shard(), name)
 	}
-	return released || inDebt, nil
+	return released || inDebt
+}
+
+func (e *Edge) oweRelease(shard int, name leaseName) {
+	sh := &e.shards[shard]
+	if sh.releases[name] {
+		return
+	}
+	if sh.releases == nil {
+		sh.releases = map[leaseName]bool{}
+	}
+	sh.releases[name] = true
+	e.count(name.size())
+	e.debts.Add(1)
+	e.startMending(shard)
+}
+
+// takeLateLease deals with a lease that the upstream has granted after the edge decided. Unless its caller holds it by the edge's
+// word, nobody would release it.
+func (e *Edge) takeLateLease(tx *engine.Tx, k *stake) {
+	state, now := tx.State(&k.StateName), tx.Clocks()
+	d := e.shards[k.Key.Shard()].debts.find(&k.StateName)
+	if d != nil {
+		d.expire(now)
+		state = d.state
+	}
+	if !limiter.Holds(state, now, k.demand.Lease) {
+		e.oweRelease(k.Key.Shard(), leaseName{k.DB, string(k.Key.Name), k.id})
+	} else if d != nil {
+		if _, noted := d.taken[k.id]; noted {
+			d.taken[k.id] = true
+		}
+	}
 }

@@ -16,8 +16,8 @@ type backlog struct {
 	listed   []*debt
 	releases map[leaseName]bool
 	serial   uint64
-	// darkSince is when the shard last lost the upstream.
-	darkSince limiter.Micros
+	// darkSince is when the shard last lost the upstream, and lastFallback when it last decided without it.
+	darkSince, lastFallback limiter.Micros
 	// unconfirmed is the reports that are made, in the order of their serials. Only the shard's mend uses it.
 	unconfirmed []report
 }
@@ -49,7 +49,7 @@ func (e *Edge) nextErrand(sh *shard, task engine.Task, units int64) *engine.Erra
 	return &engine.Errand{Task: task, Units: units, Edge: e.id, Serial: sh.serial}
 }
 
-// draftReports turns some of the backlog into reports, and returns how many releases and debts that took.
+// draftReports turns some of the backlog into reports, when none is unconfirmed. It returns how many releases and debts that took.
 func (e *Edge) draftReports(sh *shard, now *limiter.Now) (taken int) {
 	// Releases go first, since an id may have been taken again.
 	for name := range sh.releases {
@@ -67,27 +67,27 @@ func (e *Edge) draftReports(sh *shard, now *limiter.Now) (taken int) {
 		e.draft(sh, d, now)
 		e.recount(d)
 	}
-	e.debts.Add(int64(-taken))
+	e.debts.Add(int64(len(sh.unconfirmed) - taken))
 	return taken
 }
 
 func (e *Edge) draft(sh *shard, d *debt, now *limiter.Now) {
-	if d.cleared {
-		sh.unconfirmed = append(sh.unconfirmed, report{errand: d.errand(limiter.Clear, 0, e.nextErrand(sh, engine.Report, 0))})
-	}
 	d.expire(now)
 	for id := range d.taken {
 		if lease := limiter.FindLease(d.state, now, limiter.NewLeaseID([]byte(id))); lease.Cost > 0 {
 			term, errand := d.term(0), e.nextErrand(sh, engine.Report, lease.Cost)
 			term.ID, term.Limit.Period, errand.Call = []byte(id), max(lease.End-now.Mono, limiter.Millisecond), lease.Call
-			sh.unconfirmed = append(sh.unconfirmed, report{remote.AppendErrand(nil, d.DB, limiter.Take, term, errand), lease.End})
+			sh.unconfirmed = append(sh.unconfirmed, report{remote.AppendErrand(nil, d.DB, term, errand), lease.End})
 		}
 	}
 	if !d.isLeases() {
-		if units := ceilDiv(d.usage(d.state, now)-d.usage(d.twin, now)-d.refunded, d.edges); units != 0 {
-			errand := e.nextErrand(sh, engine.Report, max(units, -limiter.MaxUsage))
-			staleAt := now.Mono + max(d.state.Deadline.Left(now), d.twin.Deadline.Left(now))
-			sh.unconfirmed = append(sh.unconfirmed, report{d.errand(limiter.Take, 0, errand), staleAt})
+		if units := d.owed(now); units != 0 {
+			errand, left := e.nextErrand(sh, engine.Report, units), d.state.Deadline.Left(now)
+			if d.limit.Algorithm == limiter.SlidingLog && units > 0 {
+				errand.Age = max(0, d.limit.Period-left)
+			}
+			staleAt := now.Mono + max(left, d.twin.Deadline.Left(now), d.refundedUntil.Left(now))
+			sh.unconfirmed = append(sh.unconfirmed, report{d.errand(errand), staleAt})
 		}
 		d.twin = clone(d.state)
 	}
@@ -99,8 +99,9 @@ func (e *Edge) report(tx *engine.Tx, shard int, s *session) bool {
 	sh, left := &e.shards[shard], 0
 	e.locked(tx, 1<<shard, func() { left = len(sh.listed) + len(sh.releases) })
 	for {
-		now := e.Store.Now().Mono
+		now, before := e.Store.Now().Mono, len(sh.unconfirmed)
 		sh.unconfirmed = slices.DeleteFunc(sh.unconfirmed, func(r report) bool { return r.staleAt != 0 && r.staleAt <= now })
+		e.debts.Add(int64(len(sh.unconfirmed) - before))
 		switch {
 		case len(sh.unconfirmed) > 0:
 			if !e.confirm(sh, s) {
@@ -126,6 +127,7 @@ func (e *Edge) confirm(sh *shard, s *session) bool {
 		} else if sh.unconfirmed = sh.unconfirmed[1:]; result != nil {
 			e.refusedReports.Add(1)
 		}
+		e.debts.Add(-1)
 	}
 	return err == nil
 }
@@ -140,7 +142,7 @@ func (e *Edge) dropDebts(tx *engine.Tx, sh *shard, reportedToo bool) {
 				d.dropLease(id)
 			}
 		}
-		if paid := d.state.Body == nil && d.twin.Body == nil && !d.cleared; !paid && (d.listed || !reportedToo) {
+		if paid := d.state.Body == nil && d.twin.Body == nil && d.refunded == 0; !paid && (d.listed || !reportedToo) {
 			e.recount(d)
 			return false
 		}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"limitd/engine"
-	"limitd/engine/limiter"
 	"limitd/replication/remote"
 )
 
@@ -30,13 +29,13 @@ func (r *returns) add(errand []byte) {
 	r.waiting = append(r.waiting, errand)
 }
 
-func (s *subject) errand(action limiter.Action, cost int64, e *engine.Errand) []byte {
-	return remote.AppendErrand(nil, s.DB, action, s.term(cost), e)
+func (s *subject) errand(e *engine.Errand) []byte {
+	return remote.AppendErrand(nil, s.DB, s.term(0), e)
 }
 
 // takeHeld empties the account, and returns the errand that gives its units back.
 func (a *account) takeHeld() []byte {
-	errand := a.errand(limiter.Take, 0, &engine.Errand{Task: engine.GiveBack, Units: a.held, ChargedAt: a.chargedAt, Tenure: a.tenure})
+	errand := a.errand(&engine.Errand{Task: engine.GiveBack, Units: a.held, ChargedAt: a.chargedAt, Tenure: a.tenure})
 	a.used, a.held = a.used-a.held, 0
 	return errand
 }

@@ -9,7 +9,7 @@ import (
 // roster is the edges that are connected to this node.
 type roster struct {
 	mu sync.Mutex
-	// ids has the edge of each connection for calls, and connections how many of those each edge has.
+	// ids has the edge of each connection, and connections how many of those each edge has.
 	ids         map[*edgeConn]uint64
 	connections map[uint64]int
 	listeners   map[*outbox]bool

@@ -17,12 +17,15 @@ const (
 	tick = 25 * time.Millisecond
 	// The edge asks for a pulse every pulseTicks, and after doubtTicks without a word. After silentTicks it gives the session up.
 	pulseTicks, doubtTicks, silentTicks = 10, 2, 8
+	// The connection for commands can be busy with large values, so it is asked less often and given longer.
+	commandPulseTicks, silentCommandTicks = 40, 200
 	// lateAnswers is how long the edge listens to an upstream that it has given up on, which may yet decide what it was sent.
 	lateAnswers = 10 * time.Minute
 )
 
 var (
 	errSilent   = errors.New("it has not answered for 200 ms")
+	errStuck    = errors.New("its connection for commands has not answered for 5 s")
 	errNotReady = errors.New("it is loading, is a replica, or is out of touch with its cluster")
 )
 
@@ -108,6 +111,7 @@ func (e *Edge) abandon(s *session) {
 // watch returns why the session is of no more use.
 func (e *Edge) watch(s *session) error {
 	x, asking := newExchange(), false
+	commands := commandWatch{pulse: newExchange()}
 	ticks := time.NewTicker(tick)
 	defer ticks.Stop()
 	for n, quiet, heard := 0, 0, uint64(0); ; {
@@ -127,6 +131,9 @@ func (e *Edge) watch(s *session) error {
 			continue
 		case <-ticks.C:
 		}
+		if !commands.tick(e, s.commands) {
+			return errStuck
+		}
 		if now := s.calls.heard.Load(); now != heard || !s.calls.isBusy() && !s.commands.isBusy() {
 			quiet, heard = 0, now
 		} else if quiet++; quiet == silentTicks {
@@ -134,10 +141,34 @@ func (e *Edge) watch(s *session) error {
 		}
 		if !asking && (n%pulseTicks == 0 || quiet >= doubtTicks) {
 			asking = true
-			e.askPulse(s, &x)
+			e.askPulse(s.calls, &x)
 		}
 		n++
 	}
+}
+
+// commandWatch notices that the connection for commands alone has gone silent, as when a firewall forgets it.
+type commandWatch struct {
+	pulse  exchange
+	asking bool
+	quiet  int
+	heard  uint64
+}
+
+func (w *commandWatch) tick(e *Edge, l *line) (alive bool) {
+	select {
+	case <-w.pulse.done:
+		w.asking = false
+	default:
+	}
+	if heard := l.heard.Load(); heard != w.heard {
+		w.quiet, w.heard = 0, heard
+	}
+	if w.quiet++; w.quiet >= commandPulseTicks && !w.asking {
+		w.asking = true
+		e.askPulse(l, &w.pulse)
+	}
+	return w.quiet < commandPulseTicks+silentCommandTicks
 }
 
 func (e *Edge) takePulse(x *exchange) error {
@@ -148,6 +179,10 @@ func (e *Edge) takePulse(x *exchange) error {
 	case !p.ready:
 		return errNotReady
 	}
-	e.census.note(int64(p.edges))
+	if e.census.note(int64(p.edges)); len(p.owners) == engine.ShardCount {
+		e.owners.Store(new([engine.ShardCount]byte(p.owners)))
+	} else {
+		e.owners.Store(nil)
+	}
 	return nil
 }

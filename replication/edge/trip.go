@@ -1,7 +1,6 @@
 package edge
 
 import (
-	"errors"
 	"time"
 
 	"limitd/engine"
@@ -46,6 +45,8 @@ type stake struct {
 	subject
 	demand limiter.Demand
 	mode   policy.Mode
+	// id is that of a lease.
+	id string
 	// asked says that a Borrow follows, and charged that the call has been answered and took its cost.
 	asked, charged bool
 }
@@ -75,7 +76,9 @@ func (t *trip) addCall(call *Call, claims []engine.Claim) {
 	r, first := call.Request, len(t.stakes)
 	for i := range claims {
 		c := &claims[i]
-		t.addStake(&c.StateName, c.Limit, c.Demand, c.Mode)
+		if t.addStake(&c.StateName, c.Limit, c.Demand, c.Mode); c.Limit.Algorithm == limiter.Concurrency {
+			t.stakes[first+i].id = string(c.ID)
+		}
 	}
 	t.request, t.shards = remote.AppendRequest(t.request[:0], r), t.shards|r.Shards()
 	t.add(stop{call: call, form: remote.FormOf(r), action: r.Action, first: first, end: len(t.stakes)}, t.request)
@@ -101,7 +104,7 @@ func (t *trip) ask(stake int, a *account, now limiter.Micros) {
 	if s.asked = true; a != nil {
 		errand = a.ask(now)
 	}
-	t.request = remote.AppendErrand(t.request[:0], s.DB, limiter.Take, s.term(s.demand.Cost), &errand)
+	t.request = remote.AppendErrand(t.request[:0], s.DB, s.term(s.demand.Cost), &errand)
 	t.add(stop{asks: true, account: a, first: stake, end: stake + 1}, t.request)
 }
 
@@ -130,7 +133,7 @@ func (e *Edge) travel(t *trip) {
 		case <-s.lost:
 		}
 	}
-	e.darken(t.shards)
+	e.suspect(t.shards)
 	e.stopAsking(t)
 	go func() {
 		<-t.exchange.done
@@ -142,102 +145,6 @@ func (e *Edge) stopAsking(t *trip) {
 	for _, s := range t.stops {
 		if s.account != nil {
 			e.locked(&t.tx, s.account.Key.Shards(), func() { s.account.asking = false })
-		}
-	}
-}
-
-// arrive takes the answers in. If they are late, the calls have been decided otherwise, so their charges are taken back.
-func (e *Edge) arrive(t *trip, late bool) {
-	defer e.trips.Put(t)
-	answers := wire.NewReader(t.exchange.answer)
-	decidedAt := limiter.Micros(answers.Varint())
-	var unserved engine.ShardSet
-	for i := range t.stops {
-		s := &t.stops[i]
-		var a remote.Answer
-		if a.Err = t.exchange.err; a.Err == nil {
-			a.Read(answers.Field(), s.answerForm())
-		}
-		served := !errors.Is(a.Err, engine.ErrUnavailable)
-		switch {
-		case s.asks:
-			e.takeLoan(t, s, &a, late)
-		case s.call == nil:
-		case late && a.Err == nil:
-			e.takeBack(t.stakes[s.first:s.end], s.action, &a.Decision, decidedAt)
-		case !late && served:
-			e.takeDecision(t, s, &a)
-		case !late:
-			unserved |= s.call.Request.Shards()
-		}
-	}
-	e.darken(unserved)
-}
-
-func (s *stop) answerForm() remote.Form {
-	if s.call != nil {
-		return s.form
-	}
-	return remote.Form{Errand: true}
-}
-
-func (e *Edge) takeDecision(t *trip, s *stop, a *remote.Answer) {
-	if s.call.answered, s.call.Err = true, a.Fill(s.call.Request, s.call.Decision); a.Err != nil {
-		return
-	}
-	stakes := t.stakes[s.first:s.end]
-	for i := range stakes {
-		stakes[i].charged = a.Decision.Allowed && (s.action == limiter.Take || s.action == limiter.Force)
-	}
-	if len(stakes) == 1 && !stakes[0].asked && stakes[0].mode == policy.Enforce {
-		k := &stakes[0]
-		e.locked(&t.tx, k.Key.Shards(), func() { learn(&t.tx, &k.subject, &a.Decision, k.lease(), t.spare[:0]) })
-	}
-}
-
-func (k *stake) lease() *limiter.Demand {
-	if !k.charged {
-		k.demand.Cost = 0
-	}
-	return &k.demand
-}
-
-func (e *Edge) takeLoan(t *trip, s *stop, a *remote.Answer, late bool) {
-	k := &t.stakes[s.first]
-	e.locked(&t.tx, k.Key.Shards(), func() {
-		if s.account != nil && !late {
-			s.account.asking = false
-		}
-		switch {
-		case a.Err != nil:
-			return
-		case s.account == nil:
-		case late || s.account.limit != k.limit:
-			e.giveBack(&account{subject: k.subject, held: a.Errand.Units, chargedAt: a.Errand.ChargedAt, tenure: a.Errand.Tenure})
-		default:
-			e.receive(s.account, &a.Errand, &a.Decision, k.demand.Cost, t.sent, t.tx.Clocks().Mono)
-		}
-		if !late {
-			learn(&t.tx, &k.subject, &a.Decision, k.lease(), t.spare[:0])
-		}
-	})
-}
-
-// takeBack undoes a call that the upstream has decided after the edge did, which would otherwise count twice.
-func (e *Edge) takeBack(stakes []stake, action limiter.Action, d *engine.Decision, decidedAt limiter.Micros) {
-	// Under the other fallbacks, nothing else records a forced charge or a refund.
-	if !d.Allowed || action == limiter.Peek || action == limiter.Clear || action != limiter.Take && e.Fallback != Local {
-		return
-	}
-	for i := range stakes {
-		k := &stakes[i]
-		errand := engine.Errand{Task: engine.GiveBack, Units: k.demand.Cost, ChargedAt: decidedAt, Tenure: engine.AnyTenure}
-		if action == limiter.Refund {
-			errand.Task = engine.Report
-		}
-		// A lease is one lease however often it is taken.
-		if k.mode == policy.Enforce && k.limit.Algorithm != limiter.Concurrency {
-			e.returns.add(k.errand(limiter.Take, 0, &errand))
 		}
 	}
 }

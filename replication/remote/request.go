@@ -29,7 +29,7 @@ func start(dst []byte, db int, quota bool, kind int) transfer {
 func AppendRequest(dst []byte, r *engine.Request) []byte {
 	switch {
 	case r.Errand != nil:
-		return AppendErrand(dst, r.DB, r.Action, r.Terms[0], r.Errand)
+		return AppendErrand(dst, r.DB, r.Terms[0], r.Errand)
 	case r.Part != nil:
 		t := start(dst, r.DB, r.Quota != nil, partOfChain)
 		t.part(r.Part)
@@ -39,12 +39,12 @@ func AppendRequest(dst []byte, r *engine.Request) []byte {
 }
 
 // AppendErrand appends the request of an errand.
-func AppendErrand(dst []byte, db int, action limiter.Action, term limiter.Term, e *engine.Errand) []byte {
+func AppendErrand(dst []byte, db int, term limiter.Term, e *engine.Errand) []byte {
 	t := start(dst, db, false, edgeErrand)
 	t.errand(e)
 	// In a call, a term has a policy or a limit.
 	t.bytes, term.Policy = wire.AppendField(t.bytes, term.Policy), nil
-	call := limiter.Call{Terms: []limiter.Term{term}, Action: action}
+	call := limiter.Call{Terms: []limiter.Term{term}}
 	return call.AppendCanonical(t.bytes)
 }
 
@@ -92,10 +92,21 @@ func (s *Server) read(message []byte) error {
 	return nil
 }
 
-// Answer decides the request in message, and appends the answer.
-func (s *Server) Answer(dst, message []byte, decide func(*engine.Request, *engine.Decision) error) []byte {
+// Read takes a request in, and returns the shards that it is about: none if it is malformed.
+func (s *Server) Read(message []byte) engine.ShardSet {
+	if s.answer.Err = s.read(message); s.answer.Err != nil {
+		return 0
+	}
+	return s.request.Shards()
+}
+
+// Errand returns that of the request that was read, or nil.
+func (s *Server) Errand() *engine.Errand { return s.request.Errand }
+
+// Answer decides the request that was read, and appends the answer.
+func (s *Server) Answer(dst []byte, decide func(*engine.Request, *engine.Decision) error) []byte {
 	a := &s.answer
-	if a.Decision, a.Err = (engine.Decision{}), s.read(message); a.Err == nil {
+	if a.Decision = (engine.Decision{}); a.Err == nil {
 		a.Err = decide(&s.request, &a.Decision)
 	}
 	return a.append(dst, FormOf(&s.request))

@@ -55,6 +55,7 @@ func (t *transfer) errand(e *engine.Errand) {
 	t.flag(&e.Scarce)
 	number(t, &e.ChargedAt)
 	number(t, &e.Tenure)
+	number(t, &e.Age)
 	number(t, &e.Edge)
 	number(t, &e.Serial)
 	number(t, &e.Call)

@@ -24,14 +24,14 @@ func TestAPartCrossesTheWireWhole(t *testing.T) {
 
 func TestAnErrandCrossesTheWireWhole(t *testing.T) {
 	sent := engine.Errand{
-		Task: engine.Report, Units: -1, Held: 2, Scarce: true, ChargedAt: 3, Tenure: 1<<63 + 4, Edge: 1<<63 + 5, Serial: 6, Call: 7, Lasts: 8, Short: true,
+		Task: engine.Report, Units: -1, Held: 2, Scarce: true, ChargedAt: 3, Tenure: 1<<63 + 4, Edge: 1<<63 + 5, Serial: 6, Call: 7, Lasts: 8, Age: 12, Short: true,
 	}
 	term := limiter.Term{Key: []byte("k"), Policy: []byte("api"), ID: []byte("x"), Cost: 9, Limit: limiter.Limit{Algorithm: limiter.FixedWindow, Max: 10, Period: limiter.Hour}}
 	var s Server
-	if err := s.read(AppendErrand(nil, 11, limiter.Clear, term, &sent)); err != nil {
+	if err := s.read(AppendErrand(nil, 11, term, &sent)); err != nil {
 		t.Fatal(err)
 	}
-	if r := &s.request; *r.Errand != sent || !reflect.DeepEqual(r.Terms, []limiter.Term{term}) || r.DB != 11 || r.Action != limiter.Clear {
+	if r := &s.request; *r.Errand != sent || !reflect.DeepEqual(r.Terms, []limiter.Term{term}) || r.DB != 11 {
 		t.Fatalf("got %+v and %+v", r.Errand, r.Terms)
 	}
 }
