@@ -20,7 +20,7 @@ import (
 	"limitd/replication/link"
 )
 
-// testEdge is an edge on the clock of its upstream. It must be made in a synctest bubble.
+// testEdge is an edge on the clock of its upstream. It must be made under simnet.Simulate.
 type testEdge struct {
 	*testHost
 	upstream *testHost
@@ -57,7 +57,7 @@ func newTestEdge(t *testing.T, upstream *testHost, secret string, admin bool) (*
 }
 
 func throughEdge(t *testing.T, test func(*testing.T, *testEdge)) {
-	synctest.Test(t, func(t *testing.T) {
+	simnet.Simulate(t, func(t *testing.T) {
 		e, err := newTestEdge(t, newTestHost(t, Passwords{}), "", false)
 		if err != nil {
 			t.Fatal(err)
@@ -169,7 +169,7 @@ func TestMessagesReachAnEdgesSubscribers(t *testing.T) {
 }
 
 func TestAnEdgeHasTheRightsOfThePasswordThatItProves(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simnet.Simulate(t, func(t *testing.T) {
 		upstream := newTestHost(t, Passwords{User: "user", Admin: "admin"})
 		for _, admin := range []bool{false, true} {
 			if _, err := newTestEdge(t, upstream, map[bool]string{false: "admin", true: "user"}[admin], admin); err == nil || !strings.Contains(err.Error(), "another password") {

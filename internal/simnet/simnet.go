@@ -1,4 +1,4 @@
-// Package simnet is a network in memory for tests, which can be slow, silent or cut. Under testing/synctest it takes no real time.
+// Package simnet is a network in memory for tests, which can be slow, silent or cut. Under Simulate it takes no real time.
 package simnet
 
 import (

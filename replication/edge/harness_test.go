@@ -42,7 +42,7 @@ type testEdge struct {
 }
 
 func inFleet(t *testing.T, edges int, fallback Fallback, test func(*fleet)) {
-	synctest.Test(t, func(t *testing.T) {
+	simnet.Simulate(t, func(t *testing.T) {
 		f := &fleet{T: t}
 		t.Cleanup(func() {
 			for _, e := range f.edges {
