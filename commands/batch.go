@@ -109,17 +109,18 @@ func (b *Batch) run() {
 
 // prepare resolves the commands, and loads their keys' records into the cache all at once.
 func (s *Session) prepare(b *Batch) {
-	store := s.host.Store
 	for i := range b.count {
-		p := &b.pending[i]
-		if p.prepare() && b.count > 1 {
-			store.Expect(&b.ahead, s.db, &p.key)
-			if p.command.flags&namesPolicy != 0 {
-				store.ExpectOverride(&b.ahead, p.args[2], &p.key)
-			}
+		if p := &b.pending[i]; p.prepare() && b.count > 1 {
+			s.expect(&b.ahead, p)
 		}
 	}
 	b.ahead.Load()
+}
+
+func (s *Session) expect(ahead *engine.Lookahead, p *pending) {
+	if s.host.Store.Expect(ahead, s.db, &p.key); p.command.flags&namesPolicy != 0 {
+		s.host.Store.ExpectOverride(ahead, p.args[2], &p.key)
+	}
 }
 
 // check returns the reason why the command may not run.

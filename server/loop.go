@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/internal/resp"
 	"limitd/internal/sys"
 )
 
@@ -30,6 +31,8 @@ type member struct {
 	back               chan struct{}
 	// inTurn says that the present turn has read from it.
 	inTurn bool
+	// lone is the arguments of unanswered, if that has been found to be one command.
+	lone [][]byte
 }
 
 // loop serves many connections on one goroutine, in turns: it reads from all that are ready, loads their records into
@@ -52,6 +55,7 @@ type loop struct {
 
 	turn      []*member
 	input     [turnInput]byte
+	args      [][]byte
 	replies   []byte
 	workspace *workspace
 	ahead     commands.Lookahead
@@ -147,7 +151,7 @@ func (l *loop) check() {
 	}
 }
 
-func (l *loop) serve(ready []int32) {
+func (l *loop) serve(ready []sys.Ready) {
 	for {
 		if ready = l.takeTurn(ready); len(ready) == 0 {
 			return
@@ -157,7 +161,7 @@ func (l *loop) serve(ready []int32) {
 }
 
 // takeTurn serves the first of the ready sockets, and returns the others.
-func (l *loop) takeTurn(ready []int32) []int32 {
+func (l *loop) takeTurn(ready []sys.Ready) []sys.Ready {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if ready = l.read(ready); len(l.turn) > 0 && !l.watched {
@@ -182,17 +186,20 @@ func (l *loop) takeTurn(ready []int32) []int32 {
 	return ready
 }
 
-func (l *loop) read(ready []int32) (rest []int32) {
+func (l *loop) read(ready []sys.Ready) (rest []sys.Ready) {
 	l.turn = l.turn[:0]
 	for room := l.input[:]; len(ready) > 0 && len(l.turn) < maxTurn && len(room) >= readSize; ready = ready[1:] {
-		m := l.members[ready[0]]
+		m := l.members[ready[0].ID]
 		if m == nil {
 			continue
 		} else if m.inTurn {
 			break
+		} else if ready[0].Ending {
+			l.dismiss(m)
+			continue
 		}
-		n, more, err := m.direct.Read(room[:readSize])
-		if more {
+		n, err := m.direct.Receive(room[:readSize])
+		if n == readSize {
 			err = l.poller.Repeat(m.direct)
 		}
 		if err == nil {
@@ -208,9 +215,16 @@ func (l *loop) read(ready []int32) (rest []int32) {
 
 // lookAhead is for members that have sent a single command. A pipeline does its own.
 func (l *loop) lookAhead() {
+	l.args = l.args[:0]
 	for _, m := range l.turn {
-		if m.inTurn && len(m.unanswered) <= maxLoneCommand {
-			m.session.Expect(&l.ahead, m.unanswered)
+		// Reading an inline command would change the input.
+		if !m.inTurn || len(m.unanswered) > maxLoneCommand || m.unanswered[0] != '*' {
+			continue
+		}
+		args, size, err := new(resp.Framer).Next(m.unanswered, m.session.Limits(), l.args)
+		if err == nil && size == len(m.unanswered) && len(args) > len(l.args) {
+			m.lone, l.args = args[len(l.args):], args
+			m.session.Expect(&l.ahead, m.lone)
 		}
 	}
 	l.ahead.Load()
@@ -246,6 +260,10 @@ func (l *loop) run(m *member, start time.Duration) (end time.Duration) {
 func (m *member) answerLater(w *workspace) {
 	m.err = errFault
 	defer m.survivePanic()
+	if m.lone != nil {
+		w.batch.Add(m.lone)
+		m.lone, m.unanswered = nil, nil
+	}
 	m.unanswered, m.err = m.answer(w, m.unanswered, true)
 }
 

@@ -37,19 +37,19 @@ func (p *Poller) Repeat(s *Socket) error { return p.control(unix.EPOLL_CTL_MOD, 
 func (p *Poller) Remove(s *Socket) error { return p.control(unix.EPOLL_CTL_DEL, s) }
 
 func (p *Poller) control(operation int, s *Socket) error {
-	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: s.ID()}
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: s.ID()}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, operation, int(s.fd), &event))
 }
 
-// Run calls serve with the IDs of all sockets that have new input, again and again, until Close or a failure.
+// Run calls serve with all sockets that have new input, again and again, until Close or a failure.
 // Between two calls it waits its turn among all the goroutines that wait for the network.
-func (p *Poller) Run(serve func(ready []int32)) {
+func (p *Poller) Run(serve func(ready []Ready)) {
 	raw, err := p.file.SyscallConn()
 	if err != nil {
 		return
 	}
 	var events [128]unix.EpollEvent
-	var ready []int32
+	var ready []Ready
 	_ = raw.Read(func(fd uintptr) (done bool) { // its error says that it has ended
 		ready = ready[:0]
 		for full := true; full; {
@@ -58,9 +58,9 @@ func (p *Poller) Run(serve func(ready []int32)) {
 				return true
 			}
 			// A socket that comes round a second time shows that all have been seen.
-			full = int(n) == len(events) && !slices.Contains(ready, events[n-1].Fd)
+			full = int(n) == len(events) && !slices.ContainsFunc(ready, func(r Ready) bool { return r.ID == events[n-1].Fd })
 			for _, event := range events[:n] {
-				ready = append(ready, event.Fd)
+				ready = append(ready, Ready{event.Fd, event.Events != unix.EPOLLIN})
 			}
 		}
 		serve(ready)

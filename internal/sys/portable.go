@@ -19,6 +19,9 @@ func NewSocket(uintptr) *Socket { return nil }
 // Read is unreachable here.
 func (*Socket) Read([]byte) (n int, more bool, err error) { return 0, false, errors.ErrUnsupported }
 
+// Receive is unreachable here.
+func (*Socket) Receive([]byte) (int, error) { return 0, errors.ErrUnsupported }
+
 // Write is unreachable here.
 func (*Socket) Write([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
@@ -41,7 +44,7 @@ func (*Poller) Repeat(*Socket) error { return errors.ErrUnsupported }
 func (*Poller) Remove(*Socket) error { return errors.ErrUnsupported }
 
 // Run is unreachable here.
-func (*Poller) Run(func(ready []int32)) {}
+func (*Poller) Run(func(ready []Ready)) {}
 
 // Close is unreachable here.
 func (*Poller) Close() error { return errors.ErrUnsupported }

@@ -55,6 +55,19 @@ func (s *Socket) Read(b []byte) (n int, more bool, err error) {
 	return int(got), s.control.queued != 0, nil
 }
 
+// Receive is a cheaper Read for a caller that learns of the end of the stream in another way. If it
+// does not fill b, the socket is empty.
+func (s *Socket) Receive(b []byte) (int, error) {
+	got, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, s.fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0, 0, 0)
+	switch {
+	case errno != 0:
+		return 0, socketError("recvfrom", errno)
+	case got == 0:
+		return 0, io.EOF
+	}
+	return int(got), nil
+}
+
 // Write sends as much of b as it can without waiting. It may run beside Read.
 func (s *Socket) Write(b []byte) (int, error) {
 	sent, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, s.fd,

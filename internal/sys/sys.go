@@ -27,3 +27,10 @@ func Map(size int) ([]byte, error) {
 
 // ErrWouldBlock says that a socket has nothing to read or no room to write.
 var ErrWouldBlock = errors.New("the socket would block")
+
+// Ready is a socket that a Poller reports.
+type Ready struct {
+	ID int32
+	// Ending says that its stream ends or has failed, perhaps after some input.
+	Ending bool
+}
