@@ -119,16 +119,17 @@ func families() []job {
 }
 
 func publishing(name string, listeners int) job {
-	j := newJob(name, "PUBLISH "+channel+" <key>", fmt.Sprintf(":%d ", listeners))
+	j := newJob(name, "PUBLISH "+channel+" <key>", ":")
 	j.listeners = listeners
 	return j
 }
 
+var nameOf = strings.NewReplacer("<key>", "k", memberField, "N", maxWord, "max").Replace
+
 // table makes jobs of pairs of a call and the start of its reply. They are named after their commands.
 func table(fill string, t traits, pairs ...string) (jobs []job) {
 	for i := 0; i < len(pairs); i += 2 {
-		name := strings.NewReplacer("<key>", "k", memberField, "N", "<max>", "max").Replace(pairs[i])
-		jobs = append(jobs, newJob(name, pairs[i], pairs[i+1]).filledBy(fill).with(t))
+		jobs = append(jobs, newJob(nameOf(pairs[i]), pairs[i], pairs[i+1]).filledBy(fill).with(t))
 	}
 	return jobs
 }
@@ -164,10 +165,15 @@ func collectionJobs(size int) (jobs []job) {
 // commandJobs has the commands that are not on collections.
 func commandJobs() (jobs []job) {
 	for _, call := range []string{"SLIDE <key> <max> 1000", "SLIDE <key> <max> 1000 BUCKETS 10", "WINDOW <key> <max> 1d",
-		"WINDOW <key> <max> month TZ Europe/Paris", "LEAK <key> <max> 0.001", "CL.THROTTLE <key> <max> 1 1000", "THROTTLE <key> <max> 0.001 ID " + idField,
-		"ACQUIRE <key> <max> 1000 ID " + idField} {
-		jobs = append(jobs, decision(table("", 0, call, "")[0].name, call, "", 1))
+		"WINDOW <key> <max> month TZ Europe/Paris", "LEAK <key> <max> 0.001", "CL.THROTTLE <key> <max> 1 1000"} {
+		jobs = append(jobs, decision(nameOf(call), call, "", 1))
 	}
+	// Redis has to keep the id too.
+	once := decision("THROTTLE with ID", "THROTTLE <key> <max> 0.001 ID "+idField, "", 1)
+	once.standIn.call += " ; SET id:" + idField + " 1 NX EX 1000"
+	lease := decision("ACQUIRE", "ACQUIRE <key> <max> 1000 ID "+idField, "", 1)
+	lease.standIn.call += " ; ZADD " + key + ":0 1 " + idField
+	jobs = append(jobs, once, lease)
 	admin := table("THROTTLE <key> 10 0.001", own, "INSPECT <key>", "*1 ", "ACQUIRE <key> 9 9 ID a ; RELEASE <key> a", "*5 :1 ", "TOPDENIED", "*",
 		"POLICY SET api FOR <key> THROTTLE 5 1", "+OK ", "POLICY GET api FOR <key>", "*")
 	for i := range admin {

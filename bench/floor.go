@@ -47,8 +47,8 @@ func serveFloor(address string) error {
 				clients[int32(fd)] = &floorClient{socket: sys.NewSocket(uintptr(fd))}
 				continue
 			}
-			size, more, err := c.socket.Read(input)
-			if c.unanswered += size; more || err != nil && !errors.Is(err, sys.ErrWouldBlock) {
+			size, err := c.socket.Receive(input)
+			if c.unanswered += size; err != nil && !errors.Is(err, sys.ErrWouldBlock) {
 				delete(clients, event.Fd)
 				unix.Close(int(event.Fd))
 			} else if c.unanswered >= len(ping) {

@@ -101,6 +101,21 @@ func (b *bench) startForwarder() (*process, error) {
 	return other, err
 }
 
+// startEdge runs an edge with its upstream behind it, both on the server's core.
+func (b *bench) startEdge() (*process, error) {
+	upstream, err := b.start(limitd)
+	if err != nil {
+		return nil, err
+	}
+	p, err := b.start(limitd.with("--upstream", loopback(upstream.port)))
+	if err != nil {
+		upstream.stop()
+		return nil, err
+	}
+	p.behind = []*process{upstream}
+	return p, nil
+}
+
 // forwardedCost adds up the CPU of all nodes.
 func forwardedCost(b *bench) error {
 	owner, other, err := b.startCluster()

@@ -49,7 +49,11 @@ func surveyScenarios() (all []scenario) {
 	add("scripted", "each command through a script", func(v *variation) { v.scripted = true })
 	add("http", "decisions over HTTP, one at a time", func(v *variation) { v.web, v.pipeline = true, 1 })
 	add("forwarded", "through a node of three that does not own the keys", func(v *variation) { v.front, v.key = (*bench).startForwarder, taggedKey })
-	add("hot", "one key", func(v *variation) { v.keys, v.max = 1, 1_000_000 })
+	add("edge", "through an edge", func(v *variation) { v.front = (*bench).startEdge })
+	add("edge-hot", "through an edge, on one key with limits of 1,000,000", func(v *variation) {
+		v.front, v.jobs, v.keys, v.max = (*bench).startEdge, limiting(v.jobs), 1, 1_000_000
+	})
+	add("hot", "one key, with limits of 1,000,000", func(v *variation) { v.keys, v.max = 1, 1_000_000 })
 	add("zipf", "keys by Zipf's law", func(v *variation) { v.zipf = true })
 	add("new", "a new key in every call", func(v *variation) { v.fresh = true })
 	add("long", "keys of 200 bytes", func(v *variation) { v.key = strings.Repeat("k", 200-len(key)) + key })
