@@ -15,7 +15,7 @@ import (
 // newSmallHost has an allowance of 32 MiB, and can borrow 8 more.
 func newSmallHost(t *testing.T) *testHost {
 	h := &testHost{t: t, clock: fakeclock.New(fakeclock.Start)}
-	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 16 << 20, Available: 80 << 20})
+	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 16 << 20, Available: 96 << 20})
 	t.Cleanup(store.Close)
 	h.Host = NewHost(Config{Store: store, MaxClients: 100, Log: slog.New(slog.DiscardHandler)})
 	return h

@@ -70,6 +70,8 @@ type call struct {
 	// decision lives here, because one on the stack would escape through the Decider.
 	decision engine.Decision
 	digits   [32]byte
+	// replyHeld is what the budget has granted while a large reply is made.
+	replyHeld int
 	// promised is the replies that must wait for the disk.
 	promised []replySpan
 	// awaitsDisk says that the replies wait for it even if none fails with it.
@@ -95,16 +97,22 @@ func (c *call) admitReply(bytes int) error {
 func (c *call) admitLargeReply(size int) error {
 	// A reply is made in a buffer that grows, and is copied if it has to wait.
 	const copies = 3
-	if !c.store.Budget().Fits(budget.Unread, copies*size) {
+	if !c.store.Budget().TakeBeyondLimit(budget.Unread, copies*size-c.replyHeld) {
 		return fmt.Errorf("%w for so large a reply", budget.ErrSpent)
 	}
+	c.replyHeld = copies * size
 	return nil
 }
 
 // answer runs f. If that fails, its error takes the place of whatever it has written.
 func (c *call) answer(f func() error) {
 	start := len(c.out.Buf)
-	if err := f(); err != nil {
+	err := f()
+	if c.replyHeld != 0 {
+		c.store.Budget().Add(budget.Unread, -c.replyHeld)
+		c.replyHeld = 0
+	}
+	if err != nil {
 		if c.out.Buf = c.out.Buf[:start]; c.home != nil && errors.Is(err, engine.ErrNotServed) {
 			c.away = true
 		} else {

@@ -72,6 +72,9 @@ func (c *conn) serve() {
 		return
 	}
 	err = c.converse()
+	// The session has paid until now.
+	c.server.budget.Add(budget.Connections, c.price())
+	defer c.server.budget.Add(budget.Connections, -c.price())
 	if takeOver := c.session.TakeOver(); takeOver != nil {
 		takeOver(c.stream)
 	} else {

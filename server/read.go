@@ -73,8 +73,13 @@ func (c *conn) readDirectly() (served bool, err error) {
 		}
 		for err == nil {
 			w := workspaces.Get().(*workspace)
-			err = c.readAvailable(w)
-			if w.release(); err != nil || !c.isPlain() {
+			var again bool
+			again, err = c.readOnce(w)
+			// Others get their turn only now, since thousands that yield with a workspace would take much memory.
+			if w.release(); again {
+				runtime.Gosched()
+				continue
+			} else if err != nil || !c.isPlain() {
 				break
 			}
 			var lent bool
@@ -94,39 +99,31 @@ func (c *conn) readNow(b []byte) (n int, more bool, err error) {
 	return c.direct.Read(b)
 }
 
-// readAvailable answers input until the socket is empty.
-func (c *conn) readAvailable(w *workspace) error {
-	for {
-		input, owned := w.input[:0], c.large
-		if !owned {
-			input = append(input, c.partial...)
-		} else if input = c.partial; len(input) == cap(input) {
-			if err := c.growPartial(len(input) + 1); err != nil {
-				return err
-			}
-			input = c.partial
+// readOnce answers what one read brings. again says that the socket may not be empty.
+func (c *conn) readOnce(w *workspace) (again bool, err error) {
+	input, owned := w.input[:0], c.large
+	if !owned {
+		input = append(input, c.partial...)
+	} else if input = c.partial; len(input) == cap(input) {
+		if err := c.growPartial(len(input) + 1); err != nil {
+			return false, err
 		}
-		n, more, err := c.readNow(input[len(input):cap(input)])
-		if errors.Is(err, sys.ErrWouldBlock) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		input = input[:len(input)+n]
-		start := c.server.loops.now()
-		rest, err := c.answer(w, input, false)
-		if c.noteBatch(c.server.loops.now() - start); err != nil {
-			return err
-		}
-		if err := c.keep(rest, owned && len(rest) == len(input)); err != nil {
-			return err
-		}
-		// Without a reply to send, only another read would notice a reset connection.
-		if !more && len(rest) == 0 {
-			return nil
-		}
-		runtime.Gosched()
+		input = c.partial
 	}
+	n, more, err := c.readNow(input[len(input):cap(input)])
+	if errors.Is(err, sys.ErrWouldBlock) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	input = input[:len(input)+n]
+	start := c.server.loops.now()
+	rest, err := c.answer(w, input, false)
+	if c.noteBatch(c.server.loops.now() - start); err == nil {
+		err = c.keep(rest, owned && len(rest) == len(input))
+	}
+	// Without a reply to send, only another read would notice a reset connection.
+	return err == nil && (more || len(rest) > 0), err
 }
 
 // readStream serves the connection through the net package.

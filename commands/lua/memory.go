@@ -152,7 +152,9 @@ func (s *State) makeRoom(pending int) {
 	if s.bytes <= MaxBytes && s.granted(min(2*s.bytes, MaxBytes), s.deepest) {
 		return
 	}
-	if s.recount(pending); s.bytes > s.room && !s.granted(s.bytes, s.deepest) {
+	// Without some room to spare, each allocation would need a recount.
+	s.recount(pending)
+	if need := min(s.bytes+s.bytes/4, MaxBytes); need > s.room && !s.granted(need, s.deepest) {
 		s.Stop(ErrNoGrant)
 	}
 }

@@ -1,6 +1,6 @@
 // Package budget bounds the memory that a server needs beside its data, so that no client can make the system end it.
 //
-// All uses share an allowance: half of the memory that lies beyond the cap. Past that they borrow what the data leaves free of
+// All uses share an allowance: half of the memory that lies beyond the cap and the program. Past that they borrow what the data leaves free of
 // the cap, and count against it meanwhile. Most have a limit of their own too.
 package budget
 
@@ -37,6 +37,8 @@ const (
 var floors = [useCount]int64{Input: 32 << 20, Unread: 32 << 20, Transactions: 64 << 20, Subscriptions: 64 << 20, Messages: 64 << 20}
 
 const (
+	// programSize is what an idle server takes.
+	programSize  = 16 << 20
 	minAllowance = 24 << 20
 	// A use can always have this part of the allowance, whatever the others hold.
 	ownPart = 16
@@ -65,7 +67,9 @@ func New(used, cap *atomic.Int64, available int64) *Budget {
 }
 
 // Allowance returns what all uses together can have while the data is at its cap.
-func (b *Budget) Allowance() int64 { return max(minAllowance, (b.available-b.cap.Load())/2) }
+func (b *Budget) Allowance() int64 {
+	return max(minAllowance, (b.available-b.cap.Load()-programSize)/2)
+}
 
 // Held returns what a use has.
 func (b *Budget) Held(use Use) int64 {
@@ -133,10 +137,13 @@ func (b *Budget) add(use Use, bytes int64) {
 // Take is Add, if there is room.
 func (b *Budget) Take(use Use, bytes int) bool { return b.take(use, bytes, false) }
 
-func (b *Budget) take(use Use, bytes int, small bool) bool {
+// TakeBeyondLimit is Take for what Fits.
+func (b *Budget) TakeBeyondLimit(use Use, bytes int) bool { return b.take(use, bytes, true) }
+
+func (b *Budget) take(use Use, bytes int, unlimited bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if bytes > 0 && int64(bytes) > b.room(use, small) {
+	if bytes > 0 && int64(bytes) > b.room(use, unlimited) {
 		return false
 	}
 	b.add(use, int64(bytes))

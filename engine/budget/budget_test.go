@@ -12,7 +12,7 @@ func newBudget(data int64) (*Budget, *atomic.Int64) {
 	var used, limit atomic.Int64
 	used.Store(data * mebibyte)
 	limit.Store(200 * mebibyte)
-	return New(&used, &limit, 264*mebibyte), &used
+	return New(&used, &limit, 280*mebibyte), &used
 }
 
 func takeAll(b *Budget, use Use) (mebibytes int) {
