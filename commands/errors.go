@@ -117,3 +117,11 @@ func wrongUse(c *call) error {
 func notAdmin(c *command) error {
 	return errorf("NOPERM User default has no permissions to run the '%s' command; it needs AUTH admin", c.fullName())
 }
+
+// okUnless replies OK, or returns err.
+func (c *call) okUnless(err error) error {
+	if err == nil {
+		c.out.OK()
+	}
+	return err
+}

@@ -50,14 +50,6 @@ func (c *call) cutFor() (key []byte, found bool, rest [][]byte) {
 	return nil, false, rest
 }
 
-// okUnless replies OK, or returns err.
-func (c *call) okUnless(err error) error {
-	if err == nil {
-		c.out.OK()
-	}
-	return err
-}
-
 func policySet(c *call) error {
 	key, forKey, rest := c.cutFor()
 	plan, err := policy.ParsePlan(string(bytes.Join(rest, []byte(" "))))

@@ -3,6 +3,8 @@ package engine
 import (
 	"encoding/binary"
 	"iter"
+
+	"limitd/internal/wire"
 )
 
 // Op is the kind of a change.
@@ -50,7 +52,7 @@ type Changes []byte
 
 func (c Changes) with(op Op, sp space, slot uint16, key []byte, value ...[]byte) Changes {
 	c = append(c, byte(op), byte(sp), byte(slot>>8), byte(slot))
-	c = append(binary.AppendUvarint(c, uint64(len(key))), key...)
+	c = wire.AppendField(c, key)
 	size := 0
 	for _, part := range value {
 		size += len(part)
@@ -91,10 +93,6 @@ func cutBytes(b []byte) (field, rest []byte) {
 	}
 	end := n + int(size)
 	return b[n:end:end], b[end:]
-}
-
-func appendBytes(dst, field []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 }
 
 // Round is all that changed between two cuts. The state after a whole round is one that really

@@ -240,7 +240,7 @@ func TestARoundIsTheStateAtItsCut(t *testing.T) {
 		s.decide("WINDOW %d 100 1h AND WINDOW new%d 100 1h", pauses, pauses)
 		s.Begin(&tx, AllShards, s.Now())
 		defer tx.End()
-		if key := NewKey(fmt.Append(nil, keys-pauses)); pauses == shardCount/2 {
+		if key := NewKey(fmt.Append(nil, keys-pauses)); pauses == ShardCount/2 {
 			tx.Flush(0)
 		} else {
 			tx.Delete(0, &key)
@@ -255,7 +255,7 @@ func TestARoundIsTheStateAtItsCut(t *testing.T) {
 			seen[string(c.Key)] = true
 		}
 	}
-	if len(seen) != keys || pauses < shardCount {
+	if len(seen) != keys || pauses < ShardCount {
 		t.Fatalf("%d keys in %d steps", len(seen), pauses)
 	}
 }

@@ -20,7 +20,7 @@ type evictor struct {
 const (
 	evictionSamples = 32
 	// maxEvictionSteps bounds the delay of one call, such as after the cap was lowered.
-	maxEvictionSteps = 16 * shardCount
+	maxEvictionSteps = 16 * ShardCount
 )
 
 // MakeRoom evicts keys if memory is full and the store is set to. Call it, with no shard

@@ -51,7 +51,7 @@ func (w *sweeper) step(s *Store, horizon table.Time) (done bool) {
 			return false
 		}
 	}
-	w.shard, w.space = (w.shard+1)%shardCount, 0
+	w.shard, w.space = (w.shard+1)%ShardCount, 0
 	return w.shard == 0
 }
 

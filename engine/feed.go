@@ -18,9 +18,9 @@ type feed struct {
 	mu        sync.Mutex
 	followers []*Follower
 	// spare keeps each shard's last list of marks for reuse.
-	spare [shardCount][]byte
+	spare [ShardCount][]byte
 	// lastSize predicts how much each shard ships.
-	lastSize [shardCount]int
+	lastSize [ShardCount]int
 	lastCut  limiter.Micros
 	load     feedLoad
 
@@ -124,10 +124,10 @@ func (f *Follower) queue(r *Round) {
 func (s *Store) cut(pause func()) {
 	var (
 		tx     Tx
-		ended  [shardCount]epoch
+		ended  [ShardCount]epoch
 		f      = &s.feed
 		round  = &Round{}
-		buffer [shardCount]Changes
+		buffer [ShardCount]Changes
 	)
 	for i, size := range f.lastSize {
 		buffer[i] = make(Changes, 0, size+size/8)

@@ -31,7 +31,7 @@ func (k *Key) Hash() uint64 { return k.hash }
 // Shards returns the set of the one shard that holds k.
 func (k *Key) Shards() ShardSet { return 1 << k.shard() }
 
-func (k *Key) shard() uint { return uint(k.slot) / (Slots / shardCount) % shardCount }
+func (k *Key) shard() uint { return uint(k.slot) / SlotsPerShard % ShardCount }
 
 // slotOf returns the Redis Cluster slot: a CRC of the name, or of its hash tag, the
 // text between its first braces.
@@ -70,3 +70,9 @@ func crc16(b []byte) (crc uint16) {
 	}
 	return crc
 }
+
+// Slot returns the key's Redis Cluster slot.
+func (k *Key) Slot() int { return int(k.slot) }
+
+// Shard returns the number of the key's shard.
+func (k *Key) Shard() int { return int(k.shard()) }

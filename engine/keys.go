@@ -68,13 +68,13 @@ func (sh *shard) size(sp space) int {
 type Cursor uint64
 
 // Shards returns the shard that the next step of the scan needs.
-func (c Cursor) Shards() ShardSet { return 1 << (c >> 32 % shardCount) }
+func (c Cursor) Shards() ShardSet { return 1 << (c >> 32 % ShardCount) }
 
 // Scan takes a short step of a scan. It visits live keys, whose names are valid only
 // during the visit, and returns how many keys it looked at. A key that exists throughout
 // a scan is visited exactly once.
 func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte, t Type)) (next Cursor, seen int) {
-	index, position := at>>32%shardCount, uint64(0)
+	index, position := at>>32%ShardCount, uint64(0)
 	if t := tx.store.shards[index].tables[keySpace(db)].Load(); t != nil {
 		position = t.Scan(uint64(at)<<32, func(r table.Record) {
 			if seen++; formOf(*r.Flags()).left(r.Value(), &tx.now) > 0 {
@@ -83,7 +83,7 @@ func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte, t Type)) (next Cur
 		})
 	}
 	if position == 0 {
-		index = (index + 1) % shardCount
+		index = (index + 1) % ShardCount
 	}
 	return index<<32 | Cursor(position>>32), seen
 }

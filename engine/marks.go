@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"limitd/engine/table"
+	"limitd/internal/wire"
 )
 
 // A record's flags. The low four bits describe its value, and are shipped with it.
@@ -109,7 +110,7 @@ func (p *place) mark() {
 		*p.Flags() |= f.mark
 		f.weigh(markWeight/2 + len(p.key.Name))
 		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
-		f.open.marked = appendBytes(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
+		f.open.marked = wire.AppendField(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
 	}
 }
 

@@ -2,36 +2,11 @@ package engine
 
 import (
 	"errors"
-	"iter"
 	"math"
-	"math/bits"
 	"sync/atomic"
 
 	"limitd/engine/limiter"
 )
-
-// ShardCount is the number of shards, each of which holds a run of slots.
-const ShardCount = shardCount
-
-// SlotsPerShard is the length of that run.
-const SlotsPerShard = Slots / ShardCount
-
-// Has says whether the shard with that number is in the set.
-func (s ShardSet) Has(shard int) bool { return s>>shard&1 != 0 }
-
-// All yields the shards' numbers.
-func (s ShardSet) All() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for ; s != 0 && yield(bits.TrailingZeros64(uint64(s))); s &= s - 1 {
-		}
-	}
-}
-
-// Slot returns the key's Redis Cluster slot.
-func (k *Key) Slot() int { return int(k.slot) }
-
-// Shard returns the number of the key's shard.
-func (k *Key) Shard() int { return int(k.shard()) }
 
 var (
 	// ErrUnavailable is wrapped by every error that says that this node cannot decide just now.

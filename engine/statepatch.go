@@ -1,6 +1,9 @@
 package engine
 
-import "limitd/engine/limiter"
+import (
+	"limitd/engine/limiter"
+	"limitd/internal/wire"
+)
 
 // minPatchedSize is the size from which a limiter key's changes are shipped as patches. Many leases
 // make one that large.
@@ -55,7 +58,7 @@ func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 		tx.locateState(p, db, key)
 		j := tx.willEdit(p)
 		if j != nil {
-			j.pending = appendBytes(j.pending, entry)
+			j.pending = wire.AppendField(j.pending, entry)
 		}
 		if l.Algorithm != limiter.Concurrency {
 			if len(p.stored) == len(entry) {

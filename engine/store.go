@@ -16,14 +16,6 @@ import (
 // Databases is the number of separate keyspaces.
 const Databases = 16
 
-const shardCount = 64
-
-// ShardSet has a bit for each shard.
-type ShardSet uint64
-
-// AllShards locks the whole store.
-const AllShards = ^ShardSet(0)
-
 // space numbers the tables of a shard: first each database's keys, then each
 // database's remembered ids.
 type space uint8
@@ -60,7 +52,7 @@ type Config struct {
 
 // Store is the local keyspace. It is safe for concurrent use.
 type Store struct {
-	shards        [shardCount]shard
+	shards        [ShardCount]shard
 	clock         Clock
 	memory        memory
 	budget        *budget.Budget
@@ -160,7 +152,7 @@ func (tx *Tx) End() {
 }
 
 func (s *Store) lowest(set ShardSet) *shard {
-	return &s.shards[uint(bits.TrailingZeros64(uint64(set)))%shardCount]
+	return &s.shards[uint(bits.TrailingZeros64(uint64(set)))%ShardCount]
 }
 
 // Wrote says whether tx has changed anything.

@@ -40,6 +40,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/limiter"
+	"limitd/internal/wire"
 )
 
 const (
@@ -106,7 +107,7 @@ func (g generation) spanOf(r region) span {
 
 func (g generation) appendKey(dst []byte, c *engine.Change) []byte {
 	dst = append(dst, byte(g), c.Space, byte(c.Slot>>8), byte(c.Slot))
-	return append(binary.AppendUvarint(dst, uint64(len(c.Key))), c.Key...)
+	return wire.AppendField(dst, c.Key)
 }
 
 func patchesOf(key []byte) span {

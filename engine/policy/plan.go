@@ -55,9 +55,6 @@ func ParsePlan(text string) (*Plan, error) {
 
 var errUseInPolicy = errors.New("USE is for one key's override; a policy needs limits of its own")
 
-// String returns the text that ParsePlan reads.
-func (p *Plan) String() string { return p.text }
-
 // Lines returns the text of each limit.
 func (p *Plan) Lines() []string {
 	lines := []string{""}
