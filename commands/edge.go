@@ -179,14 +179,45 @@ func (c *call) askUpstream(requests []cluster.Forwarded) error {
 	for _, f := range requests {
 		commands = append(commands, f.Request)
 	}
-	replies, err := c.host.Edge.Forward(commands)
-	if err != nil {
-		return edge.ErrDown
-	}
-	for i := range requests {
-		requests[i].Reply = replies[i]
+	for done := 0; done < len(commands); {
+		replies, err := c.host.Edge.Forward(commands[done:])
+		if err != nil {
+			return edge.ErrDown
+		}
+		for _, reply := range replies {
+			requests[done].Reply = reply
+			done++
+		}
 	}
 	return nil
+}
+
+// spliceForwarded sends the replies so far each time that it has to ask for more, so that large ones do not pile up.
+func (c *call) spliceForwarded() {
+	o := &c.outbound
+	var replies [][]byte
+	var err error
+	c.splice(func(i int) error {
+		if len(replies) == 0 && err == nil {
+			if i > 0 {
+				c.peer.Send(c.out.Buf)
+				c.out.Buf = c.out.Buf[:0]
+			}
+			replies, err = c.host.Edge.Forward(o.commands[i:])
+		}
+		if err != nil {
+			return err
+		}
+		reply := replies[0]
+		c.out.Buf, replies = append(c.out.Buf, reply...), replies[1:]
+		// A null is that of an EXEC which has not run.
+		if reply[0] != '-' && reply[0] != '_' && string(reply) != "*-1\r\n" {
+			for _, followUp := range o.followUps[i] {
+				followUp()
+			}
+		}
+		return nil
+	})
 }
 
 func (c *call) settleAtEdge() {
@@ -201,19 +232,7 @@ func (c *call) settleAtEdge() {
 			return p.Err
 		})
 	} else {
-		replies, err := c.host.Edge.Forward(o.commands)
-		c.splice(func(i int) error {
-			if i >= len(replies) {
-				return err
-			}
-			// A null is that of an EXEC which has not run.
-			if c.out.Buf = append(c.out.Buf, replies[i]...); replies[i][0] != '-' && replies[i][0] != '_' && string(replies[i]) != "*-1\r\n" {
-				for _, followUp := range o.followUps[i] {
-					followUp()
-				}
-			}
-			return nil
-		})
+		c.spliceForwarded()
 	}
 	clear(o.commands)
 	clear(o.followUps)

@@ -218,8 +218,8 @@ func TestLargeRepliesReachAnEdgeInSeveralAnswers(t *testing.T) {
 		c := e.connect()
 		c.send([][]byte{[]byte("SET"), []byte("large"), bytes.Repeat([]byte("x"), 200<<10)})
 		got := c.pipeline("GET large", "INCR n", "GET large", "GET large", "INCR n")
-		if short := strings.ReplaceAll(got, strings.Repeat("x", 200<<10), "x"); short != `"x"; 1; "x"; "x"; 2` {
-			t.Errorf("got %.100s", short)
+		if short := strings.ReplaceAll(got, strings.Repeat("x", 200<<10), "x"); short != `"x"; 1; "x"; "x"; 2` || cap(c.batch.Out.Buf) > 300<<10 {
+			t.Errorf("got %.100s, in a buffer of %d", short, cap(c.batch.Out.Buf))
 		}
 	})
 }

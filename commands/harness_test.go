@@ -36,16 +36,20 @@ type testClient struct {
 	t      testing.TB
 	batch  Batch
 	killed bool
+	// sent is the replies that came ahead of the batch's.
+	sent []byte
 }
 
 func (h *testHost) connect() *testClient {
 	c := &testClient{t: h.t}
 	var err error
-	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }, Notify: func() {}}); err != nil {
+	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }, Notify: func() {}, Send: c.take}); err != nil {
 		h.t.Fatal(err)
 	}
 	return c
 }
+
+func (c *testClient) take(replies []byte) { c.sent = append(c.sent, replies...) }
 
 // splitLine splits a command as redis-cli does.
 func splitLine(t testing.TB, line string) [][]byte {
@@ -65,7 +69,7 @@ func (c *testClient) send(args [][]byte) (replies []resptest.Reply) {
 	for _, arg := range args {
 		clear(arg)
 	}
-	r := bufio.NewReader(bytes.NewReader(c.batch.Out.Buf))
+	r := bufio.NewReader(bytes.NewReader(append(c.sent, c.batch.Out.Buf...)))
 	for _, err := r.Peek(1); err == nil; _, err = r.Peek(1) {
 		reply, err := resptest.Read(r)
 		if err != nil {
@@ -73,7 +77,7 @@ func (c *testClient) send(args [][]byte) (replies []resptest.Reply) {
 		}
 		replies = append(replies, reply)
 	}
-	c.batch.Out.Buf = c.batch.Out.Buf[:0]
+	c.batch.Out.Buf, c.sent = c.batch.Out.Buf[:0], nil
 	return replies
 }
 

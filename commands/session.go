@@ -22,6 +22,8 @@ type Peer struct {
 	Kill func()
 	// Notify says, from any goroutine, that TakeMessages has something. It must not wait.
 	Notify func()
+	// Send writes replies from within Run, ahead of those in the batch. The next write reports a failure.
+	Send func(replies []byte)
 	// Price is the memory that the connection takes while it is idle.
 	Price int
 }

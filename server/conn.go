@@ -65,7 +65,8 @@ func (c *conn) serve() {
 	defer c.survivePanic()
 	var err error
 	c.session, err = c.server.host.Open(commands.Peer{
-		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify, Price: c.price(),
+		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify,
+		Send: func(replies []byte) { _, _ = c.stream.Write(replies) }, Price: c.price(),
 	})
 	if err != nil {
 		c.refuse(err)

@@ -33,24 +33,18 @@ func (e *Edge) runErrands(s *session, errands [][]byte) (results []error, err er
 	return results, nil
 }
 
-// Forward has the upstream run commands in order, and returns their replies. The error is that of all that are left without one.
+// Forward has the upstream run commands in order, and returns the replies to at least the first. Those without one have not
+// run: the upstream stops when its answer grows large.
 func (e *Edge) Forward(commands [][]byte) (replies [][]byte, err error) {
 	s := e.session.Load()
 	if s == nil {
 		return nil, ErrDown
 	}
-	for len(replies) < len(commands) {
-		answers, err := s.ask(s.commands, askCommands, appendList(nil, commands[len(replies):]))
-		if err != nil {
-			return replies, err
-		}
-		for more := true; more && len(replies) < len(commands); more = answers.More() {
-			reply := answers.Field()
-			if len(reply) == 0 {
-				return replies, ErrUncertain
-			}
-			replies = append(replies, reply)
+	answers, err := s.ask(s.commands, askCommands, appendList(nil, commands))
+	for more := true; more && err == nil && len(replies) < len(commands); more = answers.More() {
+		if replies = append(replies, answers.Field()); len(replies[len(replies)-1]) == 0 {
+			err = ErrUncertain
 		}
 	}
-	return replies, nil
+	return replies, err
 }

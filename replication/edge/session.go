@@ -119,9 +119,9 @@ func (e *Edge) watch(s *session) error {
 		case <-e.ctx.Done():
 			return e.ctx.Err()
 		case <-s.calls.closed:
-			return s.calls.err
+			return fmt.Errorf("the connection has ended: %w", s.calls.err)
 		case <-s.commands.closed:
-			return s.commands.err
+			return fmt.Errorf("the connection has ended: %w", s.commands.err)
 		case <-x.done:
 			if err := e.takePulse(&x); err != nil {
 				return err

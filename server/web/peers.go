@@ -58,14 +58,8 @@ func (s *site) nodes() (role string, nodes []nodeStatus) {
 
 func upstreamStatus(e *edge.Edge) nodeStatus {
 	s := e.Status()
-	detail := fmt.Sprintf("upstream of %d edges; %d calls decided there, %d from allowances, %d without it",
-		s.Edges, s.Answers[edge.FromUpstream], s.Answers[edge.FromAllowance], s.Answers[edge.FromFallback])
-	if s.Unreported > 0 {
-		detail += fmt.Sprintf("; %d limits to report", s.Unreported)
-	}
-	if s.Err != nil {
-		detail += "; " + s.Err.Error()
-	}
+	detail := fmt.Sprintf("upstream; edges: %d; calls decided there: %d, from allowances: %d, without it: %d; to report: %d",
+		s.Edges, s.Answers[edge.FromUpstream], s.Answers[edge.FromAllowance], s.Answers[edge.FromFallback], s.Unreported)
 	return nodeStatus{cmp.Or(s.Address, strings.Join(e.Addresses, ", ")), s.State(), detail}
 }
 

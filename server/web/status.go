@@ -81,8 +81,9 @@ type status struct {
 	PolicyCount int             `json:"policy_count"`
 	Policies    []policyStatus  `json:"policies"`
 	Denied      []deniedKeyInfo `json:"denied"`
-	// Fallback is an edge's --upstream-down.
-	Fallback string `json:"upstream_down,omitempty"`
+	// Fallback is an edge's --upstream-down, and UpstreamError why it has no upstream.
+	Fallback      string `json:"upstream_down,omitempty"`
+	UpstreamError string `json:"upstream_error,omitempty"`
 	// Role is cluster, primary, replica or edge. Nodes has the cluster's members, the replicas, the primary or the upstream.
 	Role  string       `json:"role"`
 	Nodes []nodeStatus `json:"nodes"`
@@ -129,6 +130,9 @@ func (s *site) status() status {
 	}
 	if now.Role, now.Nodes = s.nodes(); s.host.Edge != nil {
 		now.Fallback = s.host.Edge.Fallback.String()
+		if err := s.host.Edge.Status().Err; err != nil {
+			now.UpstreamError = err.Error()
+		}
 	}
 	if s.host.Snapshots != nil {
 		last := s.host.Snapshots.Status()

@@ -133,7 +133,7 @@ function show(status) {
   const memoryShare = status.memory_used / status.memory_max;
   showState(status.ready ? "allowed" : "shadow", status.ready ? "live" : { replica: "replica", cluster: "out of touch" }[status.role] ?? "loading", [
     status.mode !== "enforce" && ["shadow", `The whole server is in ${status.mode} mode, so nobody is denied. CONFIG SET mode enforce ends that.`],
-    status.role === "edge" && status.nodes[0].state !== "up" && ["denied", `This edge goes without its upstream, and ${fallbacks[status.upstream_down]}.`],
+    status.role === "edge" && status.nodes[0].state !== "up" && ["denied", `This edge goes without its upstream, and ${fallbacks[status.upstream_down]}. ${status.upstream_error ?? ""}`],
     status.role !== "edge" && memoryShare >= 0.8 && ["denied", `Memory is at ${percent(memoryShare)} of its cap. At 90%, new keys are refused or old ones evicted.`],
     status.snapshot?.error && ["denied", `Snapshots are failing: ${status.snapshot.error}`],
   ]);
