@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -101,6 +103,8 @@ func (b *checkBody) decode(text []byte) error {
 	// The decoder would replace bad bytes, and so give different keys one state.
 	if !utf8.Valid(text) {
 		return errors.New("the body is not UTF-8")
+	} else if hasLoneSurrogate(text) {
+		return errors.New(`the body has a \u escape for half of a surrogate pair, which is no character`)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -117,6 +121,14 @@ func (b *checkBody) decode(text []byte) error {
 		return errors.New(`the body goes on after its object; send several limits as {"all":[...]}`)
 	}
 	return nil
+}
+
+// jsonEscape matches a surrogate pair, a surrogate alone as its group, or the start of any other escape.
+var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F])|.)`)
+
+func hasLoneSurrogate(text []byte) bool {
+	mayHave := bytes.Contains(text, []byte(`\ud`)) || bytes.Contains(text, []byte(`\uD`))
+	return mayHave && slices.ContainsFunc(jsonEscape.FindAllSubmatch(text, -1), func(match [][]byte) bool { return match[1] != nil })
 }
 
 func jsonKind(t reflect.Type) string {

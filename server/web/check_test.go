@@ -182,3 +182,14 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 		s.get("/status.json", "Host: "+host).is(200, "Cross-Origin-Resource-Policy: same-origin", "frame-ancestors 'none'")
 	}
 }
+
+func TestOnlyHalfASurrogatePairIsRefused(t *testing.T) {
+	for key, refused := range map[string]bool{
+		`\ud83d\ude00`: false, `\uD83D\uDE00`: false, `\\ud800`: false, `\ud7ff`: false, `\ufffd`: false,
+		`\ud800`: true, `a\uDC80b`: true, `\ude00\ud83d`: true, `\\\ud800`: true, `\ud83d\ud83d\ude00`: true,
+	} {
+		if _, err := appendCommands(nil, []byte(`{"key":"`+key+`","policy":"api"}`)); (err != nil) != refused {
+			t.Errorf("%s: got %v", key, err)
+		}
+	}
+}
