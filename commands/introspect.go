@@ -206,21 +206,13 @@ func commandGetKeys(c *call) error {
 	if err != nil {
 		return replyError("ERR Invalid number of arguments specified for command")
 	}
-	var keys []string
-	if cmd.flags&runsScript != 0 {
-		declared, _, _ := scriptKeys(args)
-		for _, key := range declared {
-			keys = append(keys, string(key))
-		}
-	} else if cmd.flags&decides != 0 && c.request.Parse(args) == nil {
-		for _, term := range c.request.Terms {
-			keys = append(keys, string(term.Key))
-		}
-	} else {
-		for i := cmd.keys.first; i <= cmd.keys.lastIn(len(args)); i += cmd.keys.step {
-			keys = append(keys, string(args[i]))
-		}
+	self := c.pending
+	c.pending = &pending{args: args, command: cmd}
+	keys := c.keyNames()
+	c.pending = self
+	c.out.Array(len(keys))
+	for _, key := range keys {
+		c.out.Bulk(key)
 	}
-	c.out.Strings(keys...)
 	return nil
 }
