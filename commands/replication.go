@@ -34,10 +34,14 @@ var replicationFamily = family{
 
 const errReadOnly replyError = "READONLY You can't write against a read only replica."
 
+func notOnEdge(c *command) error {
+	return errorf("ERR %s is not allowed on an edge; send it to the upstream", c.title())
+}
+
 func outsideCluster(run func(*call) error) func(*call) error {
 	return func(c *call) error {
 		if c.host.Edge != nil {
-			return errorf("ERR %s is not allowed on an edge; send it to the upstream", c.command.title())
+			return notOnEdge(c.command)
 		} else if c.host.Replication == nil {
 			return errorf("ERR %s is not allowed in cluster mode", c.command.title())
 		}

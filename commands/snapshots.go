@@ -23,7 +23,9 @@ const errNoDataDir replyError = "ERR limitd keeps nothing on disk; start it with
 
 func withSnapshots(run func(*call) error) func(*call) error {
 	return func(c *call) error {
-		if c.host.Snapshots == nil {
+		if c.host.Edge != nil {
+			return notOnEdge(c.command)
+		} else if c.host.Snapshots == nil {
 			return errNoDataDir
 		}
 		return run(c)

@@ -75,16 +75,9 @@ func certificateFlags(t *testing.T, withCertificate *httptest.Server) []string {
 func tlsFlags(t *testing.T) []string {
 	withCertificate := httptest.NewTLSServer(nil)
 	defer withCertificate.Close()
-	pair, dir := withCertificate.TLS.Certificates[0], t.TempDir()
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	must(t, err)
-	save := func(name, kind string, der []byte) string {
-		return writeFile(t, filepath.Join(dir, name), string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	return slices.Clip([]string{
-		"--tls-cert", save("cert", "CERTIFICATE", pair.Certificate[0]), "--tls-key", save("key", "PRIVATE KEY", key),
-		"--tls-ca", save("ca", "CERTIFICATE", pair.Certificate[0]),
-	})
+	flags := certificateFlags(t, withCertificate)
+	authority := writeFile(t, filepath.Join(t.TempDir(), "ca"), readFile(t, flags[1]))
+	return slices.Clip(append(flags, "--tls-ca", authority))
 }
 
 func TestTLSOnBothPorts(t *testing.T) {
@@ -170,4 +163,8 @@ func TestThePolicyFileIsReadAgain(t *testing.T) {
 	if output, code := run(t, limitdProgram, "check", path); code != 1 || !strings.Contains(output, cause) {
 		t.Errorf("check: exit code %d, %s", code, output)
 	}
+}
+
+func TestAnEdgeSaysWhereToSave(t *testing.T) {
+	startLimitd(t, "--upstream", startLimitd(t).addr).client().expect("SAVE", "ERR SAVE is not allowed on an edge; send it to the upstream")
 }
