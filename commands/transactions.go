@@ -22,7 +22,7 @@ const (
 var transactionFamily = family{
 	group: "transactions", category: "transaction", title: "Transactions",
 	notes: "A transaction is atomic, and sees one frozen time. It may hold limit commands. " +
-		"Commands that change policies or settings, wait for the disk or subscribe are refused in one.",
+		"`POLICY`, `CONFIG SET`, `SCRIPT KILL`, `SHUTDOWN`, and commands that save, replicate or subscribe are refused in one.",
 	commands: []*command{
 		{name: "multi", arity: 1, flags: transactionFlags | notQueued, run: multi, summary: "Starts to queue commands."},
 		{name: "exec", arity: 1, flags: transactionFlags | notQueued, run: exec, summary: "Runs the queued commands at once.",
