@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -24,6 +25,9 @@ type lane struct {
 	// second is the Unix time at which date and the deadline were last set.
 	second int64
 	date   []byte
+	// awaitsBody says that the rest of a body is on its way, which a stop waits for. mu guards it.
+	mu         sync.Mutex
+	awaitsBody bool
 
 	header       http.Header
 	status       int
@@ -69,12 +73,12 @@ func (s *site) serveInLane(w http.ResponseWriter, r *http.Request) bool {
 
 // serve returns true when a request waits that is not for a lane, and false when the connection is done.
 func (l *lane) serve(r *http.Request) bool {
-	defer context.AfterFunc(l.site.running, l.interruptRead)()
+	defer context.AfterFunc(l.site.running, l.stopReading)()
 	for ; l.answer(r); r = &l.request.Request {
 		if l.site.running.Err() != nil {
 			break
 		}
-		if _, err := l.input.Peek(1); err != nil {
+		if !l.awaitRequestAfter(r) {
 			break
 		}
 		arrived, _ := l.input.Peek(l.input.Buffered())
@@ -85,6 +89,18 @@ func (l *lane) serve(r *http.Request) bool {
 		_, _ = l.input.Discard(len(arrived) - len(rest)) // they are in the buffer
 	}
 	return false
+}
+
+// awaitRequestAfter skips the line breaks that some clients send after a body, as far as net/http does.
+func (l *lane) awaitRequestAfter(last *http.Request) (begun bool) {
+	const maxStray = 4
+	for skipped := 0; ; skipped++ {
+		next, err := l.input.Peek(1)
+		if err != nil || last.ContentLength == 0 || skipped == maxStray || next[0] != '\r' && next[0] != '\n' {
+			return err == nil
+		}
+		_, _ = l.input.Discard(1) // it is in the buffer
+	}
 }
 
 func (l *lane) answer(r *http.Request) (sent bool) {
@@ -123,6 +139,8 @@ func (l *lane) answer(r *http.Request) (sent bool) {
 func (l *lane) readBody(r *http.Request) (whole bool) {
 	length := int(r.ContentLength)
 	if l.input.Buffered() < length {
+		l.setAwaitsBody(true)
+		defer l.setAwaitsBody(false)
 		l.second = 0                                               // so that the answer sets the deadline again
 		_ = l.conn.SetReadDeadline(time.Now().Add(requestTimeout)) // the read reports a closed connection
 	}
@@ -130,6 +148,20 @@ func (l *lane) readBody(r *http.Request) (whole bool) {
 	_, _ = l.input.Discard(len(body)) // it is in the buffer
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return err == nil
+}
+
+func (l *lane) setAwaitsBody(awaits bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaitsBody = awaits
+}
+
+func (l *lane) stopReading() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.awaitsBody {
+		l.interruptRead()
+	}
 }
 
 func (l *lane) interruptRead() { _ = l.conn.SetReadDeadline(time.Unix(1, 0)) }

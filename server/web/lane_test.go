@@ -23,6 +23,8 @@ const gateLine = "GET /v1/gate/keyed HTTP/1.1\r\nHost: limitd\r\n"
 
 const checkLine = "POST /v1/check HTTP/1.1\r\nHost: limitd\r\n"
 
+const checkHead, checkText = checkLine + "Content-Length: 34\r\n\r\n", `{"key":"k","limit":"THROTTLE 3 1"}`
+
 // heads has requests without their last line break, and whether a lane takes them.
 var heads = map[string]bool{
 	gateLine: true,
@@ -142,7 +144,7 @@ func TestALaneTakesChecks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
 		conn, start := s.listen()(), time.Now()
-		const head, body = checkLine + "Content-Length: 34\r\n\r\n", `{"key":"k","limit":"THROTTLE 3 1"}`
+		const head, body = checkHead, checkText
 		conn.write(head+body).read().is(200, `"remaining":2`)
 		conn.write(head).write(body[:9]).write(body[9:]).read().is(200, `"remaining":1`)
 		conn.ask(gatePath + "unused").read().is(200)
@@ -153,6 +155,38 @@ func TestALaneTakesChecks(t *testing.T) {
 			t.Errorf("half a body lasted %s", time.Since(start))
 		}
 		conn.read().is(0)
+	})
+}
+
+func TestAStopWaitsForTheBodyOfACheck(t *testing.T) {
+	for _, earlier := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+			conn, start := s.listen()(), time.Now()
+			for range earlier {
+				conn.write(checkHead + checkText).read().is(200)
+			}
+			conn.write(checkHead)
+			synctest.Wait()
+			stopped := make(chan error)
+			go func() { stopped <- s.Shutdown(t.Context()) }()
+			synctest.Wait()
+			go func() { _, _ = io.WriteString(conn, checkText) }() // the reply tells whether it was taken
+			conn.read().is(200)
+			if s.must(<-stopped); time.Since(start) > time.Second {
+				t.Errorf("the stop took %s", time.Since(start))
+			}
+		})
+	}
+}
+
+// RFC 9112 asks a server to ignore the empty line that some clients send after a body.
+func TestALaneSkipsALineBreakAfterABody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100}).listen()()
+		conn.write(checkHead+checkText+"\r\n").read().is(200, `"remaining":2`)
+		conn.write(checkHead+checkText).read().is(200, `"remaining":1`)
+		conn.write("\r\n").ask("/healthz").read().is(200)
 	})
 }
 
