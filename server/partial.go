@@ -18,7 +18,9 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 	case inPlace:
 		c.partial = rest
 	case len(rest) <= cap(c.partial) && !c.large:
-		c.partial = append(c.partial[:0], rest...)
+		if c.partial = append(c.partial[:0], rest...); len(rest) == 0 && c.partial != nil {
+			c.settlePartial()
+		}
 	default:
 		defer spare(c.partial)
 		// A command has ended, so the next has a new time to arrive in.
@@ -58,6 +60,15 @@ func (c *conn) growPartial(size int) error {
 	c.partial = append(takeBuffer(capacity), old...)
 	spare(old)
 	return nil
+}
+
+// settlePartial gives back what an ended command took. A connection that is not read directly goes on reading into the buffer.
+func (c *conn) settlePartial() {
+	if c.direct != nil {
+		c.dropPartial()
+	} else {
+		c.server.budget.Resize(budget.Input, &c.hold, cap(c.partial))
+	}
 }
 
 func (c *conn) dropPartial() {

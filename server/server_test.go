@@ -164,6 +164,22 @@ func TestLargeCommandsBetweenSmallOnes(t *testing.T) {
 	})
 }
 
+func TestAnIdleConnectionIsNotChargedForACommandThatCameInParts(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		command := frame(strings.Fields("EXISTS" + strings.Repeat(" k", 2000))...)
+		c := s.dial().send(command[:len(command)-1])
+		until(t, "the first part was charged", func() bool { return s.budget.Held(budget.Input) > 0 })
+		c.send("\n").expect("0").send("PING\r\n").expect("PONG")
+		most := int64(smallPartial) // what a connection reads into unless it is read directly
+		if runtime.GOOS == "linux" {
+			most = 0
+		}
+		if held := s.budget.Held(budget.Input); held > most {
+			t.Errorf("it holds %d bytes", held)
+		}
+	})
+}
+
 func TestAnEndThatComesWithTheLastCommand(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		for range 50 {
