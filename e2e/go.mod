@@ -9,5 +9,5 @@ require (
 	github.com/go-redis/redis_rate/v10 v10.0.1
 	github.com/redis/rueidis v1.0.80
 	go.uber.org/atomic v1.12.0 // indirect
-	golang.org/x/sys v0.50.0 // indirect
+	golang.org/x/sys v0.50.0
 )

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -19,9 +18,15 @@ const (
 	shippedCopies, bulkyValue = 5, 256 << 10
 )
 
-var (
-	errChangesPileUp  = fmt.Errorf("%w, while earlier writes wait for the disk or a replica", budget.ErrSpent)
-	errTooLargeToShip = fmt.Errorf("%w to let so large a value grow, since it has to be copied whole at times", budget.ErrSpent)
+// shortage is an ErrOutOfMemory that does not come from the cap.
+type shortage string
+
+func (s shortage) Error() string { return budget.ErrSpent.Error() + string(s) }
+func (shortage) Unwrap() error   { return ErrOutOfMemory }
+
+const (
+	errChangesPileUp  shortage = ", while earlier writes wait for the disk or a replica"
+	errTooLargeToShip shortage = " to let so large a value grow, since it has to be copied whole at times"
 )
 
 // feedLoad charges the budget for changes from when they are made until every follower has them, since a round is a

@@ -63,6 +63,14 @@ func (m *memory) roomForNewKey() bool {
 	return (!m.inReserve() || m.evicts() && m.roomToGrow(0)) && !m.congested.Load()
 }
 
+// refusal returns the reason why there is no room for a new key or id.
+func (m *memory) refusal() error {
+	if m.congested.Load() && !m.inReserve() {
+		return errChangesPileUp
+	}
+	return ErrOutOfMemory
+}
+
 // MaxMemory returns the cap in bytes.
 func (s *Store) MaxMemory() int64 { return s.memory.max.Load() }
 
@@ -96,7 +104,7 @@ func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
 	}
 	for i := range keys {
 		if (!m.evicts() || m.congested.Load()) && tx.Open(db, &keys[i]).Type == None {
-			return ErrOutOfMemory
+			return m.refusal()
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 		var err error
 		switch {
 		case remembered && !tx.admitted && !tx.store.memory.roomForID():
-			err = ErrOutOfMemory
+			err = tx.store.memory.refusal()
 		case tx.ledger != nil:
 			err = tx.applyToLedger(action, checks)
 		case isTraffic(action):
@@ -91,10 +91,10 @@ func (tx *Tx) admit(checks []check) error {
 		case c.demand.Cost == 0:
 		case c.stored != nil:
 			if growth += c.standing.Growth; c.standing.Growth > 0 && !tx.admitted && !tx.canRebuild(c.shard, c.standing.Growth) {
-				return ErrOutOfMemory
+				return errTooLargeToShip
 			}
 		case !tx.admitted && !tx.store.memory.roomForNewKey():
-			return ErrOutOfMemory
+			return tx.store.memory.refusal()
 		case c.liveStates+newStatesOn(c.key, checks[:i]) >= MaxStates:
 			return fmt.Errorf("key %s would hold more than %d limits; each algorithm, period and policy is one, "+
 				"so keep the window or the rate's duration the same from call to call", limiter.Quote(c.key.Name), MaxStates)

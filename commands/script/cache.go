@@ -64,6 +64,9 @@ func (c *Cache) Eval(source []byte) (*Script, error) {
 	if e := c.bySource.find(sys.String(source)); e != nil {
 		return e.use(), nil
 	}
+	if err := c.admitCompiling(source); err != nil {
+		return nil, fmt.Errorf("OOM %w", err)
+	}
 	compiled, err := compile(string(source))
 	if err != nil {
 		return nil, err
@@ -94,13 +97,24 @@ func (c *Cache) makeRoom(size int64) {
 	}
 }
 
+func (c *Cache) admitCompiling(source []byte) error {
+	// The limit on tokens bounds what a long source takes.
+	const most = 64 << 20
+	if len(source) > longSource && !c.budget.Fits(budget.RunningScripts, min(compilingFactor*len(source), most)) {
+		return fmt.Errorf("%w to compile so long a script", budget.ErrSpent)
+	}
+	return nil
+}
+
 // AdmitLoad returns an error if a small server has no memory to Load a new script. Load itself has one outcome on all servers.
 func (c *Cache) AdmitLoad(source []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	most := c.budget.Allowance() / 4
-	if e := c.bySource.find(sys.String(source)); e != nil && e.loaded || most >= MaxLoadedBytes || c.loadedBytes+2*int64(len(source)) <= most {
+	if e := c.bySource.find(sys.String(source)); e != nil && e.loaded {
 		return nil
+	} else if most >= MaxLoadedBytes || c.loadedBytes+2*int64(len(source)) <= most {
+		return c.admitCompiling(source)
 	}
 	return fmt.Errorf("%w: loaded scripts may take %d MiB here, and SCRIPT FLUSH frees that", budget.ErrSpent, most>>20)
 }

@@ -56,8 +56,8 @@ func (s *Script) Source() string { return s.source }
 // Flags returns what the shebang line declares.
 func (s *Script) Flags() Flags { return s.flags }
 
-// Sources longer than longSource are compiled one at a time, since that takes a hundred times their size.
-const longSource = 4 << 10
+// Sources longer than longSource are compiled one at a time, since that takes compilingFactor times their size.
+const longSource, compilingFactor = 4 << 10, 100
 
 var compilingLong sync.Mutex
 

@@ -17,7 +17,7 @@ var (
 	// ErrUnknown is wrapped by every error about a policy that does not exist.
 	ErrUnknown = errors.New("unknown policy")
 	// ErrNoRoom is the error of a new override when memory is full.
-	ErrNoRoom = errors.New("no room for another override: used memory is at 'maxmemory'")
+	ErrNoRoom = errors.New("no room for another override: used memory is at 'maxmemory', or too little is spare to copy so many")
 
 	errTooMany = fmt.Errorf("there can be at most %d policies; give single keys their limits with FOR", MaxPolicies)
 )
