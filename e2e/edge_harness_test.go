@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -45,6 +46,13 @@ func startUpstream(t *testing.T, flags ...string) *restartable {
 func (u *restartable) restart() {
 	u.process = startProcess(u.t, exec.Command(limitdProgram, append(anyPorts, u.flags...)...))
 	u.awaitLog("msg=ready")
+}
+
+// freeze returns once every thread has stopped.
+func (u *restartable) freeze() {
+	u.signal(syscall.SIGSTOP)
+	_, err := syscall.Wait4(u.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(u.t, err)
 }
 
 // await waits until each edge's INFO has those lines.

@@ -64,7 +64,7 @@ func TestEdgesThroughAnOutage(t *testing.T) {
 				begin, end func()
 			}{
 				{"killed", func() { upstream.stop(syscall.SIGKILL) }, upstream.restart},
-				{"silent", func() { upstream.signal(syscall.SIGSTOP) }, func() { upstream.signal(syscall.SIGCONT) }},
+				{"silent", upstream.freeze, func() { upstream.signal(syscall.SIGCONT) }},
 			} {
 				f.clients[0].expect(half+" CLEAR", "[1 ")
 				f.admits(spent, 9)
