@@ -103,9 +103,16 @@ func integer(name string, setting func(*Host) (value *atomic.Int64, low, high in
 }
 
 func configGet(c *call) error {
-	matching := slices.DeleteFunc(slices.Clone(parameters), func(p parameter) bool {
-		return !slices.ContainsFunc(c.args[2:], func(pattern []byte) bool { return glob.Match(strings.ToLower(string(pattern)), p.name) })
-	})
+	var patterns []string
+	for _, arg := range c.args[2:] {
+		patterns = append(patterns, strings.ToLower(string(arg)))
+	}
+	var matching []*parameter
+	for i := range parameters {
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, parameters[i].name) }) {
+			matching = append(matching, &parameters[i])
+		}
+	}
 	c.out.Map(len(matching))
 	for _, p := range matching {
 		c.out.StringField(p.name, p.get(c.host))
