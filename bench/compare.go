@@ -191,7 +191,7 @@ func printRuns(entrants []*entrant) {
 			column("%.2f", func(m measurement) float64 { return m.microsPerCall(m.serverCPU) }),
 			column("%.2f", func(m measurement) float64 { return m.microsPerCall(m.loadCPU) }),
 			percentile(50), percentile(99), percentile(99.9),
-			column("%.0f%%", func(m measurement) float64 { return 100 * float64(m.unusual) / float64(m.calls) }),
+			column("%.0f%%", measurement.percentUnusual),
 			fmt.Sprintf("%.0f", e.bytesPerKey),
 		})
 	}

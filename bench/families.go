@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -41,6 +42,8 @@ const (
 	unscripted
 	// lone marks a call whose cost grows with the data, so that it is sent one at a time.
 	lone
+	// limited marks a call whose first reply passes, and whose second denies.
+	limited
 	own = notOnRedis | notOnValkey
 )
 
@@ -60,10 +63,13 @@ func (j job) with(t traits) job {
 
 // decision is a limit command, beside that many calls of INCREX. Whether it passes is up to the variation.
 func decision(name, call, web string, counters int) job {
-	j := newJob(name, call, "*5 :1 ", "*5 :0 ", "*6 :1 ", "*6 :0 ").with(own)
+	j := newJob(name, call, limit(name, call).orDenied().replies...).with(own | limited)
+	if strings.HasPrefix(call, "CL.THROTTLE") {
+		slices.Reverse(j.replies)
+	}
 	var calls []string
-	for i := range counters {
-		calls = append(calls, fmt.Sprint("INCREX <key>", ":012"[:min(i, 1)*(i+1)], " UBOUND <max> EX 1000 ENX"))
+	for _, name := range []string{"<key>", "<key>:0", "<key>:01"}[:counters] {
+		calls = append(calls, "INCREX "+name+" UBOUND <max> EX 1000 ENX")
 	}
 	j.web, j.standIn = web, new(newJob(name, strings.Join(calls, " ; "), "*2 :").with(notOnValkey))
 	return j
@@ -98,7 +104,7 @@ func families() []job {
 	hash, sortedSet, list := collections(smallCollection)
 	policy := decision("policy", "LIMIT <key> api", `{"key":"<key>","policy":"api"}`, 1)
 	policy.setup = []string{surveyPolicy}
-	script := newJob("script", "EVALSHA sha:bucket 1 <key> <max> 0.001", "*3 :1 ", "*3 :0 ").with(unscripted)
+	script := newJob("script", "EVALSHA sha:bucket 1 <key> <max> 0.001", "*3 :1 ", "*3 :0 ").with(unscripted | limited)
 	script.setup = []string{"SCRIPT LOAD text:bucket"}
 	return []job{
 		decision("limit", "THROTTLE <key> <max> 0.001", `{"key":"<key>","limit":"THROTTLE <max> 0.001"}`, 1),

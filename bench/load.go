@@ -53,6 +53,8 @@ func (m measurement) microsPerCall(cpu time.Duration) float64 {
 
 func (m measurement) perSecond() float64 { return float64(m.calls) / m.elapsed.Seconds() }
 
+func (m measurement) percentUnusual() float64 { return 100 * float64(m.unusual) / float64(m.calls) }
+
 // generator makes the load on one thread, with epoll and prepared bytes, so that it costs less
 // than the servers that it drives.
 type generator struct {

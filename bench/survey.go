@@ -78,7 +78,7 @@ func surveyScenarios() (all []scenario) {
 }
 
 func limiting(jobs []job) []job {
-	return slices.DeleteFunc(jobs, func(j job) bool { return !strings.Contains(j.call, maxWord) })
+	return slices.DeleteFunc(jobs, func(j job) bool { return j.traits&limited == 0 })
 }
 
 // text puts the variation's keys and limits into a call.
@@ -149,7 +149,7 @@ func (b *bench) survey(name string, v *variation) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"µs/call", "limitd", "redis", "valkey", "faster other / limitd", "limitd calls/s", "its calls/s"}}
+	rows := [][]string{{"µs/call", "limitd", "redis", "valkey", "faster other / limitd", "limitd calls/s", "its calls/s", "denied"}}
 	least := verdict{unit: "x"}
 	for _, j := range v.jobs {
 		if !b.jobs.MatchString(j.name) {
@@ -162,7 +162,10 @@ func (b *bench) survey(name string, v *variation) error {
 		} else if len(entrants) == 0 {
 			continue
 		}
-		row := []string{j.name, "", "", "", "", fmt.Sprintf("%.0f", entrants[0].median(measurement.perSecond)), ""}
+		row := []string{j.name, "", "", "", "", fmt.Sprintf("%.0f", entrants[0].median(measurement.perSecond)), "", ""}
+		if j.traits&limited != 0 {
+			row[7] = fmt.Sprintf("%.0f%%", entrants[0].median(measurement.percentUnusual))
+		}
 		for _, e := range entrants {
 			row[1+e.server.product] = threeDigits(e.medianCPU())
 		}
