@@ -71,9 +71,13 @@ func openDatabase(fs vfs.FS, path string, mode openMode, trouble func()) (*datab
 	db.options.TargetFileSizes[0] = 8 << 20
 	db.options.Experimental.EnableColumnarBlocks = func() bool { return false }
 	db.options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	compactions := newScheduler()
+	db.options.Experimental.CompactionScheduler = compactions
 	db.options.EnsureDefaults()
 	err := db.call(func() (err error) {
-		db.pebble, err = pebble.Open(path, db.options)
+		if db.pebble, err = pebble.Open(path, db.options); err == nil {
+			compactions.Done()
+		}
 		return err
 	})
 	if err != nil {
