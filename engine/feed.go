@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"limitd/engine/budget"
 	"limitd/engine/limiter"
 	"limitd/engine/table"
 )
@@ -55,6 +56,7 @@ type Follower struct {
 	rounds  []*Round
 	backlog int
 	lost    bool
+	askedAt limiter.Micros
 }
 
 // Follow returns a follower of all changes from now on.
@@ -71,7 +73,7 @@ func (s *Store) Follow() *Follower {
 			s.feed.followed = true
 		})
 	}
-	f := &Follower{store: s}
+	f := &Follower{store: s, askedAt: s.Now().Mono}
 	s.feed.followers = append(s.feed.followers, f)
 	return f
 }
@@ -83,6 +85,7 @@ func (s *Store) Follow() *Follower {
 func (f *Follower) Next(pause func()) (rounds []*Round, lost bool) {
 	f.store.feed.mu.Lock()
 	defer f.store.feed.mu.Unlock()
+	f.askedAt = f.store.Now().Mono
 	f.store.cut(pause)
 	lost, f.lost = f.lost, false
 	return slices.Clone(f.rounds), lost
@@ -109,9 +112,20 @@ func (f *Follower) Done(rounds []*Round) {
 	f.store.feed.weighRounds()
 }
 
+// isInTheWay says whether f has stalled with a backlog that is about to take the memory that new keys need.
+func (f *Follower) isInTheWay(now limiter.Micros) bool {
+	const stalledAfter = 500 * limiter.Millisecond
+	all := &f.store.feed
+	return now-f.askedAt >= stalledAfter && all.load.isHeavy(2*int64(f.backlog)) && all.isShortOfMemory()
+}
+
+func (f *feed) isShortOfMemory() bool { return !f.load.isHeavy(f.load.budget.Room(budget.Changes)) }
+
+func (f *Follower) dropBacklog() { f.rounds, f.backlog, f.lost = nil, 0, true }
+
 func (f *Follower) queue(r *Round) {
 	if f.backlog > f.store.maxBacklog() {
-		f.rounds, f.backlog, f.lost = nil, 0, true
+		f.dropBacklog()
 	}
 	// An empty round says only that time has passed, which the next one says too.
 	if last := len(f.rounds) - 1; last >= 0 && len(f.rounds[last].Parts) == 0 {
@@ -210,13 +224,12 @@ func (tx *Tx) clearSpace(sp space, shards ShardSet) {
 	}
 }
 
-// relieve makes a cut if marks have piled up because no follower asks for one.
+// relieve makes a cut if marks have piled up because no follower asks for one, and drops the backlogs that are in the way.
 func (s *Store) relieve(pause func()) {
 	if !s.feed.mu.TryLock() {
 		return
 	}
 	defer s.feed.mu.Unlock()
-	s.feed.load.charge(0) // other uses may have made room
 	waiting := 0
 	for i := range s.shards {
 		sh := &s.shards[i]
@@ -224,8 +237,15 @@ func (s *Store) relieve(pause func()) {
 		waiting += len(sh.feed.open.marked) + len(sh.feed.open.removals)
 		sh.mu.Unlock()
 	}
-	neglected := s.Now().Mono-s.feed.lastCut > 2*limiter.Second
+	now := s.Now().Mono
+	neglected := now-s.feed.lastCut > 2*limiter.Second || s.feed.isShortOfMemory()
 	if waiting > s.maxBacklog() || neglected && s.feed.load.isHeavy(s.feed.load.open.Load()) {
 		s.cut(pause)
 	}
+	for _, follower := range s.feed.followers {
+		if follower.isInTheWay(now) {
+			follower.dropBacklog()
+		}
+	}
+	s.feed.weighRounds() // other uses may have made room too
 }

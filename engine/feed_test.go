@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"limitd/internal/fakeclock"
+)
+
+// With eviction the data stays at the cap, so it has nothing to lend to changes that wait.
+func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
+	for _, c := range []struct{ leaves, hasDisk bool }{{false, true}, {false, false}, {true, false}} {
+		clock := fakeclock.New(fakeclock.Start)
+		s := &testStore{New(Config{Clock: clock, MaxMemory: 16 << 20, Available: 64 << 20, WhenFull: Evict}), t, clock}
+		defer s.Close()
+		replica := s.Follow()
+		var disk *Follower
+		if c.leaves {
+			replica.Close()
+		}
+		if c.hasDisk {
+			disk = s.Follow()
+		}
+		for i := range 30_000 {
+			if _, err := s.try("THROTTLE %01000d 10 1/h", i); err != nil {
+				t.Fatalf("%+v: key %d: %v", c, i, err)
+			}
+			if i%800 != 0 {
+				continue
+			}
+			clock.Advance(100 * time.Millisecond)
+			if s.expire(); disk != nil {
+				rounds, lost := disk.Next(func() {})
+				if disk.Done(rounds); lost {
+					t.Fatal("a follower that keeps up has lost changes")
+				}
+			}
+		}
+		if _, lost := replica.Next(func() {}); !c.leaves && !lost {
+			t.Error("the stalled follower is not told that it needs a copy")
+		}
+	}
+}
