@@ -15,6 +15,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -162,6 +163,12 @@ func TestLargeCommandsBetweenSmallOnes(t *testing.T) {
 		}
 		until(t, "the buffer was dropped", func() bool { return s.budget.Held(budget.Input) == 0 })
 	})
+}
+
+func TestTheLargestCommandIsReadWhileChangesHoldAllMemory(t *testing.T) {
+	s := startServer(t, commands.Config{}, func(s *Server) { s.budget = budget.New(new(atomic.Int64), new(atomic.Int64), 64<<20) })
+	s.budget.Add(budget.Changes, 64<<20)
+	s.dial().send(frame("EXISTS", strings.Repeat("x", resp.Authenticated.Bytes-100))).expect("0")
 }
 
 func TestAnIdleConnectionIsNotChargedForACommandThatCameInParts(t *testing.T) {

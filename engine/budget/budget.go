@@ -42,6 +42,8 @@ const (
 	minAllowance = 24 << 20
 	// A use can always have this part of the allowance, whatever the others hold.
 	ownPart = 16
+	// Input can always have minOwnInput, which is a command of the largest size. Without room it could only close the connection.
+	minOwnInput = 9 << 20
 	// smallHold is the most that escapes the limit of its use, so that clients with large needs stop none with small ones.
 	smallHold = 16 << 10
 	// freeHold is the part of any Hold that the price of a connection covers, and holdStep the unit in which the rest is taken.
@@ -92,7 +94,11 @@ func (b *Budget) credit() int64 {
 
 func (b *Budget) room(use Use, unlimited bool) int64 {
 	allowance := b.Allowance()
-	room := max(allowance+b.borrowed+b.credit()-b.total, allowance/ownPart-b.held[use])
+	own := allowance / ownPart
+	if use == Input {
+		own = max(own, minOwnInput)
+	}
+	room := max(allowance+b.borrowed+b.credit()-b.total, own-b.held[use])
 	if floors[use] == 0 || unlimited {
 		return room
 	}
