@@ -36,6 +36,8 @@ type workspace struct {
 	batch commands.Batch
 	// uses counts those since the last long replies.
 	uses int
+	// replied says that the present read has led to a write.
+	replied bool
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -116,14 +118,14 @@ func (c *conn) readOnce(w *workspace) (again bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	input = input[:len(input)+n]
+	input, w.replied = input[:len(input)+n], false
 	start := c.server.loops.now()
 	rest, err := c.answer(w, input, false)
 	if c.noteBatch(c.server.loops.now() - start); err == nil {
 		err = c.keep(rest, owned && len(rest) == len(input))
 	}
 	// Without a reply to send, only another read would notice a reset connection.
-	return err == nil && (more || len(rest) > 0), err
+	return err == nil && (more || len(rest) > 0 || !w.replied), err
 }
 
 // readStream serves the connection through the net package.
@@ -211,7 +213,7 @@ func (c *conn) send(w *workspace) (err error) {
 		if _, err = c.stream.Write(out.Buf); len(out.Buf) > usualReplies/2 {
 			w.uses = 0
 		}
-		out.Buf = out.Buf[:0]
+		out.Buf, w.replied = out.Buf[:0], true
 	}
 	return err
 }

@@ -14,6 +14,8 @@ type ciphertext struct {
 	// direct, if set, has reads take only what is there. more says that the socket may have some.
 	direct *sys.Socket
 	more   bool
+	// starved says that nothing has been decrypted yet. No reply will follow, so only a read can notice a reset connection.
+	starved bool
 }
 
 // Read reports an empty socket as a deadline, because TLS can go on after that.
@@ -21,7 +23,7 @@ func (t *ciphertext) Read(b []byte) (n int, err error) {
 	if t.direct == nil {
 		return t.outbox.Read(b)
 	}
-	if t.more {
+	if t.more || t.starved {
 		if n, t.more, err = t.direct.Read(b); err == nil || !errors.Is(err, sys.ErrWouldBlock) {
 			return n, err
 		}
@@ -46,6 +48,7 @@ func (s *secure) readDirectly(socket *sys.Socket, b []byte) (n int, more bool, e
 	s.below.direct, s.below.more = socket, true
 	for n < len(b) && err == nil {
 		var size int
+		s.below.starved = n == 0
 		size, err = s.Read(b[n:])
 		n += size
 	}

@@ -197,6 +197,27 @@ func TestAnEndThatComesWithTheLastCommand(t *testing.T) {
 	})
 }
 
+func TestAResetBehindInputThatNeedsNoReplyIsNoticed(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
+		for i := range 100 {
+			c := s.dial().send("PING\r\n").expect("PONG")
+			socket := c.Conn
+			if secure, ok := socket.(*tls.Conn); ok {
+				socket = secure.NetConn()
+			}
+			must(t, socket.(*net.TCPConn).SetLinger(0))
+			if i%2 == 0 {
+				c.send("\r\n")
+			} else { // for TLS this is the start of a record
+				_, err := socket.Write([]byte{23, 3, 3})
+				must(t, err)
+			}
+			must(t, socket.Close())
+		}
+		until(t, "all were closed", func() bool { return s.host.Stats().Clients == 0 })
+	})
+}
+
 func TestBadInputClosesOnlyItsOwnConnection(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
 		other := s.dial().send("THROTTLE k 1 1\r\n").expect("[1 ")
