@@ -357,7 +357,14 @@ func TestClientsThatDoNotReadMakeWayForOthers(t *testing.T) {
 		for range 6 {
 			s.dial().send("MGET k k\r\n")
 		}
-		until(t, "their replies piled up", s.unread.exceeded)
+		// The budget is exceeded already while the replies are made.
+		until(t, "their replies piled up", func() bool {
+			count := 0
+			for range s.unread.holders.Range {
+				count++
+			}
+			return count == 6
+		})
 		c.send(strings.Repeat(frame("ECHO", strings.Repeat("y", 10_000)), 1000))
 		for range 1000 {
 			c.expect(`"yyy`)
