@@ -61,6 +61,7 @@ func (s *Session) Run(b *Batch) (finished bool) {
 	if b.done < b.count && !s.closing {
 		return false
 	}
+	c.releaseReplyRoom()
 	b.count, b.done = 0, 0
 	return true
 }

@@ -70,8 +70,8 @@ type call struct {
 	// decision lives here, because one on the stack would escape through the Decider.
 	decision engine.Decision
 	digits   [32]byte
-	// replyHeld is what the budget has granted while a large reply is made.
-	replyHeld int
+	// replyRoom is the size of replies that the budget has granted.
+	replyRoom int
 	// promised is the replies that must wait for the disk.
 	promised []replySpan
 	// awaitsDisk says that the replies wait for it even if none fails with it.
@@ -88,31 +88,35 @@ func (c *call) replyTooLarge() bool { return len(c.out.Buf) > maxRepeatedReply }
 
 // admitReply returns an error if there is no memory for that many more bytes of replies.
 func (c *call) admitReply(bytes int) error {
-	if size := len(c.out.Buf) + bytes; size > max(2*replyChunk, cap(c.out.Buf)) {
-		return c.admitLargeReply(size)
+	if size := len(c.out.Buf) + bytes; size > max(2*replyChunk, c.replyRoom) {
+		return c.growReplyRoom(size + size/8)
 	}
 	return nil
 }
 
-func (c *call) admitLargeReply(size int) error {
-	// A reply is made in a buffer that grows, and is copied if it has to wait.
-	const copies = 3
-	if !c.store.Budget().TakeBeyondLimit(budget.Unread, copies*size-c.replyHeld) {
+// A reply is made in a buffer that grows, and is copied if it has to wait.
+const replyCopies = 3
+
+func (c *call) growReplyRoom(size int) error {
+	if !c.store.Budget().TakeBeyondLimit(budget.Unread, replyCopies*(size-c.replyRoom)) {
 		return fmt.Errorf("%w for so large a reply", budget.ErrSpent)
 	}
-	c.replyHeld = copies * size
+	c.replyRoom = size
 	return nil
+}
+
+// releaseReplyRoom is for the end of a batch, which keeps its buffer from one reply to the next.
+func (c *call) releaseReplyRoom() {
+	if c.replyRoom != 0 {
+		c.store.Budget().Add(budget.Unread, -replyCopies*c.replyRoom)
+		c.replyRoom = 0
+	}
 }
 
 // answer runs f. If that fails, its error takes the place of whatever it has written.
 func (c *call) answer(f func() error) {
 	start := len(c.out.Buf)
-	err := f()
-	if c.replyHeld != 0 {
-		c.store.Budget().Add(budget.Unread, -c.replyHeld)
-		c.replyHeld = 0
-	}
-	if err != nil {
+	if err := f(); err != nil {
 		if c.out.Buf = c.out.Buf[:start]; c.home != nil && errors.Is(err, engine.ErrNotServed) {
 			c.away = true
 		} else {

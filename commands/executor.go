@@ -52,6 +52,7 @@ func (x *executor) run(request, reply []byte, most Role) []byte {
 		}
 	}
 	s.endTransaction() // a whole request has ended its own
+	c.releaseReplyRoom()
 	s.Commit(b)
 	if x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(x.args) > 1<<10 {
 		x.args = nil

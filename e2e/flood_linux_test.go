@@ -152,7 +152,8 @@ const (
 var floods = []flood{
 	{"new keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE new:%d 9 1/h")) }},
 	{"long keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE %0200d 9 1/h")) }},
-	{"large values", noMemory, func(c *crowd) {
+	// While snapshots lag, there may be no memory to read the next one.
+	{"large values", noMemory + "|^-ERR the memory for half-sent", func(c *crowd) {
 		c.pour(func(i int) string { return frame("SET", fmt.Sprint("value:", i), padding[:1<<20]) })
 	}},
 	{"one growing hash", noMemory, func(c *crowd) { c.pour(numbered("HSET hash %0100d v")) }},
