@@ -354,17 +354,15 @@ func TestMessagesComeInOrderBetweenReplies(t *testing.T) {
 func TestClientsThatDoNotReadMakeWayForOthers(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		c := s.dial().send(frame("SET", "k", strings.Repeat("x", 8_000_000))).expect("OK")
+		var stalled []*testClient
 		for range 6 {
-			s.dial().send("MGET k k\r\n")
+			stalled = append(stalled, s.dial().send("MGET k k\r\n"))
 		}
-		// The budget is exceeded already while the replies are made.
-		until(t, "their replies piled up", func() bool {
-			count := 0
-			for range s.unread.holders.Range {
-				count++
-			}
-			return count == 6
-		})
+		until(t, "their replies piled up", s.unread.exceeded)
+		// That is so while the replies are still being made, and c must not be the first to stall.
+		for _, other := range stalled {
+			_, _ = other.reader.Peek(1) // it may have been closed already
+		}
 		c.send(strings.Repeat(frame("ECHO", strings.Repeat("y", 10_000)), 1000))
 		for range 1000 {
 			c.expect(`"yyy`)
