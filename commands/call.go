@@ -98,7 +98,7 @@ func (c *call) admitReply(bytes int) error {
 const replyCopies = 3
 
 func (c *call) growReplyRoom(size int) error {
-	if !c.store.Budget().TakeBeyondLimit(budget.Unread, replyCopies*(size-c.replyRoom)) {
+	if !c.store.Budget().Take(budget.LargeReplies, replyCopies*(size-c.replyRoom)) {
 		return fmt.Errorf("%w for so large a reply", budget.ErrSpent)
 	}
 	c.replyRoom = size
@@ -108,7 +108,7 @@ func (c *call) growReplyRoom(size int) error {
 // releaseReplyRoom is for the end of a batch, which keeps its buffer from one reply to the next.
 func (c *call) releaseReplyRoom() {
 	if c.replyRoom != 0 {
-		c.store.Budget().Add(budget.Unread, -replyCopies*c.replyRoom)
+		c.store.Budget().Add(budget.LargeReplies, -replyCopies*c.replyRoom)
 		c.replyRoom = 0
 	}
 }

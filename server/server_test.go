@@ -250,6 +250,14 @@ func TestAWholePipelineCanBeSentBeforeAnyReplyIsRead(t *testing.T) {
 	})
 }
 
+func TestLargeRepliesDoNotStopAPipelineThatIsStillBeingSent(t *testing.T) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		text := strings.Repeat("x", 8_000_000)
+		c := s.dial().send(frame("SET", "k", text)).expect("OK")
+		c.send("GET k\r\nGET k\r\n"+strings.Repeat(frame("EXISTS", text), 3)).expect(`"xxx`, `"xxx`, "0", "0", "0")
+	})
+}
+
 func TestAClientThatNeverReadsIsPushedBack(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		c, command := s.dial(), []byte(frame("ECHO", strings.Repeat("x", 10_000)))
@@ -359,7 +367,7 @@ func TestClientsThatDoNotReadMakeWayForOthers(t *testing.T) {
 			stalled = append(stalled, s.dial().send("MGET k k\r\n"))
 		}
 		until(t, "their replies piled up", s.unread.exceeded)
-		// That is so while the replies are still being made, and c must not be the first to stall.
+		// c must not stall before any of them.
 		for _, other := range stalled {
 			_, _ = other.reader.Peek(1) // it may have been closed already
 		}

@@ -22,6 +22,8 @@ const (
 	Input
 	// Unread is replies that wait for slow clients.
 	Unread
+	// LargeReplies is the buffers in which those are made. It is apart, since Unread's limit stops a client's pipeline.
+	LargeReplies
 	Transactions
 	Subscriptions
 	Messages
@@ -142,9 +144,6 @@ func (b *Budget) add(use Use, bytes int64) {
 
 // Take is Add, if there is room.
 func (b *Budget) Take(use Use, bytes int) bool { return b.take(use, bytes, false) }
-
-// TakeBeyondLimit is Take for what Fits.
-func (b *Budget) TakeBeyondLimit(use Use, bytes int) bool { return b.take(use, bytes, true) }
 
 func (b *Budget) take(use Use, bytes int, unlimited bool) bool {
 	b.mu.Lock()
