@@ -137,7 +137,7 @@ func words(count int, format string, i int) (all []string) {
 // A flood asks for several times the memory that there is.
 type flood struct {
 	name string
-	// refusal is in a reply, or else in the log.
+	// refusal is in a reply, or else in the log or a count of errors that has risen.
 	refusal string
 	run     func(*crowd)
 }
@@ -197,7 +197,8 @@ var floods = []flood{
 			_, _ = io.WriteString(c.conns[40], frame("PUBLISH", fmt.Sprint(i%40), padding[:200_000]))
 		}
 	}},
-	{"unread replies", "closing clients", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET "+largeKey+"\r\n", 20))) }},
+	// If the replies are refused before any has to wait, no client is closed.
+	{"unread replies", "closing clients|^errorstat_OOM", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET "+largeKey+"\r\n", 20))) }},
 	{"unread small replies", "closing clients", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET small\r\n", 2000))) }},
 	{"huge replies", noBuffers, func(c *crowd) { c.gather(4, c.addr, always("MGET"+strings.Repeat(" "+largeKey, 120)+"\r\n")) }},
 	{"idle HTTP connections", "refusing HTTP", func(c *crowd) {
@@ -241,6 +242,7 @@ func startFlooded(t *testing.T, snapshots bool) flooded {
 func (s flooded) withstand(f flood) (refusal string) {
 	c := &crowd{server: s.server, refusal: regexp.MustCompile(f.refusal)}
 	defer c.leave()
+	errorsBefore := s.witness.do("INFO errorstats")
 	s.witness.during(func() {
 		f.run(c)
 		eventually(s.t, "the flood of "+f.name+" was refused", func() bool {
@@ -248,6 +250,11 @@ func (s flooded) withstand(f flood) (refusal string) {
 			if !strings.HasPrefix(f.refusal, "^-") {
 				for line := range strings.Lines(s.log()) {
 					c.note([]byte(line))
+				}
+				for line := range strings.Lines(s.witness.do("INFO errorstats")) {
+					if !strings.Contains(errorsBefore, line) {
+						c.note([]byte(line))
+					}
 				}
 			}
 			return c.refusedWith() != ""
