@@ -69,9 +69,11 @@ func (c *conn) serve() {
 		Send: func(replies []byte) { _, _ = c.stream.Write(replies) }, Price: c.price(),
 	})
 	if err != nil {
+		defer func() { <-c.server.unadmitted }()
 		c.refuse(err)
 		return
 	}
+	<-c.server.unadmitted
 	err = c.converse()
 	// The session has paid until now.
 	c.server.budget.Add(budget.Connections, c.price())

@@ -30,8 +30,12 @@ const (
 	acceptRetry = 20 * time.Millisecond
 )
 
-// maxRefusing bounds the connections past the limit that are still being told so.
-const maxRefusing = 64
+const (
+	// maxRefusing bounds the connections past the limit that are still being told so.
+	maxRefusing = 64
+	// maxUnadmitted bounds those that are accepted and have no session, which nothing pays for. More wait in the kernel's queue.
+	maxUnadmitted = 2 * maxRefusing
+)
 
 // Server serves one listener.
 type Server struct {
@@ -41,7 +45,9 @@ type Server struct {
 	budget   *budget.Budget
 	unread   backlogs
 	refusing atomic.Int32
-	loops    loops
+	// unadmitted has an entry for each connection without a session.
+	unadmitted chan struct{}
+	loops      loops
 	// count is the size of conns.
 	count atomic.Int32
 
@@ -53,7 +59,7 @@ type Server struct {
 
 // New returns a server for a TCP listener. tlsConfig is nil for plain connections.
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
-	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}}
+	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
 	s.budget, s.unread.host = host.Store.Budget(), host
 	s.loops.init()
 	return s
@@ -71,6 +77,7 @@ func (s *Server) Serve() {
 			time.Sleep(acceptRetry)
 			continue
 		}
+		s.unadmitted <- struct{}{}
 		s.start(newConn(s, socket.(*net.TCPConn)))
 	}
 }
@@ -80,6 +87,7 @@ func (s *Server) start(c *conn) {
 	defer s.mu.Unlock()
 	if s.stopped {
 		c.kill()
+		<-s.unadmitted
 		return
 	}
 	s.conns[c] = struct{}{}
