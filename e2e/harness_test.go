@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -82,11 +83,20 @@ func writeFile(t testing.TB, path, text string) string {
 	return path
 }
 
+var portsTried atomic.Int64
+
+// freePort gives no port twice, and none from the range in which the system picks, where a connection could take it first.
 func freePort(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return port(listener.Addr().String())
+	const first, count = 20_000, 12_000
+	for range count {
+		candidate := fmt.Sprint(first + (int64(os.Getpid())*1000+portsTried.Add(1))%count)
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+candidate); err == nil {
+			must(t, listener.Close())
+			return candidate
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 func port(address string) string { return address[strings.LastIndex(address, ":")+1:] }
