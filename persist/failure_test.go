@@ -22,6 +22,8 @@ import (
 type failingDisk struct {
 	*vfs.MemFS
 	allowance atomic.Int64
+	// taken is the bytes of the snapshots that Pebble took in. Unlike the folder's size, no compaction moves it.
+	taken atomic.Int64
 }
 
 const healthy = 1 << 60
@@ -36,6 +38,11 @@ func (d *failingDisk) fs() vfs.FS {
 	return errorfs.Wrap(d.MemFS, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose && d.allowance.Add(-1) < 0 {
 			return syscall.ENOSPC
+		}
+		if op.Kind == errorfs.OpLink {
+			if info, err := d.Stat(op.Path); err == nil {
+				d.taken.Add(info.Size())
+			}
 		}
 		return nil
 	}))
@@ -154,11 +161,12 @@ func TestOneEntryOfManyCostsLittle(t *testing.T) {
 			n.do(add, i)
 		}
 		must(t, n.Save())
-		before := disk.size(t)
+		whole := disk.taken.Swap(0)
 		n.do(add, -1)
 		n.do("EXPIRE k 100")
-		if must(t, n.Save()); disk.size(t)-before > before/50 {
-			t.Errorf("%s: %d bytes grew to %d", add, before, disk.size(t))
+		must(t, n.Save())
+		if change := disk.taken.Load(); change == 0 || change > whole/50 {
+			t.Errorf("%s: one entry took %d bytes, and 10,000 took %d", add, change, whole)
 		}
 	}
 }
