@@ -36,6 +36,8 @@ type conn struct {
 	partial []byte
 	large   bool
 	hold    budget.Hold
+	// bulkRead is the size for the next read while large commands keep coming, and otherwise 0.
+	bulkRead int
 	// readTimeout is the bound that the read deadline was last set by, or 0.
 	readTimeout time.Duration
 	stopping    atomic.Bool

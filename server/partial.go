@@ -41,25 +41,39 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 // growPartial makes room for at least size bytes. The buffer follows the bytes that have come,
 // never the length that a client announces.
 func (c *conn) growPartial(size int) error {
-	// argPrice is what an argument will take while its command runs.
-	const longestHeader, shortestArg, argPrice = 32, len("$0\r\n\r\n"), 128
-	largest, capacity := resp.Authenticated.Bytes+longestHeader, max(size, 2*cap(c.partial))
+	capacity := max(size, 2*cap(c.partial))
 	if c.large = size > smallPartial; c.large {
-		capacity = max(size, min(1<<bits.Len(uint(capacity-1)), largest))
+		capacity = max(size, largeCapacity(capacity))
 	} else {
 		capacity = min(capacity, smallPartial)
 	}
-	if !c.server.budget.Resize(budget.Input, &c.hold, capacity+argPrice*min(c.framer.Args(), capacity/shortestArg)) {
+	if !c.server.budget.Resize(budget.Input, &c.hold, inputPrice(capacity, c.framer.Args())) {
 		c.server.host.Complain("refusing large commands", "cause", errNoInputMemory)
 		c.dropPartial()
 		c.busy.Lock()
 		defer c.busy.Unlock()
 		return c.reject(errNoInputMemory)
 	}
+	c.movePartial(capacity)
+	return nil
+}
+
+func (c *conn) movePartial(capacity int) {
 	old := c.partial
 	c.partial = append(takeBuffer(capacity), old...)
 	spare(old)
-	return nil
+}
+
+// largeCapacity rounds up to the size of a spare buffer, but not past what the largest command needs.
+func largeCapacity(size int) int {
+	const longestHeader = 32
+	return min(1<<bits.Len(uint(size-1)), resp.Authenticated.Bytes+longestHeader)
+}
+
+// inputPrice returns what a buffer takes, together with a command of up to that many arguments while it runs.
+func inputPrice(capacity, args int) int {
+	const shortestArg, argPrice = len("$0\r\n\r\n"), 128
+	return capacity + argPrice*min(args, capacity/shortestArg)
 }
 
 // settlePartial gives back what an ended command took. A connection that is not read directly goes on reading into the buffer.

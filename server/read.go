@@ -38,6 +38,8 @@ type workspace struct {
 	uses int
 	// replied says that the present read has led to a write.
 	replied bool
+	// commands counts those that it has brought.
+	commands int
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -103,6 +105,10 @@ func (c *conn) readNow(b []byte) (n int, more bool, err error) {
 
 // readOnce answers what one read brings. again says that the socket may not be empty.
 func (c *conn) readOnce(w *workspace) (again bool, err error) {
+	keep, widened := c.keep, c.widen()
+	if widened {
+		keep = c.narrow
+	}
 	input, owned := w.input[:0], c.large
 	if !owned {
 		input = append(input, c.partial...)
@@ -113,16 +119,20 @@ func (c *conn) readOnce(w *workspace) (again bool, err error) {
 		input = c.partial
 	}
 	n, more, err := c.readNow(input[len(input):cap(input)])
-	if errors.Is(err, sys.ErrWouldBlock) {
+	switch empty := err != nil && errors.Is(err, sys.ErrWouldBlock); {
+	case empty && widened:
+		return false, keep(input, true)
+	case empty:
 		return false, nil
-	} else if err != nil {
+	case err != nil:
 		return false, err
 	}
-	input, w.replied = input[:len(input)+n], false
+	input, w.replied, w.commands = input[:len(input)+n], false, 0
 	start := c.server.loops.now()
 	rest, err := c.answer(w, input, false)
-	if c.noteBatch(c.server.loops.now() - start); err == nil {
-		err = c.keep(rest, owned && len(rest) == len(input))
+	c.noteBatch(c.server.loops.now() - start)
+	if c.noteRead(len(input), len(input)-len(rest), w.commands); err == nil {
+		err = keep(rest, owned && len(rest) == len(input))
 	}
 	// Without a reply to send, only another read would notice a reset connection.
 	return err == nil && (more || len(rest) > 0 || !w.replied), err
@@ -203,7 +213,7 @@ func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, er
 		// Before AUTH, each command may change the limits on the next.
 		more = w.batch.Add(args) && c.session.Authenticated()
 	}
-	w.args = p.Args
+	w.args, w.commands = p.Args, w.commands+w.batch.Len()
 	return p.Input, !more && len(p.Input) > 0, err
 }
 
