@@ -150,7 +150,7 @@ func (c *conn) finish(cause error) {
 		_ = c.secure.CloseWrite() // there is nobody to tell of a failure
 	}
 	c.out.drain()
-	if c.socket.CloseWrite() != nil || errors.Is(cause, io.EOF) {
+	if errors.Is(cause, io.EOF) || c.socket.CloseWrite() != nil {
 		return
 	}
 	for end := time.Now().Add(lingerTimeout); time.Now().Before(end); {

@@ -28,6 +28,8 @@ const (
 	lingerTimeout = 2 * time.Second
 	// acceptRetry is the pause after a failure to accept, such as for lack of descriptors.
 	acceptRetry = 20 * time.Millisecond
+	// spareTimeout is how long a goroutine waits for another connection. A new one spends longer on growing its stack than on a call.
+	spareTimeout = 10 * time.Millisecond
 )
 
 const (
@@ -50,6 +52,8 @@ type Server struct {
 	loops      loops
 	// count is the size of conns.
 	count atomic.Int32
+	// next hands a connection to a goroutine whose last one has just ended.
+	next chan *conn
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
@@ -61,6 +65,7 @@ type Server struct {
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
 	s.budget, s.unread.host = host.Store.Budget(), host
+	s.next = make(chan *conn)
 	s.loops.init()
 	return s
 }
@@ -92,13 +97,33 @@ func (s *Server) start(c *conn) {
 	}
 	s.conns[c] = struct{}{}
 	s.count.Add(1)
-	s.running.Go(func() {
+	s.running.Add(1)
+	select {
+	case s.next <- c:
+	default:
+		go s.serveFrom(c)
+	}
+}
+
+// serveFrom serves c, and then others for as long as they keep coming.
+func (s *Server) serveFrom(c *conn) {
+	for {
 		c.serve()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.conns, c)
-		s.count.Add(-1)
-	})
+		s.forget(c)
+		select {
+		case c = <-s.next:
+		case <-time.After(spareTimeout):
+			return
+		}
+	}
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+	s.count.Add(-1)
+	s.running.Done()
 }
 
 // Shutdown stops accepting, answers the commands that were read, and closes the connections.

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"syscall"
+
+	"limitd/internal/sys"
 )
 
 // listen opens the address that a flag names. Unless open is set, that must be loopback.
@@ -17,11 +20,11 @@ func listen(flagName, address string, open bool) (*net.TCPListener, error) {
 		return nil, fmt.Errorf("%s %s can be reached from other machines: set --password (or LIMITD_PASSWORD), "+
 			"or --no-auth if all who can reach it are trusted", flagName, address)
 	}
-	listener, err := net.ListenTCP("tcp", resolved)
+	listener, err := sys.ListenConfig().Listen(context.Background(), "tcp", resolved.String())
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is in use: stop what listens there, or pick another address with %s", address, flagName)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", flagName, err)
 	}
-	return listener, nil
+	return listener.(*net.TCPListener), nil
 }

@@ -2,7 +2,13 @@
 
 package sys
 
-import "errors"
+import (
+	"errors"
+	"net"
+)
+
+// ListenConfig returns the default here.
+func ListenConfig() *net.ListenConfig { return new(net.ListenConfig) }
 
 // UseHugePages does nothing here.
 func UseHugePages([]byte) {}
