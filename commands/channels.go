@@ -2,39 +2,36 @@ package commands
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
-	"limitd/internal/resp"
 	"limitd/internal/wire"
 )
 
 // channels is who listens to what.
 type channels struct {
 	mu        sync.RWMutex
-	listeners map[string]map[*Session]bool
-	// most is how many channels listeners keeps room for.
+	audiences map[string]*audience
+	// most is how many channels audiences keeps room for.
 	most int
 	host *Host
 }
 
-// message is a message as RESP2 frames it. RESP3 differs in the first byte. Subscribers share it.
-type message struct {
+// audience is the subscriptions to one channel, of which there is at least one.
+type audience struct {
 	channel string
-	frame   []byte
-	// text is the message itself.
-	text []byte
+	members []*subscription
 }
 
-func newMessage(channel string, text []byte) message {
-	const framing = len("*3\r\n$7\r\nmessage\r\n$999\r\n\r\n")
-	frame := resp.Writer{Buf: make([]byte, 0, framing+len(channel)+len(text)+resp.StringFraming)}
-	frame.Array(3)
-	frame.String("message")
-	frame.String(channel)
-	frame.Bulk(text)
-	end := len(frame.Buf) - len("\r\n")
-	return message{channel, frame.Buf, frame.Buf[end-len(text) : end]}
+type subscription struct {
+	session  *Session
+	audience *audience
+	// place is its index in the members.
+	place int
 }
+
+// message is what a client publishes.
+type message struct{ channel, text []byte }
 
 // reachesOthers says whether a message goes beyond this node.
 func (h *Host) reachesOthers() bool { return h.Cluster != nil || h.Hub.HasListeners() }
@@ -42,7 +39,7 @@ func (h *Host) reachesOthers() bool { return h.Cluster != nil || h.Hub.HasListen
 // publish delivers a message on every node and edge, and counts its receivers on this node.
 func (h *Host) publish(m message) (receivers int) {
 	if h.reachesOthers() {
-		published := append(wire.AppendField(nil, []byte(m.channel)), m.text...)
+		published := append(wire.AppendField(nil, m.channel), m.text...)
 		if h.Hub.Publish(published); h.Cluster != nil {
 			h.Cluster.Publish(published)
 		}
@@ -55,23 +52,68 @@ func (h *Host) Deliver(published []byte) {
 	r := wire.NewReader(published)
 	if channel := r.Field(); r.OK() {
 		h.Hub.Publish(published)
-		h.channels.deliver(newMessage(string(channel), r.Rest()))
+		h.channels.deliver(message{channel, r.Rest()})
 	}
 }
 
-func (s *Session) leave(channel string) {
-	if !s.subscribed[channel] {
-		return
+func (all *channels) count(channel []byte) (subscribers int) {
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	if a := all.audiences[string(channel)]; a != nil {
+		return len(a.members)
 	}
-	all := &s.host.channels
+	return 0
+}
+
+func (all *channels) add(s *Session, channel []byte) *subscription {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if delete(all.listeners[channel], s); len(all.listeners[channel]) == 0 {
-		delete(all.listeners, channel)
+	a := all.audiences[string(channel)]
+	if a == nil {
+		a = &audience{channel: string(channel)}
+		all.audiences[a.channel] = a
 	}
-	if all.most = max(all.most, len(all.listeners)); len(all.listeners) < all.most/8 {
-		all.listeners, all.most = maps.Collect(maps.All(all.listeners)), 0
+	member := &subscription{s, a, len(a.members)}
+	a.members = append(a.members, member)
+	return member
+}
+
+func (all *channels) remove(member *subscription) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	a, last := member.audience, len(member.audience.members)-1
+	a.members[member.place], a.members[last].place = a.members[last], member.place
+	if a.members = slices.Delete(a.members, last, last+1); last == 0 {
+		delete(all.audiences, a.channel)
+	} else if last < cap(a.members)/4 {
+		a.members = slices.Clone(a.members)
 	}
+	if all.most = max(all.most, len(all.audiences)); all.most > smallMap && len(all.audiences) < all.most/8 {
+		all.audiences, all.most = maps.Collect(maps.All(all.audiences)), 0
+	}
+}
+
+// smallMap is how many entries a map can keep room for when it has few.
+const smallMap = 64
+
+func (s *Session) join(channel []byte) {
+	if s.subscribed[string(channel)] != nil {
+		return
+	}
+	if s.subscribed == nil {
+		s.subscribed = map[string]*subscription{}
+	}
+	member := s.host.channels.add(s, channel)
+	s.subscribed[member.audience.channel] = member
+	s.subscriptions, s.subscribedSize = s.subscriptions+1, s.subscribedSize+len(channel)+subscriptionOverhead
+}
+
+func (s *Session) leave(channel string) {
+	member := s.subscribed[channel]
+	if member == nil {
+		return
+	}
+	s.host.channels.remove(member)
 	if delete(s.subscribed, channel); len(s.subscribed) == 0 {
 		s.subscribed = nil
 	}

@@ -78,7 +78,7 @@ func NewHost(config Config) *Host {
 		h.Decider = h.Store
 	}
 	h.clients.sessions = map[int64]*Session{}
-	h.channels.listeners, h.channels.host = map[string]map[*Session]bool{}, h
+	h.channels.audiences, h.channels.host = map[string]*audience{}, h
 	h.scripts.Cache, h.scripts.loaded = script.NewCache(h.Store.Budget()), map[string]bool{}
 	h.Store.Attach(engine.ScriptCatalog, &h.scripts)
 	h.clients.max.Store(int64(config.MaxClients))

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -22,10 +23,38 @@ type parcel struct {
 	holders atomic.Int32
 }
 
-func (p *parcel) release(b *budget.Budget) {
-	if p.holders.Add(-1) == 0 {
-		b.Add(budget.Messages, -p.price)
+// parcels has spare ones, with frames of up to maxSpareFrame. TakeMessages lends out only frames that are longer.
+var parcels = sync.Pool{New: func() any { return new(parcel) }}
+
+const maxSpareFrame = 1 << 10
+
+// frameSize is the most that the message's frame takes.
+func (m message) frameSize() int {
+	return len("*3\r\n$7\r\nmessage\r\n") + len(m.channel) + len(m.text) + 2*resp.StringFraming
+}
+
+// wrap returns the message as RESP2 frames it, held by the caller. RESP3 differs in the first byte.
+func (m message) wrap(receivers int) *parcel {
+	p := parcels.Get().(*parcel)
+	frame := resp.Writer{Buf: slices.Grow(p.frame[:0], m.frameSize())}
+	frame.Array(3)
+	frame.String("message")
+	frame.Bulk(m.channel)
+	frame.Bulk(m.text)
+	p.frame, p.price = frame.Buf, cap(frame.Buf)+parcelOverhead+receiverOverhead*receivers
+	p.holders.Store(1)
+	return p
+}
+
+// release returns the memory that the budget is to have back.
+func (p *parcel) release() (freed int) {
+	if p.holders.Add(-1) > 0 {
+		return 0
 	}
+	if freed = p.price; cap(p.frame) <= maxSpareFrame {
+		parcels.Put(p)
+	}
+	return freed
 }
 
 // inbox is the messages that wait for a session.
@@ -42,28 +71,29 @@ type inbox struct {
 func (all *channels) deliver(m message) (receivers int) {
 	all.mu.RLock()
 	defer all.mu.RUnlock()
-	listeners, b := all.listeners[m.channel], all.host.Store.Budget()
-	if len(listeners) == 0 {
+	a, b := all.audiences[string(m.channel)], all.host.Store.Budget()
+	if a == nil {
 		return 0
 	}
-	p := &parcel{frame: m.frame, price: cap(m.frame) + parcelOverhead + receiverOverhead*len(listeners)}
+	p := m.wrap(len(a.members))
 	for !b.Take(budget.Messages, p.price) {
 		if !all.host.closeSlowestSubscriber() {
 			b.Add(budget.Messages, p.price)
 			break
 		}
 	}
-	p.holders.Store(1)
-	defer p.release(b)
-	for s := range listeners {
-		if s.inbox.add(p) {
+	for _, member := range a.members {
+		if s := member.session; s.inbox.add(p) {
 			s.peer.Notify()
 		} else {
 			s.dropMessages()
 			s.peer.Kill()
 		}
 	}
-	return len(listeners)
+	if freed := p.release(); freed > 0 {
+		b.Add(budget.Messages, -freed)
+	}
+	return len(a.members)
 }
 
 func (in *inbox) add(p *parcel) (fits bool) {
@@ -104,9 +134,13 @@ func (s *Session) dropMessages() {
 }
 
 func (in *inbox) remove(count int, b *budget.Budget) {
+	freed := 0
 	for _, p := range in.parcels[:count] {
 		in.unread -= len(p.frame)
-		p.release(b)
+		freed += p.release()
+	}
+	if freed > 0 {
+		b.Add(budget.Messages, -freed)
 	}
 	clear(in.parcels[:count])
 	if in.parcels, in.taken = in.parcels[count:], 0; len(in.parcels) == 0 {

@@ -30,7 +30,7 @@ var flagNames = []string{"write", "readonly", "denyoom", "admin", "noscript", "l
 
 func (c *command) hasKeys() bool { return c.keys.first > 0 || c.flags&runsScript != 0 }
 
-func (c *command) flagWords() (words []string) {
+func (c *command) appendFlags(words []string) []string {
 	for i, name := range flagNames {
 		if c.flags&(1<<i) != 0 {
 			words = append(words, name)
@@ -42,16 +42,16 @@ func (c *command) flagWords() (words []string) {
 	return words
 }
 
-func (c *command) categories() (names []string) {
+func (c *command) appendCategories(names []string) []string {
 	for _, category := range []struct {
 		name    string
 		applies bool
 	}{
-		{c.family.category, c.family.category != ""}, {"read", c.flags&reads != 0}, {"write", c.flags&writes != 0},
-		{"admin", c.flags&adminOnly != 0}, {"fast", c.flags&fast != 0}, {"slow", c.flags&fast == 0},
+		{"@" + c.family.category, c.family.category != ""}, {"@read", c.flags&reads != 0}, {"@write", c.flags&writes != 0},
+		{"@admin", c.flags&adminOnly != 0}, {"@fast", c.flags&fast != 0}, {"@slow", c.flags&fast == 0},
 	} {
 		if category.applies {
-			names = append(names, "@"+category.name)
+			names = append(names, category.name)
 		}
 	}
 	return names
@@ -85,6 +85,7 @@ func commandInfo(c *call) error {
 }
 
 func writeInfo(out *resp.Writer, commands []*command) {
+	var words [9]string
 	out.Array(len(commands))
 	for _, c := range commands {
 		if c == nil {
@@ -94,11 +95,11 @@ func writeInfo(out *resp.Writer, commands []*command) {
 		out.Array(10)
 		out.String(c.fullName())
 		out.Int(int64(c.arity))
-		writeWords(out, c.flagWords()...)
+		writeWords(out, c.appendFlags(words[:0])...)
 		out.Int(int64(c.keys.first))
 		out.Int(int64(c.keys.last))
 		out.Int(int64(c.keys.step))
-		writeWords(out, c.categories()...)
+		writeWords(out, c.appendCategories(words[:0])...)
 		writeWords(out) // tips
 		writeKeySpecs(out, c)
 		writeInfo(out, c.subcommands)
@@ -175,7 +176,7 @@ func commandList(c *call) error {
 		case is(filter[1], "module"):
 			passes = func(*command) bool { return false }
 		case is(filter[1], "aclcat"):
-			passes = func(c *command) bool { return slices.Contains(c.categories(), "@"+value) }
+			passes = func(c *command) bool { return slices.Contains(c.appendCategories(nil), "@"+value) }
 		case is(filter[1], "pattern"):
 			passes = func(c *command) bool { return glob.Match(value, c.fullName()) }
 		default:

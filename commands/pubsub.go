@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"limitd/engine/budget"
+	"limitd/internal/sys"
 )
 
 const (
@@ -29,20 +30,19 @@ var pubSubFamily = family{
 }
 
 func publish(c *call) error {
-	all := &c.host.channels
-	all.mu.RLock()
-	receivers := len(all.listeners[string(c.args[1])])
-	all.mu.RUnlock()
+	m := message{c.args[1], c.args[2]}
+	if c.script == nil {
+		c.out.Int(int64(c.host.publish(m)))
+		return nil
+	}
+	// A script may have to start again, so its messages wait until it is done.
+	receivers := c.host.channels.count(m.channel)
 	if receivers > 0 || c.host.reachesOthers() {
-		// A script may have to start again, so its messages wait until it is done.
-		if m := newMessage(string(c.args[1]), c.args[2]); c.script != nil {
-			if c.script.outgoingSize += len(m.frame); c.script.outgoingSize > maxUnreadMessages {
-				return replyError("ERR a script may publish at most 32 MiB")
-			}
-			c.script.outgoing = append(c.script.outgoing, m)
-		} else {
-			receivers = c.host.publish(m)
+		if c.script.outgoingSize += m.frameSize(); c.script.outgoingSize > maxUnreadMessages {
+			return replyError("ERR a script may publish at most 32 MiB")
 		}
+		both := slices.Concat(m.channel, m.text)
+		c.script.outgoing = append(c.script.outgoing, message{both[:len(m.channel)], both[len(m.channel):]})
 	}
 	c.out.Int(int64(receivers))
 	return nil
@@ -71,21 +71,9 @@ func subscribe(c *call) error {
 		return fmt.Errorf("%w for more subscriptions", budget.ErrSpent)
 	}
 	defer c.holdSubscriptions(0)
-	all := &c.host.channels
-	all.mu.Lock()
-	defer all.mu.Unlock()
 	for _, arg := range c.args[1:] {
-		channel := string(arg)
-		if !c.subscribed[channel] {
-			if c.subscribed == nil {
-				c.subscribed = map[string]bool{}
-			}
-			if all.listeners[channel] == nil {
-				all.listeners[channel] = map[*Session]bool{}
-			}
-			c.subscribed[channel], all.listeners[channel][c.Session] = true, true
-			c.subscriptions, c.subscribedSize = c.subscriptions+1, c.subscribedSize+len(channel)+subscriptionOverhead
-		}
+		c.join(arg)
+		channel := sys.String(arg)
 		c.confirmSubscription("subscribe", &channel)
 	}
 	return nil
@@ -94,7 +82,7 @@ func subscribe(c *call) error {
 func unsubscribe(c *call) error {
 	var names []string
 	for _, arg := range c.args[1:] {
-		names = append(names, string(arg))
+		names = append(names, sys.String(arg))
 	}
 	if names == nil {
 		names = slices.Sorted(maps.Keys(c.subscribed))

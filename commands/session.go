@@ -56,7 +56,7 @@ type Session struct {
 
 	transaction    transaction
 	running        scriptState
-	subscribed     map[string]bool
+	subscribed     map[string]*subscription
 	subscribedSize int
 	subscribedHold budget.Hold
 	inbox          inbox
