@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"limitd/engine"
-	"limitd/engine/collection"
 	"limitd/internal/decimal"
 	"limitd/internal/sys"
 )
@@ -68,12 +67,17 @@ func parseScoreBound(arg []byte) (float64, bool) {
 	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-// compare says which side of b a member is on.
-func (b *bound) compare(e collection.Entry) int {
-	if b.kind == scoreBounds {
-		return cmp.Compare(e.Score, b.score)
+// countUpTo returns the number of members below b, and if asked those at it too.
+func (b *bound) countUpTo(it *engine.Item, inclusive bool) int {
+	switch {
+	case b.kind == nameBounds:
+		return it.Search(func(name string) bool { return cmp.Or(-b.beyond, strings.Compare(name, b.name)) >= int(oneIf(inclusive)) })
+	case !inclusive:
+		return it.CountBelow(b.score)
+	case math.IsInf(b.score, 1):
+		return it.Len()
 	}
-	return cmp.Or(-b.beyond, strings.Compare(e.Name, b.name))
+	return it.CountBelow(math.Nextafter(b.score, math.Inf(1)))
 }
 
 // bounds is both ends of a range.
@@ -90,8 +94,7 @@ func (b *bounds) parse(kind boundKind, low, high []byte) error {
 }
 
 func (b *bounds) spanIn(it *engine.Item) span {
-	from := it.Search(func(e collection.Entry) bool { return b.low.compare(e) >= int(oneIf(b.low.open)) })
-	to := it.Search(func(e collection.Entry) bool { return b.high.compare(e) >= int(oneIf(!b.high.open)) })
+	from, to := b.low.countUpTo(it, b.low.open), b.high.countUpTo(it, !b.high.open)
 	return span{from, max(from, to)}
 }
 

@@ -111,8 +111,7 @@ func addMembers(c *call) error {
 		}
 		if passed = true; !found || scores[i] != old.Score {
 			count += oneIf(!found || o.countChanged)
-			// Adding zero turns -0 into 0, as Redis does in a small set.
-			it.Edit(&collection.Edit{Op: collection.Set, Entry: collection.Entry{Name: name, Score: scores[i] + 0}})
+			it.Edit(&collection.Edit{Op: collection.Set, Entry: collection.Entry{Name: name, Score: it.Stored(name, scores[i], len(scores))}})
 		}
 	}
 	switch it.Save(); {
@@ -146,7 +145,7 @@ func rank(c *call) error {
 	if err != nil {
 		return err
 	}
-	member, found := c.namedEntry(it)
+	position, score, found := it.Rank(sys.String(c.args[2]))
 	switch {
 	case !found && withScore:
 		c.out.NullArray()
@@ -157,8 +156,8 @@ func rank(c *call) error {
 	case withScore:
 		c.out.Array(2)
 	}
-	if c.out.Int(int64(it.Search(func(e collection.Entry) bool { return !e.Before(member) }))); withScore {
-		c.out.Double(member.Score)
+	if c.out.Int(int64(position)); withScore {
+		c.out.Double(score)
 	}
 	return nil
 }

@@ -4,6 +4,8 @@
 // Large. Every change to either is an Edit, which can be written down, and on a Large taken back.
 package collection
 
+import "math"
+
 // Kind is the type of a collection.
 type Kind uint8
 
@@ -70,19 +72,60 @@ func (c *Collection) Range(from, to int, visit func(Entry) bool) {
 	}
 }
 
-// Search returns the position of the first member of a sorted set that has been reached, or Len. reached must
-// hold for all members after one that it holds for.
-func (c *Collection) Search(reached func(Entry) bool) (position int) {
+// Rank finds a member's position.
+func (c *Collection) Rank(name string) (position int, score float64, found bool) {
 	if c.Large != nil {
-		return c.Large.search(reached)
+		return c.Large.rank(name)
 	}
 	var e Entry
 	for at := headerSize; at < len(c.Packed); position++ {
-		if at = c.Packed.read(SortedSet, at, &e); reached(e) {
+		if at = c.Packed.read(SortedSet, at, &e); e.Name == name {
+			return position, e.Score, true
+		}
+	}
+	return 0, 0, false
+}
+
+// CountBelow returns the number of members with a lower score.
+func (c *Collection) CountBelow(score float64) int {
+	if c.Large != nil {
+		return c.Large.order.seek(&Entry{Score: score}).position()
+	}
+	_, position := c.Packed.placeFor(&Entry{Score: score})
+	return position
+}
+
+// Search returns the position of the first member whose name has been reached, or Len. reached must hold for all
+// members after one that it holds for.
+func (c *Collection) Search(reached func(name string) bool) (position int) {
+	if c.Large != nil {
+		return c.Large.order.search(reached).position()
+	}
+	var e Entry
+	for at := headerSize; at < len(c.Packed); position++ {
+		if at = c.Packed.read(SortedSet, at, &e); reached(e.Name) {
 			break
 		}
 	}
 	return position
+}
+
+// Stored returns a member's score as Redis keeps it, when one command brings that many members. It makes 0 of -0 as
+// long as the set fits a listpack.
+func (c *Collection) Stored(name string, score float64, brought int) float64 {
+	if score != 0 || !math.Signbit(score) || c.Large != nil {
+		return score
+	}
+	_, found := c.Get(name)
+	fits := brought <= maxPackedMembers && len(name) <= maxPackedText && (found || c.Len() < maxPackedMembers)
+	c.Range(0, c.Len(), func(e Entry) bool {
+		fits = fits && len(e.Name) <= maxPackedText
+		return fits
+	})
+	if fits {
+		return 0
+	}
+	return score
 }
 
 // Apply makes an edit. If undo is not nil, a Large appends to it what takes the edit back.

@@ -1,161 +1,163 @@
 package collection
 
-import (
-	"encoding/binary"
-	"maps"
-	"strings"
-)
+import "encoding/binary"
 
-// Large is a collection whose edits take logarithmic time at most.
+// Large is a collection whose edits take logarithmic time. Only when half its memory has fallen idle is it copied whole.
 type Large struct {
-	kind   Kind
-	fields map[string]string
-	scores map[string]float64
-	// order is a sorted set's members, or a list's elements.
+	entries entries
+	// names finds a hash's fields, or a sorted set's members.
+	names index
+	// order has a sorted set's members, or a list's elements.
 	order sequence
-	// text counts the bytes of all names and values.
-	text int
-	// peak is the most entries that the maps have had. They keep that much room.
-	peak int
 }
+
+const largeSize = 384
 
 // Unpack returns p as a Large.
 func Unpack(kind Kind, p Packed) *Large {
-	l, edit := &Large{kind: kind}, Edit{Op: Set}
-	switch kind {
-	case Hash:
-		l.fields = make(map[string]string, p.len())
-	case SortedSet:
-		l.scores = make(map[string]float64, p.len())
-	case List:
-		edit.Op = PushBack
+	l := new(Large)
+	l.fill(kind, p)
+	return l
+}
+
+// fill replaces all that l has.
+func (l *Large) fill(kind Kind, p Packed) {
+	*l = Large{entries: entries{kind: kind}, order: sequence{entries: &l.entries}}
+	edit := Edit{Op: PushBack}
+	if kind != List {
+		l.names, edit.Op = newIndex(), Set
+	}
+	if kind != Hash {
+		l.order.root = l.order.newNode(true)
+	}
+	if kind == SortedSet {
+		l.entries.start = leafNumberSize
 	}
 	for at := headerSize; at < len(p); {
 		at = p.read(kind, at, &edit.Entry)
 		l.apply(&edit, nil)
 	}
-	return l
 }
 
 // AppendPacked appends the collection in the layout of Packed.
 func (l *Large) AppendPacked(dst []byte) []byte {
-	dst = binary.LittleEndian.AppendUint32(dst, uint32(l.len()))
-	l.walk(0, l.len(), func(e Entry) bool {
-		dst = appendEntry(dst, l.kind, &e)
+	return l.appendEntries(binary.LittleEndian.AppendUint32(dst, uint32(l.len())), 0, l.len())
+}
+
+func (l *Large) appendEntries(dst []byte, from, to int) []byte {
+	l.walk(from, to, func(e Entry) bool {
+		dst = appendEntry(dst, l.entries.kind, &e)
 		return true
 	})
 	return dst
 }
 
 // PackedSize estimates the bytes that AppendPacked appends.
-func (l *Large) PackedSize() int { return l.text + scoreSize*l.len() }
+func (l *Large) PackedSize() int { return l.entries.text + scoreSize*l.len() }
 
-// Footprint estimates the memory of l.
+// Footprint returns the memory of l.
 func (l *Large) Footprint() int64 {
-	perEntry := [...]int{Hash: 80, SortedSet: 100, List: 56}
-	return int64(512 + l.text + l.text/8 + perEntry[l.kind]*(l.len()+l.peak)/2)
+	return int64(largeSize + l.entries.footprint() + l.names.footprint() + l.order.footprint())
 }
 
-func (l *Large) len() int {
-	if l.kind == Hash {
-		return len(l.fields)
-	}
-	return l.order.size
-}
+func (l *Large) len() int { return l.entries.count }
+
+func (l *Large) find(name string) spot { return l.names.find(name, &l.entries) }
+
+func (l *Large) locate(position int) cursor { return l.order.locate(position, l.len()) }
 
 func (l *Large) get(name string) (e Entry, found bool) {
-	if e.Name = name; l.kind == Hash {
-		e.Value, found = l.fields[name]
-	} else {
-		e.Score, found = l.scores[name]
+	r := l.find(name).ref()
+	if r != 0 {
+		l.entries.read(r, &e)
 	}
-	return e, found
+	return e, r != 0
+}
+
+func (l *Large) rank(name string) (position int, score float64, found bool) {
+	r := l.find(name).ref()
+	if r == 0 {
+		return 0, 0, false
+	}
+	c := l.order.cursorOf(r)
+	return c.position(), c.leaf.scores[c.at], true
 }
 
 func (l *Large) walk(from, to int, visit func(Entry) bool) {
-	if l.kind == Hash {
-		for name, value := range l.fields {
-			if !visit(Entry{Name: name, Value: value}) {
-				return
-			}
+	if l.entries.kind == Hash {
+		l.names.walk(&l.entries, visit)
+	} else {
+		l.order.walk(l.locate(from), to-from, visit)
+	}
+}
+
+// set adds or changes the field or member that belongs at s.
+func (l *Large) set(s spot, e *Entry) {
+	switch r, isHash := s.ref(), l.entries.kind == Hash; {
+	case r == 0:
+		r = l.entries.add(e)
+		if l.names.add(s, r); !isHash {
+			l.order.insert(l.order.seek(e), r, e.Score)
 		}
+	case isHash:
+		s.set(l.entries.replaceField(r, e))
+	default:
+		l.entries.setScore(r, e.Score)
+		l.order.reorder(r, e)
+	}
+}
+
+// delete removes the field or member at s, if there is one.
+func (l *Large) delete(s spot) {
+	r := s.ref()
+	if r == 0 {
 		return
 	}
-	l.order.walk(from, to, visit)
+	if s.clear(); l.entries.kind == SortedSet {
+		l.order.remove(l.order.cursorOf(r), 1)
+	}
+	l.entries.remove(r)
 }
 
-// search tries the end first, where a log is added to.
-func (l *Large) search(reached func(Entry) bool) int {
-	if l.order.size == 0 || !reached(l.order.last().entry()) {
-		return l.order.size
-	}
-	return l.order.search(reached)
+// insert adds an element to a list.
+func (l *Large) insert(position int, e *Entry) {
+	c := l.locate(position)
+	l.order.insert(c, l.entries.add(e), 0)
 }
 
-// positionOf returns where a member is, or belongs.
-func (l *Large) positionOf(member Entry) int {
-	return l.search(func(e Entry) bool { return !e.Before(member) })
-}
-
-// setField keeps the strings of e, or removes the field.
-func (l *Large) setField(e Entry, remove bool, undo *[]func()) {
-	old, found := l.get(e.Name)
-	if found {
-		l.text -= len(old.Name) + len(old.Value)
-	}
-	if remove {
-		delete(l.fields, e.Name)
-	} else {
-		l.fields[e.Name], l.text = e.Value, l.text+len(e.Name)+len(e.Value)
-	}
-	if undo != nil {
-		*undo = append(*undo, func() { l.setField(old, !found, nil) })
-	}
-}
-
-// insert adds an element, or a member that is not there, and keeps its name.
-func (l *Large) insert(position int, e Entry, undo *[]func()) {
-	l.order.insert(position, item{e.Score, e.Name})
-	if l.text += len(e.Name); l.kind == SortedSet {
-		l.scores[e.Name] = e.Score
-	}
-	if undo != nil {
-		*undo = append(*undo, func() { l.remove(position, position+1, nil) })
-	}
-}
-
-// remove takes out the members or elements from one position up to another.
-func (l *Large) remove(from, to int, undo *[]func()) {
-	l.order.walk(from, to, func(e Entry) bool {
-		l.text -= len(e.Name)
-		if delete(l.scores, e.Name); undo != nil {
-			*undo = append(*undo, func() { l.insert(from, e, nil) })
+// removeRange takes out the members or elements from one position up to another.
+func (l *Large) removeRange(from, to int) {
+	for left := to - from; left > 0; {
+		c := l.locate(from)
+		count := min(left, c.leaf.width-c.at)
+		for _, r := range c.leaf.refs[c.at : c.at+count] {
+			if l.entries.kind == SortedSet {
+				l.find(l.entries.name(r)).clear()
+			}
+			l.entries.remove(r)
 		}
-		return true
-	})
-	l.order.remove(from, to)
+		l.order.remove(c, count)
+		left -= count
+	}
 }
 
 func (l *Large) apply(edit *Edit, undo *[]func()) {
-	switch e := (Entry{strings.Clone(edit.Name), strings.Clone(edit.Value), edit.Score}); {
-	case l.kind == Hash:
-		l.setField(e, edit.Op == Delete, undo)
-	case edit.Op == PushFront:
-		l.insert(0, e, undo)
-	case edit.Op == PushBack:
-		l.insert(l.len(), e, undo)
-	case edit.Op == RemoveRange:
-		l.remove(edit.From, edit.To, undo)
-	default:
-		if old, found := l.get(e.Name); found {
-			position := l.positionOf(old)
-			l.remove(position, position+1, undo)
-		}
-		if edit.Op == Set {
-			l.insert(l.positionOf(e), e, undo)
-		}
+	if undo != nil {
+		*undo = append(*undo, l.inverse(edit))
 	}
-	if l.peak = max(l.peak, l.len()); l.len() < l.peak/4 {
-		l.fields, l.scores, l.peak = maps.Collect(maps.All(l.fields)), maps.Collect(maps.All(l.scores)), l.len()
+	switch edit.Op {
+	case PushFront:
+		l.insert(0, &edit.Entry)
+	case PushBack:
+		l.insert(l.len(), &edit.Entry)
+	case RemoveRange:
+		l.removeRange(edit.From, edit.To)
+	case Delete:
+		l.delete(l.find(edit.Name))
+	default:
+		l.set(l.find(edit.Name), &edit.Entry)
+	}
+	if l.entries.isSparse() {
+		l.fill(l.entries.kind, l.AppendPacked(make([]byte, 0, headerSize+l.entries.used)))
 	}
 }

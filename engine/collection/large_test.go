@@ -3,13 +3,17 @@ package collection
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 )
 
 func randomEdit(random *rand.Rand, kind Kind, p Packed) *Edit {
-	edit := &Edit{Op: Set, Entry: Entry{Name: fmt.Sprint(random.IntN(400))}}
+	n := random.IntN(400)
+	edit := &Edit{Op: Set, Entry: Entry{Name: strings.Repeat(fmt.Sprint(n), []int{0, 1, 1, 9, 42, 83, 200}[n%7])}}
 	_, _, exists := p.find(kind, edit.Name, new(Entry))
 	switch choice := random.IntN(20); {
 	case choice == 0 && kind != Hash && p.len() > 0:
@@ -20,7 +24,7 @@ func randomEdit(random *rand.Rand, kind Kind, p Packed) *Edit {
 	case choice < 4 && exists:
 		edit.Op = Delete
 	case kind == Hash:
-		edit.Value = fmt.Sprint(choice)
+		edit.Value = strings.Repeat("v", random.IntN(choice*choice+1))
 	default:
 		edit.Score = float64(choice)
 	}
@@ -47,15 +51,109 @@ func TestALargeFollowsAPackedAndTakesEditsBack(t *testing.T) {
 				packed = before
 			}
 			want := Unpack(kind, packed)
-			if large.len() != packed.len() || large.text != want.text || kind != Hash && !bytes.Equal(large.AppendPacked(nil), packed) {
+			if large.len() != packed.len() || large.PackedSize() != want.PackedSize() || kind != Hash && !bytes.Equal(large.AppendPacked(nil), packed) {
 				t.Fatalf("kind %d differs in round %d", kind, round)
 			}
+			if kind == List {
+				continue
+			}
 			(&Collection{Kind: kind, Packed: packed}).Range(0, packed.len(), func(e Entry) bool {
-				if got, found := large.get(e.Name); kind != List && (!found || got != e) {
+				if got, found := large.get(e.Name); !found || got != e {
 					t.Fatalf("kind %d has %v for %v in round %d", kind, got, e, round)
 				}
 				return true
 			})
+		}
+	}
+}
+
+func TestALargeHashEqualsAMap(t *testing.T) {
+	random, c, want := rand.New(rand.NewPCG(7, 8)), Collection{Kind: Hash, Large: Unpack(Hash, nil)}, map[string]string{}
+	for _, deletesInTen := range []int{1, 5, 9, 0} {
+		for step := range 30_000 {
+			edit := Edit{Op: Set, Entry: Entry{Name: fmt.Sprint(random.IntN(10_000)), Value: fmt.Sprint(step * step)}}
+			value, exists := want[edit.Name]
+			if got, found := c.Get(edit.Name); found != exists || got.Value != value {
+				t.Fatalf("%s is %q, not %q", edit.Name, got.Value, value)
+			}
+			if want[edit.Name] = edit.Value; random.IntN(10) < deletesInTen {
+				edit.Op = Delete
+				delete(want, edit.Name)
+			}
+			c.Apply(&edit, nil)
+		}
+		got, visits := map[string]string{}, 0
+		c.Range(0, c.Len(), func(e Entry) bool {
+			got[e.Name], visits = e.Value, visits+1
+			return true
+		})
+		if c.Len() != len(want) || visits != len(want) || !maps.Equal(got, want) {
+			t.Fatalf("a hash of %d fields counts %d and lists %d", len(want), c.Len(), visits)
+		}
+	}
+}
+
+// numberedEdit adds an entry whose name has that length.
+func numberedEdit(kind Kind, n, length int) *Edit {
+	e := Entry{Name: fmt.Sprintf("%0*d", length, n)}
+	if kind == List {
+		return &Edit{Op: PushBack, Entry: e}
+	}
+	e.Score = float64(n * 7919 % 1000)
+	return &Edit{Op: Set, Entry: e}
+}
+
+// thinned returns a Large that has had that many entries, and has lost some of them.
+func thinned(kind Kind, entries, length, lost int) *Large {
+	l := Unpack(kind, nil)
+	for n := range entries {
+		l.apply(numberedEdit(kind, n, length), nil)
+	}
+	for n := range lost {
+		edit, position := numberedEdit(kind, n, length), n*7919%l.len()
+		if edit.Op = Delete; kind == List {
+			edit = &Edit{Op: RemoveRange, From: position, To: position + 1}
+		}
+		l.apply(edit, nil)
+	}
+	return l
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestFootprintCoversTheHeap(t *testing.T) {
+	// noise is what the runtime may allocate meanwhile.
+	const noise = 64 << 10
+	for kind := range List + 1 {
+		for _, c := range []struct{ copies, entries, length, lost int }{
+			{2000, 2, 300, 0}, {200, 130, 9, 0}, {1, 40_000, 9, 0}, {1, 40_000, 36, 19_000}, {1, 10_000, 300, 5000},
+		} {
+			all, charged, before := make([]*Large, c.copies), int64(0), liveHeap()
+			for i := range all {
+				all[i] = thinned(kind, c.entries, c.length, c.lost)
+				charged += all[i].Footprint()
+			}
+			if taken := liveHeap() - before; taken > charged+noise || charged > taken*5/4 {
+				t.Errorf("kind %d, %+v: takes %d bytes and is charged %d", kind, c, taken, charged)
+			}
+			runtime.KeepAlive(all)
+		}
+	}
+}
+
+func TestALargeGivesMemoryBack(t *testing.T) {
+	for kind := range List + 1 {
+		for _, length := range []int{9, 300} {
+			shrunk, fresh := thinned(kind, 10_000, length, 9900).Footprint(), thinned(kind, 100, length, 0).Footprint()
+			if shrunk > 4*fresh {
+				t.Errorf("kind %d keeps %d bytes for 100 names of %d, which need %d", kind, shrunk, length, fresh)
+			}
 		}
 	}
 }

@@ -145,17 +145,16 @@ func (p Packed) splice(kind Kind, from, to, entries int, e *Entry) Packed {
 	return slices.Replace(p, from, to, added...)
 }
 
-// placeFor returns the offset at which a member belongs.
-func (p Packed) placeFor(e *Entry) int {
-	at := headerSize
-	for at < len(p) {
+// placeFor returns the offset and the position of the first member that is not before e.
+func (p Packed) placeFor(e *Entry) (at, position int) {
+	for at = headerSize; at < len(p); position++ {
 		start, end := p.text(at)
-		if score := math.Float64frombits(binary.LittleEndian.Uint64(p[end:])); score > e.Score || score == e.Score && string(p[start:end]) > e.Name {
+		if score := math.Float64frombits(binary.LittleEndian.Uint64(p[end:])); score > e.Score || score == e.Score && string(p[start:end]) >= e.Name {
 			break
 		}
 		at = end + scoreSize
 	}
-	return at
+	return at, position
 }
 
 func (p Packed) apply(kind Kind, edit *Edit) Packed {
@@ -182,7 +181,7 @@ func (p Packed) apply(kind Kind, edit *Edit) Packed {
 		if found {
 			p = p.splice(kind, from, to, 1, nil)
 		}
-		from = p.placeFor(&edit.Entry)
+		from, _ = p.placeFor(&edit.Entry)
 	}
 	return p.splice(kind, from, from, 0, &edit.Entry)
 }

@@ -1,189 +1,242 @@
 package collection
 
-import "slices"
-
-// A node has at most maxWidth items or children. Two neighbours that together have mergeWidth at most become one.
+// A node has at most maxWidth items. Two neighbours that together have mergeWidth at most become one.
 const (
-	maxWidth   = 64
+	maxWidth   = 32
 	mergeWidth = maxWidth * 3 / 4
+
+	nodeSize   = 416
+	branchSize = 512
 )
 
-// item is a member of a sorted set, or an element of a list.
-type item struct {
-	score float64
-	name  string
-}
-
-func (i item) entry() Entry { return Entry{Name: i.name, Score: i.score} }
-
-// sequence is items in a B+ tree that counts them, so that a position takes one descent to reach, or to find. It is a
-// leaf if it has no children.
+// sequence is the order of a sorted set's members or a list's elements. It is a B+ tree that counts them, so that a
+// position takes one descent to reach. A member knows its leaf, so its position takes one ascent to find.
 type sequence struct {
-	items    []item
-	children []*sequence
-	// sizes has each child's number of items, and lasts its last one.
-	sizes []int
-	lasts []item
-	size  int
+	entries *entries
+	root    *node
+	leaves  numbered[*node]
+	// held is the bytes of the nodes.
+	held int
 }
 
-func (s *sequence) width() int { return len(s.items) + len(s.children) }
-
-func (s *sequence) last() item {
-	if s.children == nil {
-		return s.items[len(s.items)-1]
-	}
-	return s.lasts[len(s.lasts)-1]
+// node is a leaf if it has no branch. Only the root can be empty.
+type node struct {
+	parent *node
+	*branch
+	// place is its index in its parent, and number a leaf's in the sequence.
+	place, number uint32
+	width         int
+	// refs and scores are a leaf's items, or the last item below each child.
+	refs   [maxWidth]ref
+	scores [maxWidth]float64
 }
 
-// locate returns the child that has a position, or the last one for the end, and the position in that.
-func (s *sequence) locate(position int) (child, within int) {
-	last := len(s.sizes) - 1
-	if start := s.size - s.sizes[last]; position >= start {
-		return last, position - start
-	}
-	for ; position >= s.sizes[child]; child++ {
-		position -= s.sizes[child]
-	}
-	return child, position
+type branch struct {
+	children [maxWidth]*node
+	// sizes has the number of items below each child.
+	sizes [maxWidth]int
 }
 
-// walk visits the items from one position up to another, until visit returns false.
-func (s *sequence) walk(from, to int, visit func(Entry) bool) bool {
-	if s.children == nil {
-		for _, i := range s.items[from:to] {
-			if !visit(i.entry()) {
-				return false
-			}
-		}
-		return true
-	}
-	left := to - from
-	for child, from := s.locate(from); left > 0; child, from = child+1, 0 {
-		count := min(left, s.sizes[child]-from)
-		if left -= count; !s.children[child].walk(from, from+count, visit) {
-			return false
-		}
-	}
-	return true
+// cursor is an item, or the end of a leaf. It is valid until the sequence changes.
+type cursor struct {
+	leaf *node
+	at   int
 }
 
-// search returns the position of the first item that has been reached, or size.
-func (s *sequence) search(reached func(Entry) bool) (position int) {
-	for s.children != nil {
-		child := firstReached(s.lasts[:len(s.lasts)-1], reached)
-		for _, size := range s.sizes[:child] {
-			position += size
-		}
-		s = s.children[child]
-	}
-	return position + firstReached(s.items, reached)
-}
-
-func firstReached(items []item, reached func(Entry) bool) int {
-	low, high := 0, len(items)
-	for low < high {
-		if middle := (low + high) / 2; reached(items[middle].entry()) {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
-}
-
-// insert is for the root.
-func (s *sequence) insert(position int, i item) {
-	if s.insertBelow(position, i); s.width() > maxWidth {
-		old := *s
-		*s = sequence{size: old.size}
-		s.replace(0, 0, old.halves()...)
-	}
-}
-
-// insertBelow may leave s too wide.
-func (s *sequence) insertBelow(position int, i item) {
-	if s.children == nil {
-		s.items = slices.Insert(s.items, position, i)
+func (s *sequence) newNode(isLeaf bool) *node {
+	n := new(node)
+	if s.held += nodeSize; isLeaf {
+		n.number = s.leaves.add(n)
 	} else {
-		at, within := s.locate(position)
-		child := s.children[at]
-		if child.insertBelow(within, i); child.width() > maxWidth {
-			s.replace(at, at+1, child.halves()...)
-		} else {
-			s.note(at)
-		}
+		n.branch, s.held = new(branch), s.held+branchSize
 	}
-	s.size++
+	return n
 }
 
-// remove is for the root. It takes out the items from one position up to another.
-func (s *sequence) remove(from, to int) {
-	if to-from == s.size {
-		*s = sequence{}
+func (s *sequence) forget(n *node) {
+	if s.held -= nodeSize; n.branch == nil {
+		s.leaves.remove(n.number)
+	} else {
+		s.held -= branchSize
+	}
+}
+
+func (s *sequence) footprint() int { return s.held + s.leaves.footprint(wordSize) }
+
+func sum(sizes []int) (total int) {
+	for _, size := range sizes {
+		total += size
+	}
+	return total
+}
+
+func (n *node) size() int {
+	if n.branch == nil {
+		return n.width
+	}
+	return sum(n.sizes[:n.width])
+}
+
+// note brings what its parent knows of n up to date, after it has gained that many items.
+func (n *node) note(gained int) {
+	p := n.parent
+	if p.sizes[n.place] += gained; n.width > 0 {
+		p.refs[n.place], p.scores[n.place] = n.refs[n.width-1], n.scores[n.width-1]
+	}
+}
+
+// noteAbove is note for n and all nodes above it.
+func (n *node) noteAbove(gained int) {
+	for ; n.parent != nil; n = n.parent {
+		n.note(gained)
+	}
+}
+
+// copyItems copies some items or children of from to n, which may be the same. It leaves the widths to the caller.
+func (n *node) copyItems(at int, from *node, start, end int) {
+	if start == end {
 		return
 	}
-	for s.removeBelow(from, to); len(s.children) == 1; {
-		*s = *s.children[0]
+	copy(n.refs[at:], from.refs[start:end])
+	if copy(n.scores[at:], from.scores[start:end]); n.branch != nil {
+		copy(n.sizes[at:], from.sizes[start:end])
+		copy(n.children[at:], from.children[start:end])
+		for i := at; i < at+end-start; i++ {
+			n.children[i].parent, n.children[i].place = n, uint32(i)
+		}
 	}
 }
 
-// removeBelow must leave some items.
-func (s *sequence) removeBelow(from, to int) {
-	if s.children == nil {
-		s.items, s.size = slices.Delete(s.items, from, to), s.size-(to-from)
+// open makes room for one item or child.
+func (n *node) open(at int) {
+	n.copyItems(at+1, n, at, n.width)
+	n.width++
+}
+
+// close takes out some items or children.
+func (n *node) close(at, count int) {
+	n.copyItems(at, n, at+count, n.width)
+	if n.width -= count; n.branch != nil {
+		clear(n.children[n.width:])
+	}
+}
+
+// attach adds a child, for whose items the nodes above n have been counted.
+func (n *node) attach(at int, child *node) {
+	n.open(at)
+	n.children[at], n.sizes[at], child.parent, child.place = child, 0, n, uint32(at)
+	child.note(child.size())
+}
+
+// moveTail moves the items or children from start on to the end of another node.
+func (s *sequence) moveTail(to, from *node, start int) {
+	if from.branch == nil && s.entries.kind == SortedSet {
+		for _, r := range from.refs[start:from.width] {
+			s.entries.setLeafNumber(r, to.number)
+		}
+	}
+	count := from.width - start
+	to.copyItems(to.width, from, start, from.width)
+	to.width += count
+	from.close(start, count)
+}
+
+// insert puts an item before the one at c.
+func (s *sequence) insert(c cursor, r ref, score float64) {
+	if c.leaf.width == maxWidth {
+		kept := s.keptInSplit(c)
+		if next := s.split(c.leaf, kept); c.at > kept {
+			c = cursor{next, c.at - kept}
+		}
+	}
+	if s.entries.kind == SortedSet {
+		s.entries.setLeafNumber(r, c.leaf.number)
+	}
+	c.leaf.open(c.at)
+	c.leaf.refs[c.at], c.leaf.scores[c.at] = r, score
+	c.leaf.noteAbove(1)
+}
+
+// keptInSplit is a half, but for the ends of the sequence: what is added there leaves nearly full nodes behind.
+func (s *sequence) keptInSplit(c cursor) int {
+	switch c.position() {
+	case 0:
+		return maxWidth / 8
+	case s.root.size():
+		return maxWidth - maxWidth/8
+	}
+	return maxWidth / 2
+}
+
+// split moves all but the first items or children of a full node to a new one after it.
+func (s *sequence) split(n *node, kept int) (next *node) {
+	if n.parent == nil {
+		s.root = s.newNode(false)
+		s.root.attach(0, n)
+	} else if n.parent.width == maxWidth {
+		s.split(n.parent, kept)
+	}
+	next = s.newNode(n.branch == nil)
+	s.moveTail(next, n, kept)
+	n.note(-next.size())
+	n.parent.attach(int(n.place)+1, next)
+	return next
+}
+
+// remove takes out some items of one leaf, from the one at c on.
+func (s *sequence) remove(c cursor, count int) {
+	c.leaf.close(c.at, count)
+	for n := c.leaf; n.parent != nil; n = n.parent {
+		if n.note(-count); n.width == 0 {
+			n.parent.close(int(n.place), 1)
+			s.forget(n)
+		} else if n.width < mergeWidth {
+			s.mergeAround(n)
+		}
+	}
+	for s.root.branch != nil && s.root.width == 1 {
+		s.forget(s.root)
+		s.root = s.root.children[0]
+		s.root.parent = nil
+	}
+}
+
+// mergeAround joins n with a neighbour, if they are narrow enough.
+func (s *sequence) mergeAround(n *node) {
+	p := n.parent
+	for at := max(int(n.place), 1); at <= int(n.place)+1 && at < p.width; at++ {
+		// The sizes of leaves are their widths, and spare a look at the neighbour.
+		a, b, width := p.children[at-1], p.children[at], p.sizes[at-1]+p.sizes[at]
+		if n.branch != nil {
+			width = a.width + b.width
+		}
+		if width <= mergeWidth {
+			s.moveTail(a, b, 0)
+			a.note(p.sizes[at])
+			p.close(at, 1)
+			s.forget(b)
+			return
+		}
+	}
+}
+
+// reorder moves a member to where a new score puts it.
+func (s *sequence) reorder(r ref, member *Entry) {
+	c := s.cursorOf(r)
+	leaf := c.leaf
+	to := s.firstFrom(leaf, member)
+	switch {
+	case to == 0 || to == leaf.width:
+		s.remove(c, 1)
+		s.insert(s.seek(member), r, member.Score)
 		return
+	case to > c.at:
+		to--
+		leaf.copyItems(c.at, leaf, c.at+1, to+1)
+	default:
+		leaf.copyItems(to+1, leaf, to, c.at)
 	}
-	at, within := s.locate(from)
-	first := at
-	for left := to - from; left > 0; within = 0 {
-		count := min(left, s.sizes[at]-within)
-		if left -= count; count == s.sizes[at] {
-			s.replace(at, at+1)
-			continue
-		}
-		s.children[at].removeBelow(within, within+count)
-		s.note(at)
-		at++
+	if leaf.refs[to], leaf.scores[to] = r, member.Score; c.at == leaf.width-1 {
+		leaf.noteAbove(0)
 	}
-	s.size -= to - from
-	for at = min(at, len(s.children)-1); at >= max(first, 1); at-- {
-		if a, b := s.children[at-1], s.children[at]; a.width()+b.width() <= mergeWidth {
-			s.replace(at-1, at+1, &sequence{
-				slices.Concat(a.items, b.items), slices.Concat(a.children, b.children),
-				slices.Concat(a.sizes, b.sizes), slices.Concat(a.lasts, b.lasts), a.size + b.size,
-			})
-		}
-	}
-}
-
-// note brings what s knows of a child up to date.
-func (s *sequence) note(at int) {
-	s.sizes[at], s.lasts[at] = s.children[at].size, s.children[at].last()
-}
-
-// replace puts up to two children in the place of some. It leaves size to the caller.
-func (s *sequence) replace(from, to int, children ...*sequence) {
-	var sizes [2]int
-	var lasts [2]item
-	s.children = slices.Replace(s.children, from, to, children...)
-	s.sizes, s.lasts = slices.Replace(s.sizes, from, to, sizes[:len(children)]...), slices.Replace(s.lasts, from, to, lasts[:len(children)]...)
-	for i := range children {
-		s.note(from + i)
-	}
-}
-
-func (s *sequence) halves() []*sequence {
-	return []*sequence{s.part(0, s.width()/2), s.part(s.width()/2, s.width())}
-}
-
-func (s *sequence) part(from, to int) *sequence {
-	if s.children == nil {
-		return &sequence{items: slices.Clone(s.items[from:to]), size: to - from}
-	}
-	part := &sequence{children: slices.Clone(s.children[from:to]), sizes: slices.Clone(s.sizes[from:to]), lasts: slices.Clone(s.lasts[from:to])}
-	for _, size := range part.sizes {
-		part.size += size
-	}
-	return part
 }
