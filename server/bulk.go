@@ -20,7 +20,7 @@ func (c *conn) noteRead(read, consumed, commands int) {
 	}
 	if c.bulkRead = 0; read >= readSize && consumed/commands >= bulkyCommand {
 		c.bulkRead = largeCapacity(max(minBulkRead, consumed/commands))
-		c.noteBatch(slowBatch) // a loop could only hand it back
+		c.startProbation() // a loop could only hand it back
 	}
 }
 

@@ -16,14 +16,17 @@ const (
 	slowShare = 5 * time.Microsecond
 	// A connection joins a loop after minProbation quick batches at least, and maxProbation at most.
 	minProbation, maxProbation = 8, 2000
+	// maxCredit is how many quick batches count ahead, since on a busy machine any batch can be made to wait.
+	maxCredit = 1000
 	// stallPause is how long no connection joins after a loop has stalled, since the cause may last.
 	stallPause = time.Second
 )
 
 // loops is a server's loops, of which there is at most one for each processor.
 type loops struct {
-	// crowd and probation are minCrowd and minProbation, except in tests.
+	// These are minCrowd, minProbation and stallCheck, except in tests.
 	crowd, probation int
+	stallCheck       time.Duration
 	// now is a monotonic clock.
 	now         func() time.Duration
 	pausedUntil atomic.Int64
@@ -33,7 +36,7 @@ type loops struct {
 }
 
 func (ls *loops) init() {
-	ls.crowd, ls.probation = minCrowd, minProbation
+	ls.crowd, ls.probation, ls.stallCheck = minCrowd, minProbation, stallCheck
 	start := time.Now()
 	ls.now = func() time.Duration { return time.Since(start) }
 }
@@ -67,21 +70,23 @@ func (ls *loops) smallest(connections int) (smallest *loop) {
 // noteBatch counts a batch towards the connection's probation, or against it.
 func (c *conn) noteBatch(took time.Duration) {
 	if took >= slowBatch {
-		c.probation = min(c.probation+int(min(took/slowShare, maxProbation)), maxProbation)
-	} else if c.probation > 0 {
+		c.probation = min(c.probation+int(min(took/slowShare, maxCredit+maxProbation)), maxProbation)
+	} else if c.probation > -maxCredit {
 		c.probation--
 	}
 }
 
+func (c *conn) startProbation() { c.probation = max(c.probation, c.server.loops.probation) }
+
 // isPlain says whether a loop can serve the connection: it is quick, it has no TLS or deadline, and nothing else writes to it.
 func (c *conn) isPlain() bool {
-	return c.probation == 0 && c.secure == nil && len(c.partial) == 0 && c.session.OnlyAnswers() &&
+	return c.probation <= 0 && c.secure == nil && len(c.partial) == 0 && c.session.OnlyAnswers() &&
 		c.notified.Load() == 0 && !c.out.backedUp.Load() && !c.stopping.Load()
 }
 
 // lend has a loop serve the connection for as long as it will, and finishes what that leaves. The caller keeps the socket open.
 func (c *conn) lend() (lent bool, err error) {
-	defer func() { c.probation = max(c.probation, c.server.loops.probation) }()
+	defer c.startProbation()
 	l := c.server.loops.smallest(int(c.server.count.Load()))
 	if l == nil {
 		return false, nil

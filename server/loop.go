@@ -133,9 +133,9 @@ func (l *loop) endLocked() {
 
 func (l *loop) watch() {
 	if l.watched, l.checkedRuns = true, l.runs; l.watchdog == nil {
-		l.watchdog = time.AfterFunc(stallCheck, l.check)
+		l.watchdog = time.AfterFunc(l.all.stallCheck, l.check)
 	} else {
-		l.watchdog.Reset(stallCheck)
+		l.watchdog.Reset(l.all.stallCheck)
 	}
 }
 

@@ -98,7 +98,7 @@ func TestASlowBatchKeepsItsConnectionOutOfLoopsForAWhile(t *testing.T) {
 		return nil
 	}
 	s := startServer(t, commands.Config{ReloadPolicies: takeAMillisecond}, func(s *Server) {
-		s.loops.crowd, s.loops.now = 1, func() time.Duration { return time.Duration(now.Load()) }
+		s.loops.crowd, s.loops.stallCheck, s.loops.now = 1, time.Hour, func() time.Duration { return time.Duration(now.Load()) }
 	})
 	c := s.dial()
 	joinsAfter := func(batches int) {
@@ -114,5 +114,16 @@ func TestASlowBatchKeepsItsConnectionOutOfLoopsForAWhile(t *testing.T) {
 	}
 	joinsAfter(minProbation)
 	c.send("POLICY RELOAD\r\n").expect("OK")
-	joinsAfter(int(time.Millisecond / slowShare))
+	price := int(time.Millisecond / slowShare)
+	joinsAfter(price)
+
+	// Quick batches can pay ahead.
+	for range price + price/2 {
+		c.send("PING\r\n").expect("PONG")
+	}
+	if c.send("POLICY RELOAD\r\n").expect("OK"); s.lent() != 1 {
+		t.Fatal("it had to leave")
+	}
+	c.send("POLICY RELOAD\r\n").expect("OK")
+	joinsAfter(price / 2)
 }
