@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,8 +33,8 @@ func memoryGroupHome() (dir, limitFile string, err error) {
 	return "", "", errors.New("no cgroup offers the memory controller")
 }
 
-// startContained starts a limitd that the kernel kills if it needs more memory than that.
-func startContained(t *testing.T, bytes int, flags ...string) *server {
+// newContainer returns the start of a command line whose program the kernel kills if it needs more memory than that.
+func newContainer(t *testing.T, bytes int) []string {
 	home, limitFile, err := memoryGroupHome()
 	missing(t, err)
 	group, err := os.MkdirTemp(home, "limitd-e2e")
@@ -45,13 +46,22 @@ func startContained(t *testing.T, bytes int, flags ...string) *server {
 			writeFile(t, filepath.Join(group, file), fmt.Sprint(none))
 		}
 	}
-	return startAfter(t, "echo $$ >"+filepath.Join(group, "cgroup.procs"), flags...)
+	return afterCommand("echo $$ >" + filepath.Join(group, "cgroup.procs"))
+}
+
+// afterCommand returns the start of a command line whose program takes the place of a shell that has run a command.
+func afterCommand(command string) []string {
+	return []string{"sh", "-c", command + ` && exec "$@"`, "sh"}
 }
 
 // startAfter starts limitd in the place of a shell that has run a command.
 func startAfter(t *testing.T, command string, flags ...string) *server {
-	args := append([]string{"-c", command + ` && exec "$@"`, "sh", limitdProgram}, anyPorts...)
-	return awaitReady(startProcess(t, exec.Command("sh", append(args, flags...)...)))
+	return startUnder(t, afterCommand(command), flags...)
+}
+
+func startUnder(t *testing.T, prefix []string, flags ...string) *server {
+	args := slices.Concat(prefix[1:], []string{limitdProgram}, anyPorts, flags)
+	return awaitReady(startProcess(t, exec.Command(prefix[0], args...)))
 }
 
 // mebibytes returns a figure of the kernel's on the process's memory, such as VmRSS.

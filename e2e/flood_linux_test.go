@@ -2,10 +2,10 @@ package e2e
 
 import (
 	"bufio"
+	"crypto/tls"
 	"flag"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"regexp"
 	"slices"
@@ -16,13 +16,22 @@ import (
 )
 
 var (
-	allFloods     = flag.Bool("floods", false, "run each flood by itself on an empty and a full server, with and without snapshots")
+	allFloods     = flag.Bool("floods", false, "run each flood by itself against each kind of node, empty and full")
 	containerSize = flag.Int("container", 256, "the MiB of memory that a flooded server has")
 )
+
+// manner is how a flood talks to a server.
+type manner struct {
+	// tag starts its keys.
+	tag string
+	// secure is nil without TLS.
+	secure *tls.Config
+}
 
 // crowd is the connections of a flood.
 type crowd struct {
 	*server
+	manner
 	// refusal matches the line by which the server turns the flood away.
 	refusal *regexp.Regexp
 	readers sync.WaitGroup
@@ -53,7 +62,9 @@ func (c *crowd) dial(address string) net.Conn {
 		c.t.Fatal(err)
 	}
 	must(c.t, conn.SetDeadline(time.Now().Add(2*patience)))
-	c.conns = append(c.conns, conn)
+	if c.conns = append(c.conns, conn); c.secure != nil {
+		return tls.Client(conn, c.secure)
+	}
 	return conn
 }
 
@@ -102,12 +113,29 @@ func (c *crowd) gather(count int, address string, text func(i int) string) {
 
 // ignore opens that many connections at once that send a text and read nothing.
 func (c *crowd) ignore(count int, text func(i int) string) {
+	var conns []net.Conn
 	for range count {
-		must(c.t, c.dial(c.addr).(*net.TCPConn).SetReadBuffer(4<<10))
+		conns = append(conns, c.dial(c.addr))
+		must(c.t, c.conns[len(c.conns)-1].(*net.TCPConn).SetReadBuffer(4<<10))
 	}
-	for i, conn := range c.conns[len(c.conns)-count:] {
+	for i, conn := range conns {
 		_, _ = io.WriteString(conn, text(i))
 	}
+}
+
+// rush opens that many connections, and then sends a text on all at once.
+func (c *crowd) rush(count int, text string) {
+	var writers sync.WaitGroup
+	start := make(chan struct{})
+	for range count * *containerSize / 256 {
+		conn := c.listen(c.dial(c.addr))
+		writers.Go(func() {
+			<-start
+			_, _ = io.WriteString(conn, text)
+		})
+	}
+	close(start)
+	writers.Wait()
 }
 
 func frame(args ...string) string {
@@ -150,15 +178,15 @@ const (
 )
 
 var floods = []flood{
-	{"new keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE new:%d 9 1/h")) }},
-	{"long keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE %0200d 9 1/h")) }},
+	{"new keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "new:%d 9 1/h")) }},
+	{"long keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "%0200d 9 1/h")) }},
 	// While snapshots lag, there may be no memory to read the next one.
 	{"large values", noMemory + "|^-ERR the memory for half-sent", func(c *crowd) {
-		c.pour(func(i int) string { return frame("SET", fmt.Sprint("value:", i), padding[:1<<20]) })
+		c.pour(func(i int) string { return frame("SET", fmt.Sprint(c.tag, "value:", i), padding[:1<<20]) })
 	}},
-	{"one growing hash", noMemory, func(c *crowd) { c.pour(numbered("HSET hash %0100d v")) }},
-	{"leases", noMemory, func(c *crowd) { c.pour(numbered("ACQUIRE leases 1e9 1h ID %d")) }},
-	{"ids", noMemory, func(c *crowd) { c.pour(numbered("WINDOW retried 1e9 3650d ID %d")) }},
+	{"one growing hash", noMemory, func(c *crowd) { c.pour(numbered("HSET " + c.tag + "hash %0100d v")) }},
+	{"leases", noMemory, func(c *crowd) { c.pour(numbered("ACQUIRE " + c.tag + "leases 1e9 1h ID %d")) }},
+	{"ids", noMemory, func(c *crowd) { c.pour(numbered("WINDOW " + c.tag + "retried 1e9 3650d ID %d")) }},
 	{"overrides", noMemory, func(c *crowd) { c.pour(numbered("POLICY SET api FOR %0500[1]d SLIDE %[1]d 1m")) }},
 	{"loaded scripts", noBuffers, func(c *crowd) {
 		body := strings.Repeat("n = n + #KEYS ", 2000)
@@ -170,16 +198,21 @@ var floods = []flood{
 	// One that there is memory to compile fails in its first line.
 	{"long scripts", "^-(OOM .*compile|ERR .*nil value)", func(c *crowd) {
 		c.gather(10, c.addr, func(i int) string {
-			return frame("EVAL", fmt.Sprint("local n, i = nil, ", i, strings.Repeat(" n=n+n", 39_000)), "0")
+			return frame("EVAL", fmt.Sprint("local n, i = nil, ", i, strings.Repeat(" n=n+n", 39_000)), "1", c.tag+"k")
 		})
 	}},
 	{"running scripts", noBuffers, func(c *crowd) {
-		c.gather(40, c.addr, always(frame("EVAL", "local t = {} for i = 1, 1e9 do t[i] = {i} end", "0")))
-		c.gather(40, c.addr, always(frame("EVAL", "local function f(n) return 1 + (1 + (1 + f(n))) end f(1)", "0")))
+		c.gather(40, c.addr, always(frame("EVAL", "local t = {} for i = 1, 1e9 do t[i] = {i} end", "1", c.tag+"k")))
+		c.gather(40, c.addr, always(frame("EVAL", "local function f(n) return 1 + (1 + (1 + f(n))) end f(1)", "1", c.tag+"k")))
 	}},
 	{"half-sent large commands", noBuffers, func(c *crowd) { c.gather(100, c.addr, always(frame("ECHO", padding)[:6<<20])) }},
 	{"half-sent small commands", noBuffers, func(c *crowd) { c.gather(12_000, c.addr, always(frame("ECHO", padding[:20_000])[:16_000])) }},
 	{"idle connections", noBuffers, func(c *crowd) { c.gather(15_000, c.addr, always("PING\r\n")) }},
+	{"busy connections", noBuffers, func(c *crowd) { c.rush(10_000, strings.Repeat(frame("EXISTS", c.tag+padding[:1000]), 40)) }},
+	{"whole large commands", noBuffers, func(c *crowd) { c.rush(100, strings.Repeat(frame("EXISTS", c.tag+padding[:4_000_000]), 3)) }},
+	{"whole transactions", noBuffers, func(c *crowd) {
+		c.rush(40, "MULTI\r\n"+strings.Repeat(frame("EXISTS", c.tag+padding[:10_000]), 2000)+"EXEC\r\n")
+	}},
 	{"named connections", noBuffers, func(c *crowd) { c.gather(200, c.addr, always(frame("CLIENT", "SETNAME", padding[:2<<20]))) }},
 	{"transactions", noBuffers, func(c *crowd) {
 		c.gather(100, c.addr, always("MULTI\r\n"+strings.Repeat(frame("SET", "k", padding[:100]), 30_000)))
@@ -192,15 +225,20 @@ var floods = []flood{
 	}},
 	{"unread messages", "closing subscribers", func(c *crowd) {
 		c.ignore(40, numbered("SUBSCRIBE %d"))
-		c.gather(1, c.addr, always(""))
+		publisher := c.listen(c.dial(c.addr))
 		for i := range 4000 * *containerSize / 256 {
-			_, _ = io.WriteString(c.conns[40], frame("PUBLISH", fmt.Sprint(i%40), padding[:200_000]))
+			_, _ = io.WriteString(publisher, frame("PUBLISH", fmt.Sprint(i%40), padding[:200_000]))
 		}
 	}},
 	// If the replies are refused before any has to wait, no client is closed.
-	{"unread replies", "closing clients|^errorstat_OOM", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET "+largeKey+"\r\n", 20))) }},
-	{"unread small replies", "closing clients", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET small\r\n", 2000))) }},
-	{"huge replies", noBuffers, func(c *crowd) { c.gather(4, c.addr, always("MGET"+strings.Repeat(" "+largeKey, 120)+"\r\n")) }},
+	{"unread replies", "closing clients|^errorstat_OOM", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET "+c.tag+largeKey+"\r\n", 20))) }},
+	{"unread small replies", "closing clients", func(c *crowd) { c.ignore(150, always(strings.Repeat("GET "+c.tag+"small\r\n", 2000))) }},
+	{"huge replies", noBuffers, func(c *crowd) {
+		// In a cluster, a key in another slot has each read by itself.
+		for _, last := range []string{"\r\n", " other\r\n"} {
+			c.gather(4, c.addr, always("MGET"+strings.Repeat(" "+c.tag+largeKey, 120)+last))
+		}
+	}},
 	{"idle HTTP connections", "refusing HTTP", func(c *crowd) {
 		c.gather(8000, c.httpAddr, always("GET /v1/gate/api HTTP/1.1\r\nHost: limitd\r\n\r\n"))
 	}},
@@ -218,85 +256,10 @@ var usualFloods = []string{
 	"transactions", "unread replies", "huge replies", "idle HTTP connections",
 }
 
-// flooded is a server in a container, with its default cap.
-type flooded struct {
-	*server
-	witness *witness
-}
-
-func startFlooded(t *testing.T, snapshots bool) flooded {
-	var flags []string
-	if snapshots {
-		flags = []string{"--data-dir", t.TempDir()}
-	}
-	s := startContained(t, *containerSize<<20, flags...)
-	s.awaitLog(fmt.Sprint("max_memory=", *containerSize<<20/4*3))
-	w := newWitness(s)
-	w.expect("POLICY SET api SLIDE 1 1h", "OK")
-	w.expect("WINDOW retried 1e9 3650d", "[1 ")
-	must(t, w.MSet(t.Context(), largeKey, padding[:2_000_000], "small", padding[:10_000]).Err())
-	return flooded{s, w}
-}
-
-// withstand returns the refusal.
-func (s flooded) withstand(f flood) (refusal string) {
-	c := &crowd{server: s.server, refusal: regexp.MustCompile(f.refusal)}
-	defer c.leave()
-	errorsBefore := s.witness.do("INFO errorstats")
-	s.witness.during(func() {
-		f.run(c)
-		eventually(s.t, "the flood of "+f.name+" was refused", func() bool {
-			s.mebibytes("VmRSS")
-			if !strings.HasPrefix(f.refusal, "^-") {
-				for line := range strings.Lines(s.log()) {
-					c.note([]byte(line))
-				}
-				for line := range strings.Lines(s.witness.do("INFO errorstats")) {
-					if !strings.Contains(errorsBefore, line) {
-						c.note([]byte(line))
-					}
-				}
-			}
-			return c.refusedWith() != ""
-		})
-		c.leave()
-		eventually(s.t, "the flood of "+f.name+" had left", func() bool {
-			s.mebibytes("VmRSS")
-			return strings.Contains(s.witness.do("INFO clients"), "connected_clients:1\r")
-		})
-	})
-	return c.refusedWith()
-}
-
-// fill brings the data to where new keys are refused. Earlier refusals come from snapshots that lag.
-func (s flooded) fill() {
-	for s.metric("limitd_memory_used_bytes") < 0.89*s.metric("limitd_memory_max_bytes") {
-		batch := rand.Int()
-		s.withstand(flood{"keys to fill it", noMemory, func(c *crowd) { c.pour(numbered(fmt.Sprint("THROTTLE ", batch, "%0800d 9 1/h"))) }})
-	}
-}
-
-// recover empties the server, and returns the peak of its resident memory, and what stays of it.
-func (s flooded) recover() (peak, rest int) {
-	const mostAtRest = 32
-	peak = s.mebibytes("VmHWM")
-	for _, command := range []string{"FLUSHALL", "SCRIPT FLUSH", "POLICY DEL api"} {
-		s.witness.do("%s", command)
-	}
-	eventually(s.t, "the memory was given back", func() bool { rest = s.mebibytes("RssAnon"); return rest <= mostAtRest })
-	c := s.client()
-	must(s.t, c.Set(s.t.Context(), largeKey, padding, 0).Err())
-	c.expect("THROTTLE new 1 1", "[1 ")
-	if status, body := s.get("/readyz"); status != 200 {
-		s.t.Errorf("/readyz: %d %s", status, body)
-	}
-	return peak, rest
-}
-
 // The kernel ends a server that takes a third more than its cap, and so fails the test.
 func TestFloodsEndInRefusals(t *testing.T) {
 	if !*allFloods {
-		s := startFlooded(t, true)
+		s := startFlooded(t, withSnapshots)
 		s.fill()
 		for _, f := range floods {
 			if !slices.Contains(usualFloods, f.name) {
@@ -304,26 +267,28 @@ func TestFloodsEndInRefusals(t *testing.T) {
 			}
 			start := time.Now()
 			refusal := s.withstand(f)
-			t.Logf("%s, %.1f s, peak %d MiB: %.150s", f.name, time.Since(start).Seconds(), s.mebibytes("VmHWM"), refusal)
+			t.Logf("%s, %.1f s, peak %d MiB: %.150s", f.name, time.Since(start).Seconds(), s.peak(), refusal)
 		}
 		s.recover()
 		return
 	}
-	for _, f := range floods {
-		for _, setting := range []string{"empty", "full", "empty with snapshots", "full with snapshots"} {
-			// Ids last ten seconds, in which only a fast and idle machine sends enough to fill an empty server.
-			if f.name == "ids" && strings.HasPrefix(setting, "empty") {
-				continue
-			}
-			t.Run(f.name+"/"+setting, func(t *testing.T) {
-				s := startFlooded(t, strings.HasSuffix(setting, "snapshots"))
-				if strings.HasPrefix(setting, "full") {
-					s.fill()
+	for _, kind := range nodeKinds {
+		for _, level := range []string{"empty", "full"} {
+			for _, f := range floods {
+				// Ids last ten seconds, in which only a fast and idle machine sends enough to fill an empty server.
+				if f.name == "ids" && level == "empty" {
+					continue
 				}
-				refusal := s.withstand(f)
-				peak, rest := s.recover()
-				t.Logf("peak %d MiB, then %d MiB: %.150s", peak, rest, refusal)
-			})
+				t.Run(kind.name+"/"+level+"/"+f.name, func(t *testing.T) {
+					s := startFlooded(t, kind.start)
+					if level == "full" {
+						s.fill()
+					}
+					refusal := s.withstand(f)
+					peak, rest := s.recover()
+					t.Logf("peak %d MiB, then %d MiB: %.150s", peak, rest, refusal)
+				})
+			}
 		}
 	}
 }

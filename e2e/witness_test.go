@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"sync"
@@ -20,10 +21,17 @@ const (
 	witnessCall  = "WINDOW witness 1000000 3650d"
 )
 
-func newWitness(s *server) *witness {
-	w := &witness{client: connect(s.t, redis.Options{Addr: s.addr, PoolSize: 1, ReadTimeout: patience})}
+func newWitness(s *server) *witness { return witnessOn(s.patientClient(nil)) }
+
+// patientClient has one connection.
+func (s *server) patientClient(secure *tls.Config) client {
+	return connect(s.t, redis.Options{Addr: s.addr, PoolSize: 1, ReadTimeout: patience, TLSConfig: secure})
+}
+
+func witnessOn(c client) *witness {
+	w := &witness{client: c}
 	w.expect("SLIDE witness:spent 1 1d", "[1 1 0 ")
-	must(s.t, w.call())
+	must(c.t, w.call())
 	return w
 }
 
