@@ -48,6 +48,7 @@ func (b *Batch) Len() int { return b.count }
 // early: the caller then sends them, and calls Run again.
 func (s *Session) Run(b *Batch) (finished bool) {
 	c := s.begin(b)
+	defer c.releaseIfCut()
 	if b.done == 0 {
 		s.prepare(b)
 	}
@@ -56,7 +57,7 @@ func (s *Session) Run(b *Batch) (finished bool) {
 		b.step()
 	}
 	c.settle()
-	s.lastActive = c.at.Mono
+	c.underWay, s.lastActive = false, c.at.Mono
 	s.publish()
 	if b.done < b.count && !s.closing {
 		return false
@@ -69,7 +70,7 @@ func (s *Session) Run(b *Batch) (finished bool) {
 func (s *Session) begin(b *Batch) *call {
 	c := &b.call
 	c.Session, c.store, c.out, c.at = s, s.host.Store, &b.Out, s.host.Store.Now()
-	c.out.RESP3, b.timeAll = s.resp3, s.host.slowLog.wantsFastCommands()
+	c.out.RESP3, b.timeAll, c.underWay = s.resp3, s.host.slowLog.wantsFastCommands(), true
 	return c
 }
 

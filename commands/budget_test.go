@@ -142,3 +142,44 @@ func TestAValueGrowsOnlyWhileItCouldBeShippedWhole(t *testing.T) {
 		}
 	}
 }
+
+// faultyLog panics, as a command with a fault would.
+type faultyLog struct{}
+
+func (faultyLog) Write([]byte) (int, error) { panic("a fault") }
+
+func TestAPanicLeavesNothingHeld(t *testing.T) {
+	const fault = "redis.log(redis.LOG_WARNING, 'text')"
+	for _, lines := range [][]string{
+		{"MULTI", "GET large", `EVAL "` + fault + `" 0`, "EXEC"},
+		{`EVAL "local held = string.rep('x', 3e6) ` + fault + ` return #held" 0`},
+	} {
+		var commands [][][]byte
+		for _, line := range lines {
+			commands = append(commands, splitLine(t, line))
+		}
+		for sender, run := range map[string]func(*testHost){
+			"a client": func(h *testHost) {
+				c := h.connect()
+				defer c.Close()
+				c.pipeline(lines...)
+			},
+			"another node": func(h *testHost) {
+				request, _ := (&call{Session: &Session{role: Admin}, store: h.Store}).encodeRequest(nil, commands...)
+				h.newEdgeExecutor()(request, nil, true)
+			},
+		} {
+			h := newSmallHost(t)
+			h.connect().sendWords("SET", "large", strings.Repeat("x", 1<<20))
+			h.Log = slog.New(slog.NewTextHandler(faultyLog{}, nil))
+			func() {
+				defer func() { _ = recover() }()
+				run(h)
+				t.Errorf("%s from %s did not panic", lines, sender)
+			}()
+			if held := h.Store.Budget().Total() - h.Store.Budget().Held(budget.KeptScripts); held != 0 {
+				t.Errorf("%s from %s: %d bytes stay held", lines, sender, held)
+			}
+		}
+	}
+}

@@ -2,11 +2,11 @@ package commands
 
 import (
 	"errors"
-	"fmt"
 
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/resp"
+	"limitd/replication/remote"
 )
 
 // pending is a command that is ready to run.
@@ -70,6 +70,8 @@ type call struct {
 	// decision lives here, because one on the stack would escape through the Decider.
 	decision engine.Decision
 	digits   [32]byte
+	// underWay stays set if a command panics.
+	underWay bool
 	// replyRoom is the size of replies that the budget has granted.
 	replyRoom int
 	// promised is the replies that must wait for the disk.
@@ -99,7 +101,7 @@ const replyCopies = 3
 
 func (c *call) growReplyRoom(size int) error {
 	if !c.store.Budget().Take(budget.LargeReplies, replyCopies*(size-c.replyRoom)) {
-		return fmt.Errorf("%w for so large a reply", budget.ErrSpent)
+		return remote.ErrNoRoomForReply
 	}
 	c.replyRoom = size
 	return nil
@@ -110,6 +112,14 @@ func (c *call) releaseReplyRoom() {
 	if c.replyRoom != 0 {
 		c.store.Budget().Add(budget.LargeReplies, -replyCopies*c.replyRoom)
 		c.replyRoom = 0
+	}
+}
+
+// releaseIfCut gives back what a batch had of the budget when a command panicked. The batch is not used again.
+func (c *call) releaseIfCut() {
+	if c.underWay {
+		c.releaseReplyRoom()
+		c.router.forget()
 	}
 }
 

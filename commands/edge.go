@@ -2,27 +2,24 @@ package commands
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/internal/resp"
-	"limitd/replication/cluster"
 	"limitd/replication/edge"
+	"limitd/replication/remote"
 )
 
-// outbound is the commands of a batch that wait for an edge's upstream: calls to decide, or else commands to forward. Their
-// replies are put into the output at the next settle.
+// outbound is the calls of a batch that wait for an edge's upstream to decide them. No forwarded command waits beside them.
+// Their replies are put into the output at the next settle.
 type outbound struct {
 	calls []*edge.Call
 	// parked is the memory of calls, kept for reuse.
 	parked []*parkedCall
 	// ordered has the shards of calls that no later one may overtake, such as a CLEAR.
 	ordered engine.ShardSet
-
-	commands [][]byte
-	// followUps has, for each command, what is to be done if it succeeds.
-	followUps [][]func()
 }
 
 type parkedCall struct {
@@ -53,7 +50,7 @@ func (b *Batch) runAtEdge() {
 	decided, forwarded := c.decidedAtEdge(), c.goesUpstream()
 	forwardsLater := c.command.name == "multi" || c.command.name == "exec"
 	// Calls and commands take different ways, and must not overtake each other.
-	if o := &c.outbound; len(o.calls) > 0 && !decided || len(o.commands) > 0 && (decided || !forwarded && !forwardsLater) {
+	if len(c.outbound.calls) > 0 && !decided || len(c.router.waiting) > 0 && (decided || !forwarded && !forwardsLater) {
 		c.settle()
 	}
 	switch {
@@ -62,7 +59,7 @@ func (b *Batch) runAtEdge() {
 	case c.isUnserved(c.host.Edge):
 		c.fail(edge.ErrDown)
 	default:
-		c.forwardUpstream(c.encodeRequest(nil, c.args), c.followUps(nil, c.pending))
+		c.forwardUpstream(c.followUps(nil, c.pending), nil, c.args)
 	}
 }
 
@@ -108,10 +105,22 @@ func writeReleased(out *resp.Writer, _ *engine.Request, d *engine.Decision) {
 	out.Int(oneIf(d.Allowed))
 }
 
-func (c *call) forwardUpstream(request []byte, followUps []func()) {
-	o := &c.outbound
-	o.commands, o.followUps = append(o.commands, request), append(o.followUps, followUps)
-	c.router.positions = append(c.router.positions, len(c.out.Buf))
+func (c *call) forwardUpstream(followUps []func(), watches []digestWatch, commands ...[][]byte) {
+	if err := c.forward(0, watches, commands...); err != nil {
+		c.fail(err)
+	} else {
+		c.router.followUps = append(c.router.followUps, followUps)
+	}
+}
+
+// followUp is for a waiting command that is done.
+func (r *router) followUp(i int, f *remote.Forwarded) {
+	// A null is that of an EXEC which has not run.
+	if f.Err == nil && f.Reply[0] != '-' && f.Reply[0] != '_' && string(f.Reply) != "*-1\r\n" || errors.Is(f.Err, remote.ErrReplyLost) {
+		for _, followUp := range r.followUps[i] {
+			followUp()
+		}
+	}
 }
 
 // followUps appends what keeps the edge in step with a command that it forwards, so that its own clients see their changes at once.
@@ -156,7 +165,7 @@ func (c *call) execAtEdge() (done bool) {
 	for i := range t.queue {
 		followUps = c.followUps(followUps, &t.queue[i])
 	}
-	c.forwardUpstream(c.encodeTransaction(), followUps)
+	c.forwardUpstream(followUps, t.digests, c.wholeTransaction()...)
 	return true
 }
 
@@ -173,70 +182,17 @@ func (c *call) decideQueued() {
 	c.pending = self
 }
 
-// askUpstream fills in the replies to requests that only read.
-func (c *call) askUpstream(requests []cluster.Forwarded) error {
-	var commands [][]byte
-	for _, f := range requests {
-		commands = append(commands, f.Request)
-	}
-	for done := 0; done < len(commands); {
-		replies, err := c.host.Edge.Forward(commands[done:])
-		if err != nil {
-			return edge.ErrDown
-		}
-		for _, reply := range replies {
-			requests[done].Reply = reply
-			done++
-		}
-	}
-	return nil
-}
-
-// spliceForwarded sends the replies so far each time that it has to ask for more, so that large ones do not pile up.
-func (c *call) spliceForwarded() {
+func (c *call) settleCalls() {
 	o := &c.outbound
-	var replies [][]byte
-	var err error
+	c.host.Edge.DecideAll(o.calls)
 	c.splice(func(i int) error {
-		if len(replies) == 0 && err == nil {
-			if i > 0 {
-				c.peer.Send(c.out.Buf)
-				c.out.Buf = c.out.Buf[:0]
-			}
-			replies, err = c.host.Edge.Forward(o.commands[i:])
+		p := o.parked[i]
+		if p.Err == nil {
+			p.reply(c.out, &p.request, &p.decision)
 		}
-		if err != nil {
-			return err
-		}
-		reply := replies[0]
-		c.out.Buf, replies = append(c.out.Buf, reply...), replies[1:]
-		// A null is that of an EXEC which has not run.
-		if reply[0] != '-' && reply[0] != '_' && string(reply) != "*-1\r\n" {
-			for _, followUp := range o.followUps[i] {
-				followUp()
-			}
-		}
-		return nil
+		return p.Err
 	})
-}
-
-func (c *call) settleAtEdge() {
-	o := &c.outbound
-	if len(o.calls) > 0 {
-		c.host.Edge.DecideAll(o.calls)
-		c.splice(func(i int) error {
-			p := o.parked[i]
-			if p.Err == nil {
-				p.reply(c.out, &p.request, &p.decision)
-			}
-			return p.Err
-		})
-	} else {
-		c.spliceForwarded()
-	}
-	clear(o.commands)
-	clear(o.followUps)
-	o.calls, o.ordered, o.commands, o.followUps = o.calls[:0], 0, o.commands[:0], o.followUps[:0]
+	o.calls, o.ordered = o.calls[:0], 0
 }
 
 func (r *report) edge() {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/internal/simnet"
@@ -186,13 +187,15 @@ func TestAnEdgeHasTheRightsOfThePasswordThatItProves(t *testing.T) {
 }
 
 func TestAnUpstreamRunsOnlyWhatAnEdgeForwards(t *testing.T) {
-	execute := newTestHost(t, Passwords{}).newEdgeExecutor()
+	upstream := newTestHost(t, Passwords{})
+	execute := upstream.newEdgeExecutor()
 	for _, commands := range []string{"SUBSCRIBE a", "AUTH x", "SHUTDOWN", "EDGESYNC", "MULTI; QUIT", "MULTI; SELECT 1", "CONFIG SET mode off maxclients 1"} {
 		var all [][][]byte
 		for line := range strings.SplitSeq(commands, "; ") {
 			all = append(all, splitLine(t, line))
 		}
-		if reply := execute((&call{Session: &Session{role: Admin}}).encodeRequest(nil, all...), nil, true); !bytes.HasPrefix(reply, []byte("-ERR")) {
+		request, _ := (&call{Session: &Session{role: Admin}, store: upstream.Store}).encodeRequest(nil, all...)
+		if reply := execute(request, nil, true); !bytes.HasPrefix(reply, []byte("-ERR")) {
 			t.Errorf("%s: got %q", commands, reply)
 		}
 	}
@@ -220,6 +223,41 @@ func TestLargeRepliesReachAnEdgeInSeveralAnswers(t *testing.T) {
 		got := c.pipeline("GET large", "INCR n", "GET large", "GET large", "INCR n")
 		if short := strings.ReplaceAll(got, strings.Repeat("x", 200<<10), "x"); short != `"x"; 1; "x"; "x"; 2` || cap(c.batch.Out.Buf) > 300<<10 {
 			t.Errorf("got %.100s, in a buffer of %d", short, cap(c.batch.Out.Buf))
+		}
+	})
+}
+
+func TestWhatIsTooLargeToPassAnEdgeFailsAlone(t *testing.T) {
+	large := strings.Repeat("x", 200<<10)
+	crowdOut := func(h *testHost) (relent func()) {
+		b := h.Store.Budget()
+		all := int(b.Room(budget.Relayed))
+		b.Add(budget.Relayed, all)
+		return func() { b.Add(budget.Relayed, -all) }
+	}
+	throughEdge(t, func(t *testing.T, e *testEdge) {
+		c := e.connect()
+		c.sendWords("SET", "large", large)
+		relent := crowdOut(e.testHost)
+		want := "1; (error) OOM ...so large a reply; 2; (error) UNCERTAIN the command has run...; 0"
+		if got := c.pipeline("INCR n", "GET large", "INCR n", "GETDEL large", "EXISTS large"); !matchesReply(want, got) {
+			t.Errorf("got %.300s", got)
+		}
+		relent()
+		for _, crowded := range []*testHost{e.testHost, e.upstream} {
+			relent := crowdOut(crowded)
+			c.batch.Add(splitLine(t, "SET a 1"))
+			c.batch.Add([][]byte{[]byte("SET"), []byte("large"), []byte(large)})
+			if got := c.pipeline("EXISTS a large"); !matchesReply("OK; (error) OOM ...so large a command; 1", got) {
+				t.Errorf("got %.300s", got)
+			}
+			relent()
+		}
+		c.sendWords("SET", "large", large)
+		c.do("GET large")
+		synctest.Wait()
+		if held := e.Store.Budget().Total() + e.upstream.Store.Budget().Total(); held != 0 {
+			t.Errorf("%d bytes stay held", held)
 		}
 	})
 }

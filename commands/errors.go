@@ -11,6 +11,7 @@ import (
 	"limitd/engine/policy"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
+	"limitd/replication/remote"
 )
 
 // replyError is an error whose text, with its code, is the reply as it stands. Any other
@@ -52,6 +53,8 @@ func replyText(err error) string {
 		return "CLUSTERDOWN " + err.Error()
 	case errors.Is(err, edge.ErrDown):
 		return "UPSTREAMDOWN " + err.Error()
+	case errors.Is(err, remote.ErrReplyLost):
+		return "UNCERTAIN " + err.Error()
 	case errors.Is(err, edge.ErrUncertain):
 		return "UNCERTAIN " + edge.ErrUncertain.Error()
 	case errors.Is(err, cluster.ErrUncertain):

@@ -36,6 +36,8 @@ func (x *executor) run(request, reply []byte, most Role) []byte {
 	s.readSender(&r)
 	s.role = min(s.role, most)
 	c, start := s.begin(b), len(reply)
+	defer c.releaseIfCut()
+	defer s.endTransaction() // a whole request has ended its own
 	p := resp.Pipeline{Framer: &x.framer, Limits: &resp.Authenticated, Input: r.Rest(), Args: x.args[:0]}
 	// Only the last reply counts: that of the one command, or of EXEC.
 	for b.Out.Buf, c.away = reply, false; ; {
@@ -51,7 +53,7 @@ func (x *executor) run(request, reply []byte, most Role) []byte {
 			break
 		}
 	}
-	s.endTransaction() // a whole request has ended its own
+	c.underWay = false
 	c.releaseReplyRoom()
 	s.Commit(b)
 	if x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(x.args) > 1<<10 {

@@ -4,16 +4,22 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"limitd/engine"
 	"limitd/internal/resp"
 	"limitd/replication/cluster"
+	"limitd/replication/edge"
+	"limitd/replication/link"
+	"limitd/replication/remote"
 )
 
 // router is the commands of a batch that wait for other nodes. Their replies are put into the output at the next settle.
 type router struct {
 	forwarder cluster.Forwarder
-	waiting   []cluster.Forwarded
+	waiting   []remote.Forwarded
+	// followUps has, on an edge, what is to be done if each succeeds.
+	followUps [][]func()
 	// settings wait for Raft. They and waiting are never both filled.
 	settings [][]byte
 	// positions has where each one's reply belongs.
@@ -21,14 +27,18 @@ type router struct {
 	// shards are those of the waiting commands. A later command on one must not overtake them.
 	shards   engine.ShardSet
 	requests []byte
+	charge   link.Charge
 	merged   []byte
 }
 
 // encodeRequest encodes commands for an executor: the client's database, protocol and role, the watches, then the commands.
-func (c *call) encodeRequest(watches []digestWatch, commands ...[][]byte) []byte {
+func (c *call) encodeRequest(watches []digestWatch, commands ...[][]byte) ([]byte, error) {
 	r := &c.router
-	start := len(r.requests)
-	w := resp.Writer{Buf: append(r.requests, byte(c.db), byte(oneIf(c.resp3)), byte(c.role))}
+	start, size := len(r.requests), requestSize(watches, commands)
+	if !r.charge.Cover(c.store.Budget(), start+size) {
+		return nil, remote.ErrNoRoomForCommand
+	}
+	w := resp.Writer{Buf: append(slices.Grow(r.requests, size), byte(c.db), byte(oneIf(c.resp3)), byte(c.role))}
 	w.Buf = binary.AppendUvarint(w.Buf, uint64(len(watches)))
 	for _, watch := range watches {
 		w.Buf = binary.AppendUvarint(append(w.Buf, byte(watch.db)), uint64(len(watch.name)))
@@ -41,13 +51,46 @@ func (c *call) encodeRequest(watches []digestWatch, commands ...[][]byte) []byte
 		}
 	}
 	r.requests = w.Buf
-	return w.Buf[start:]
+	return w.Buf[start:], nil
 }
 
-func (c *call) forward(shard int, request []byte) {
-	r := &c.router
-	r.waiting, r.positions = append(r.waiting, cluster.Forwarded{Shard: shard, Request: request}), append(r.positions, len(c.out.Buf))
-	r.shards |= 1 << shard
+// requestSize is no less than what encodeRequest writes.
+func requestSize(watches []digestWatch, commands [][][]byte) int {
+	const framing = 14
+	size := framing
+	for _, watch := range watches {
+		size += framing + len(watch.name)
+	}
+	for _, args := range commands {
+		size += framing
+		for _, arg := range args {
+			size += framing + len(arg)
+		}
+	}
+	return size
+}
+
+// forward has the present command wait for the reply to the last of commands.
+func (c *call) forward(shard int, watches []digestWatch, commands ...[][]byte) error {
+	request, err := c.encodeRequest(watches, commands...)
+	if r := &c.router; err == nil {
+		onlyReads := c.command.flags&(reads|writes|runsScript) == reads && len(commands) == 1
+		r.waiting = append(r.waiting, remote.Forwarded{Shard: shard, Request: request, OnlyReads: onlyReads})
+		r.positions, r.shards = append(r.positions, len(c.out.Buf)), r.shards|1<<shard
+	}
+	return err
+}
+
+// await returns a waiting command once it is done. Those before it must have been released.
+func (c *call) await(i int) *remote.Forwarded {
+	switch r := &c.router; {
+	case r.waiting[i].Done():
+	case c.host.Edge != nil:
+		c.host.Edge.Forward(r.waiting[i:])
+	default:
+		c.host.Cluster.Forward(&r.forwarder, r.waiting[i:])
+	}
+	return &c.router.waiting[i]
 }
 
 // settle waits for the commands that are away, and puts their replies in place.
@@ -56,26 +99,40 @@ func (c *call) settle() {
 	if len(r.positions) == 0 {
 		return
 	}
-	if c.host.Edge != nil {
-		c.settleAtEdge()
+	if len(c.outbound.calls) > 0 {
+		c.settleCalls()
 		return
 	}
 	if len(r.settings) > 0 {
 		replies, err := c.host.Cluster.RunEverywhere(r.settings)
 		for i := range r.settings {
-			if r.waiting = append(r.waiting, cluster.Forwarded{Err: err}); err == nil {
+			if r.waiting = append(r.waiting, remote.Forwarded{Err: err}); err == nil {
 				r.waiting[i].Reply = replies[i]
 			}
 		}
-	} else {
-		c.host.Cluster.Forward(&r.forwarder, r.waiting)
 	}
 	c.splice(func(i int) error {
-		if r.waiting[i].Err == nil {
-			c.out.Buf = append(c.out.Buf, r.waiting[i].Reply...)
+		f := c.await(i)
+		defer f.Release()
+		if c.host.Edge != nil {
+			r.followUp(i, f)
 		}
-		return r.waiting[i].Err
+		c.relay(f.Reply)
+		return f.Err
 	})
+}
+
+// relay sends replies on as soon as they are large, so that they do not pile up.
+func (c *call) relay(reply []byte) {
+	if len(c.out.Buf)+len(reply) <= link.Small || c.peer.Send == nil {
+		c.out.Buf = append(c.out.Buf, reply...)
+		return
+	}
+	if len(c.out.Buf) > 0 {
+		c.peer.Send(c.out.Buf)
+	}
+	c.peer.Send(reply)
+	c.out.Buf = c.out.Buf[:0]
 }
 
 // splice has write put each waiting command's reply, or else its error, in its place in the output.
@@ -95,6 +152,13 @@ func (c *call) splice(write func(i int) error) {
 }
 
 func (r *router) forget() {
+	for i := range r.waiting {
+		r.waiting[i].Release()
+	}
+	r.charge.Release()
+	clear(r.settings)
+	clear(r.followUps)
+	r.followUps = r.followUps[:0]
 	r.waiting, r.settings, r.positions, r.requests, r.shards = r.waiting[:0], r.settings[:0], r.positions[:0], r.requests[:0], 0
 	if cap(r.requests)+cap(r.merged) > 4*replyChunk {
 		*r = router{}
@@ -102,27 +166,49 @@ func (r *router) forget() {
 }
 
 // forEach runs a command once for each key, wherever that is, and hands over the replies. None is an error.
-func (c *call) forEach(name []byte, keys [][]byte, read func(i int, reply []byte)) error {
-	r := &c.router
-	defer r.forget()
+func (c *call) forEach(name []byte, keys [][]byte, read func(i int, reply []byte) error) (err error) {
+	const atOnce = 256
+	for first := 0; first < len(keys) && err == nil; first += atOnce {
+		err = c.forSome(name, keys[first:min(first+atOnce, len(keys))], func(i int, reply []byte) error { return read(first+i, reply) })
+	}
+	switch {
+	case c.command.flags&writes != 0 && len(keys) > 1 && (errors.Is(err, cluster.ErrDown) || errors.Is(err, remote.ErrNoRoomForCommand)):
+		return cluster.ErrUncertain
+	case errors.Is(err, edge.ErrUncertain): // an edge sends only reads in this way
+		return edge.ErrDown
+	}
+	return err
+}
+
+func (c *call) forSome(name []byte, keys [][]byte, read func(i int, reply []byte) error) error {
+	defer c.router.forget()
 	for _, key := range keys {
 		located := engine.NewKey(key)
-		c.forward(located.Shard(), c.encodeRequest(nil, [][]byte{name, key}))
+		if err := c.forward(located.Shard(), nil, [][]byte{name, key}); err != nil {
+			return err
+		}
 	}
-	if c.host.Edge == nil {
-		c.host.Cluster.Forward(&r.forwarder, r.waiting)
-	} else if err := c.askUpstream(r.waiting); err != nil {
-		return err
-	}
-	for i, f := range r.waiting {
-		if errors.Is(f.Err, cluster.ErrDown) && c.command.flags&writes != 0 && len(keys) > 1 {
-			return cluster.ErrUncertain
-		} else if f.Err != nil {
+	for i := range keys {
+		f := c.await(i)
+		if f.Err != nil {
 			return f.Err
 		} else if f.Reply[0] == '-' {
 			return replyError(bytes.TrimSpace(f.Reply[1:]))
+		} else if err := read(i, f.Reply); err != nil {
+			return err
 		}
-		read(i, f.Reply)
+		f.Release()
+	}
+	return nil
+}
+
+// relayPart adds another node's reply to the present command's.
+func (c *call) relayPart(part []byte) error {
+	if err := c.admitReply(len(part)); err != nil {
+		return err
+	}
+	if c.out.Buf = append(c.out.Buf, part...); c.replyTooLarge() {
+		return errReplyTooLarge
 	}
 	return nil
 }

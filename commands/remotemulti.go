@@ -16,8 +16,9 @@ func watchAnywhere(c *call) error {
 		return err
 	}
 	t := &c.transaction
-	return c.okUnless(c.forEach(c.args[0], c.args[1:], func(i int, reply []byte) {
+	return c.okUnless(c.forEach(c.args[0], c.args[1:], func(i int, reply []byte) error {
 		t.digests = append(t.digests, digestWatch{watchedKey{c.db, string(c.args[1+i])}, uint64(intIn(reply))})
+		return nil
 	}))
 }
 
@@ -43,8 +44,8 @@ func (c *call) transactionHome() (*engine.Key, error) {
 	return &home, nil
 }
 
-// encodeTransaction returns the request for the whole open transaction.
-func (c *call) encodeTransaction() []byte {
+// wholeTransaction returns the commands of the open transaction, from MULTI to EXEC.
+func (c *call) wholeTransaction() [][][]byte {
 	commands := [][][]byte{{[]byte("MULTI")}}
 	for i := range c.transaction.queue {
 		if p := &c.transaction.queue[i]; c.host.Cluster != nil {
@@ -53,5 +54,5 @@ func (c *call) encodeTransaction() []byte {
 			commands = append(commands, p.args)
 		}
 	}
-	return c.encodeRequest(c.transaction.digests, append(commands, c.args)...)
+	return append(commands, c.args)
 }

@@ -54,11 +54,7 @@ func (b *Batch) route() {
 		if len(r.waiting) > 0 {
 			c.settle()
 		}
-		if err := c.admitSetting(); err != nil {
-			c.fail(err)
-			return
-		}
-		r.settings, r.positions = append(r.settings, c.encodeRequest(nil, c.args)), append(r.positions, len(c.out.Buf))
+		c.answer(c.proposeSetting)
 		return
 	}
 	if !together || c.command.flags&notQueued != 0 || len(r.settings) > 0 {
@@ -72,8 +68,22 @@ func (b *Batch) route() {
 	case !together:
 		c.fail(errCrossSlot)
 	case r.shards&c.key.Shards() != 0 || !c.store.Serves(c.key.Shards(), c.at) || !b.runAtHome(&c.key):
-		c.forward(c.key.Shard(), c.encodeRequest(nil, c.host.scripts.argsForOwner(c.pending)))
+		if err := c.forward(c.key.Shard(), nil, c.host.scripts.argsForOwner(c.pending)); err != nil {
+			c.fail(err)
+		}
 	}
+}
+
+// proposeSetting has the present command wait for Raft.
+func (c *call) proposeSetting() error {
+	if err := c.admitSetting(); err != nil {
+		return err
+	}
+	request, err := c.encodeRequest(nil, c.args)
+	if r := &c.router; err == nil {
+		r.settings, r.positions = append(r.settings, request), append(r.positions, len(c.out.Buf))
+	}
+	return err
 }
 
 // runAtHome runs a command whose keys are all in the slot of home, unless this node does not serve that.
@@ -89,10 +99,13 @@ func (b *Batch) runAtHome(home *engine.Key) (served bool) {
 func (c *call) split() error {
 	if c.command.name == "mget" {
 		c.out.Array(len(c.args) - 1)
-		return c.forEach(c.args[0], c.args[1:], func(_ int, reply []byte) { c.out.Buf = append(c.out.Buf, reply[len("*1\r\n"):]...) })
+		return c.forEach(c.args[0], c.args[1:], func(_ int, reply []byte) error { return c.relayPart(reply[len("*1\r\n"):]) })
 	}
 	var sum int64
-	err := c.forEach(c.args[0], c.args[1:], func(_ int, reply []byte) { sum += intIn(reply) })
+	err := c.forEach(c.args[0], c.args[1:], func(_ int, reply []byte) error {
+		sum += intIn(reply)
+		return nil
+	})
 	c.out.Int(sum)
 	return err
 }

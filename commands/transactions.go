@@ -158,7 +158,7 @@ func watch(c *call) error {
 	case c.transaction.open:
 		return replyError("ERR WATCH inside MULTI is not allowed")
 	case c.servesEdge && c.host.Cluster != nil:
-		return c.forEach(c.args[0], c.args[1:2], func(_ int, digest []byte) { c.out.Buf = append(c.out.Buf, digest...) })
+		return c.forEach(c.args[0], c.args[1:2], func(_ int, digest []byte) error { return c.relayPart(digest) })
 	case c.isExecutor || c.servesEdge:
 		return c.locked(c.key.Shards(), func(c *call) error {
 			c.out.Int(int64(c.tx.Open(c.db, &c.key).Digest()))
@@ -227,8 +227,7 @@ func exec(c *call) error {
 		case err != nil:
 			return err
 		case home != nil && !c.isExecutor:
-			c.forward(home.Shard(), c.encodeTransaction())
-			return nil
+			return c.forward(home.Shard(), t.digests, c.wholeTransaction()...)
 		case home != nil:
 			c.home, shards = home, home.Shards()
 		}

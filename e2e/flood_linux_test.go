@@ -55,6 +55,11 @@ func (c *crowd) refusedWith() string {
 	return c.refused
 }
 
+func (c *crowd) forgetRefusal() {
+	c.leave()
+	c.refused = ""
+}
+
 func (c *crowd) dial(address string) net.Conn {
 	conn, err := net.DialTimeout("tcp", address, patience)
 	if err != nil {
@@ -104,9 +109,18 @@ func (c *crowd) pour(command func(i int) string) {
 	}
 }
 
+// scaled returns the number of connections that does what count does to a plain server of 256 MiB.
+func (c *crowd) scaled(count int) int {
+	// Each costs the server four times as much, and takes long to open.
+	if c.secure != nil {
+		count = min(count, 3000)
+	}
+	return count * *containerSize / 256
+}
+
 // gather opens that many connections, and sends a text on each. A write fails once the server has closed its connection.
 func (c *crowd) gather(count int, address string, text func(i int) string) {
-	for i := range count * *containerSize / 256 {
+	for i := range c.scaled(count) {
 		_, _ = io.WriteString(c.listen(c.dial(address)), text(i))
 	}
 }
@@ -127,7 +141,7 @@ func (c *crowd) ignore(count int, text func(i int) string) {
 func (c *crowd) rush(count int, text string) {
 	var writers sync.WaitGroup
 	start := make(chan struct{})
-	for range count * *containerSize / 256 {
+	for range c.scaled(count) {
 		conn := c.listen(c.dial(c.addr))
 		writers.Go(func() {
 			<-start
@@ -180,6 +194,13 @@ const (
 var floods = []flood{
 	{"new keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "new:%d 9 1/h")) }},
 	{"long keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "%0200d 9 1/h")) }},
+	// In a cluster, each tag fills one owner, whatever its replica holds already.
+	{"keys under one tag after another", noMemory, func(c *crowd) {
+		for tag := range 12 {
+			c.forgetRefusal()
+			c.pour(numbered(fmt.Sprint("THROTTLE {", tag, "}%0800d 9 1/h")))
+		}
+	}},
 	// While snapshots lag, there may be no memory to read the next one.
 	{"large values", noMemory + "|^-ERR the memory for half-sent", func(c *crowd) {
 		c.pour(func(i int) string { return frame("SET", fmt.Sprint(c.tag, "value:", i), padding[:1<<20]) })

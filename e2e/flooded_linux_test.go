@@ -24,6 +24,8 @@ type flooded struct {
 	witness *witness
 	// replica, if not nil, must have the witness's limits in the end.
 	replica *server
+	// upstream, if not nil, must have counted the witness's calls in the end.
+	upstream *server
 }
 
 var nodeKinds = []struct {
@@ -44,7 +46,7 @@ var nodeKinds = []struct {
 	{"edge", func(t *testing.T) *flooded {
 		upstream := startContained(t)
 		edge := startContained(t, "--upstream", upstream.addr)
-		return &flooded{server: edge, nodes: []*server{edge, upstream}}
+		return &flooded{server: edge, nodes: []*server{edge, upstream}, upstream: upstream}
 	}},
 }
 
@@ -100,7 +102,7 @@ func startFlooded(t *testing.T, start func(*testing.T) *flooded) *flooded {
 	w.expect("WINDOW "+s.tag+"retried 1e9 3650d", "[1 ")
 	must(t, w.Set(t.Context(), s.tag+largeKey, padding[:2_000_000], 0).Err())
 	must(t, w.Set(t.Context(), s.tag+"small", padding[:10_000], 0).Err())
-	s.witness = w
+	s.witness, w.onEdge = w, s.upstream != nil
 	s.awaitReplica()
 	return s
 }
@@ -182,7 +184,10 @@ func (s *flooded) recover() (peak, rest int) {
 	const mostAtRest = 32
 	if s.awaitReplica(); s.replica != nil {
 		s.admins[s.replica].expect("REPLICAOF NO ONE", "OK")
-		must(s.t, (&witness{s.admins[s.replica], s.witness.calls}).call())
+		must(s.t, (&witness{client: s.admins[s.replica], calls: s.witness.calls}).call())
+	}
+	if s.upstream != nil {
+		s.admins[s.upstream].awaitUsed(witnessCall, s.witness.calls)
 	}
 	peak = s.peak()
 	for _, node := range s.nodes {

@@ -198,7 +198,7 @@ func TestSoak(t *testing.T) {
 		r.expect(read, w.do("%s", read))
 	}
 	r.expect("REPLICAOF NO ONE", "OK")
-	must(t, (&witness{r, w.calls}).call())
+	must(t, (&witness{client: r, calls: w.calls}).call())
 	for _, s := range []*server{primary, replica} {
 		if trouble := regexp.MustCompile(`.*level=ERROR.*`).FindString(s.log()); trouble != "" {
 			t.Error(trouble)

@@ -14,6 +14,8 @@ import (
 type witness struct {
 	client
 	calls int
+	// onEdge says that what remains is counted elsewhere.
+	onEdge bool
 }
 
 const (
@@ -38,6 +40,9 @@ func witnessOn(c client) *witness {
 func (w *witness) call() error {
 	w.calls++
 	want := fmt.Sprintf("[1 %d %d ", witnessLimit, witnessLimit-w.calls)
+	if w.onEdge {
+		want = "[1 "
+	}
 	if got := w.do(witnessCall); !strings.HasPrefix(got, want) {
 		return fmt.Errorf("call %d of the witness: got %s, want %s", w.calls, got, want)
 	}

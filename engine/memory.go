@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+
+	"limitd/engine/budget"
 )
 
 // ErrOutOfMemory is the error of a call that needs memory which the cap does not allow.
@@ -48,28 +50,62 @@ type memory struct {
 	used     atomic.Int64
 	// congested says that changes on their way to the disk or a replica have taken all memory that can be spared.
 	congested atomic.Bool
+	// lead is how much fuller than this node the fullest one is that keeps copies for it.
+	lead   atomic.Int64
+	budget *budget.Budget
 }
+
+// fullest is what decides whether a write has room. Every write goes to a replica too, which cannot refuse it.
+func (m *memory) fullest() int64 {
+	used := m.used.Load()
+	if lead := m.lead.Load(); lead > 0 {
+		used += max(0, lead-m.budget.Borrowed())
+	}
+	return used
+}
+
+func (m *memory) reserveStart() int64 { return m.max.Load() / 10 * 9 }
 
 func (m *memory) evicts() bool { return WhenFull(m.whenFull.Load()) == Evict }
 
-func (m *memory) inReserve() bool { return m.used.Load() >= m.max.Load()/10*9 }
+func (m *memory) inReserve() bool { return m.used.Load() >= m.reserveStart() }
 
-func (m *memory) roomToGrow(bytes int) bool { return m.used.Load()+int64(bytes) < m.max.Load() }
+func (m *memory) roomToGrow(bytes int) bool { return m.fullest()+int64(bytes) < m.max.Load() }
 
 func (m *memory) roomForID() bool { return m.roomToGrow(int(m.max.Load()/20)) && !m.congested.Load() }
 
 // Under eviction, MakeRoom has just cleared the reserve, and a key that raced it may use it.
 func (m *memory) roomForNewKey() bool {
-	return (!m.inReserve() || m.evicts() && m.roomToGrow(0)) && !m.congested.Load()
+	return (m.fullest() < m.reserveStart() || m.evicts() && m.roomToGrow(0)) && !m.congested.Load()
 }
 
-// refusal returns the reason why there is no room for a new key or id.
-func (m *memory) refusal() error {
+// refusal returns the reason why there is no room for a new key or id, with that many bytes.
+func (m *memory) refusal(bytes int) error {
 	if m.congested.Load() && !m.inReserve() {
 		return errChangesPileUp
 	}
+	return m.noRoom(bytes)
+}
+
+// noRoom returns the reason why that many bytes do not fit.
+func (m *memory) noRoom(bytes int) error {
+	if m.lead.Load() > 0 && m.used.Load()+int64(bytes) < m.reserveStart() {
+		return errReplicaFull
+	}
 	return ErrOutOfMemory
 }
+
+var errReplicaFull error = replicaFull{}
+
+type replicaFull struct{}
+
+func (replicaFull) Error() string {
+	return "a node that keeps this one's replicas is at its 'maxmemory'; limits that exist go on"
+}
+func (replicaFull) Unwrap() error { return ErrOutOfMemory }
+
+// SetReplicaLead has writes refused as if DataMemory were that many bytes more. Nothing is evicted for them.
+func (s *Store) SetReplicaLead(bytes int64) { s.memory.lead.Store(bytes) }
 
 // MaxMemory returns the cap in bytes.
 func (s *Store) MaxMemory() int64 { return s.memory.max.Load() }
@@ -86,6 +122,9 @@ func (s *Store) SetWhenFull(w WhenFull) { s.memory.whenFull.Store(uint32(w)) }
 // UsedMemory returns the bytes that count against the cap.
 func (s *Store) UsedMemory() int64 { return s.memory.used.Load() }
 
+// DataMemory is UsedMemory without what the budget has borrowed for the moment.
+func (s *Store) DataMemory() int64 { return s.UsedMemory() - s.budget.Borrowed() }
+
 // Admit returns ErrOutOfMemory unless there is room to write that many bytes to keys, each of which may be new.
 // As with limits, keys that exist may use the reserve.
 func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
@@ -97,14 +136,14 @@ func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
 		return errChangesPileUp
 	case !tx.canShip(db, keys):
 		return errTooLargeToShip
-	case m.used.Load()+int64(bytes) < m.max.Load()/10*9 && !m.congested.Load():
+	case m.fullest()+int64(bytes) < m.reserveStart() && !m.congested.Load():
 		return nil
 	case !m.roomToGrow(bytes):
-		return ErrOutOfMemory
+		return m.noRoom(bytes)
 	}
 	for i := range keys {
 		if (!m.evicts() || m.congested.Load()) && tx.Open(db, &keys[i]).Type == None {
-			return m.refusal()
+			return m.refusal(bytes)
 		}
 	}
 	return nil

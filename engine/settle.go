@@ -39,7 +39,7 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 		var err error
 		switch {
 		case remembered && !tx.admitted && !tx.store.memory.roomForID():
-			err = tx.store.memory.refusal()
+			err = tx.store.memory.refusal(0)
 		case tx.ledger != nil:
 			err = tx.applyToLedger(action, checks)
 		case isTraffic(action):
@@ -94,7 +94,7 @@ func (tx *Tx) admit(checks []check) error {
 				return errTooLargeToShip
 			}
 		case !tx.admitted && !tx.store.memory.roomForNewKey():
-			return tx.store.memory.refusal()
+			return tx.store.memory.refusal(0)
 		case c.liveStates+newStatesOn(c.key, checks[:i]) >= MaxStates:
 			return fmt.Errorf("key %s would hold more than %d limits; each algorithm, period and policy is one, "+
 				"so keep the window or the rate's duration the same from call to call", limiter.Quote(c.key.Name), MaxStates)

@@ -70,6 +70,7 @@ func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
 	s.serving.start()
 	s.budget = budget.New(&s.memory.used, &s.memory.max, config.Available)
+	s.memory.budget = s.budget
 	s.startWeighing()
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)

@@ -14,6 +14,8 @@ type Receiver struct {
 	Store *engine.Store
 	// Catalogs says that the stream carries them.
 	Catalogs bool
+	// TellsMemory says that the sender has asked how full this node is.
+	TellsMemory bool
 	// Admit runs apply with the shards that the sender may change, and keeps that true meanwhile. version is that of the
 	// sender's Order.
 	Admit func(version uint64, apply func(engine.ShardSet) error) error
@@ -58,6 +60,9 @@ func (r *Receiver) Run(conn *link.Conn) error {
 			r.Copied()
 		}
 		reply = binary.BigEndian.AppendUint64(link.Start(reply), h.Number)
+		if r.TellsMemory {
+			reply = binary.BigEndian.AppendUint32(reply, uint32(min(float64(r.Store.DataMemory())/float64(r.Store.MaxMemory()), 2)*wholeCap))
+		}
 		if err := conn.Send(reply); err != nil {
 			return err
 		}

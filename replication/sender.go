@@ -19,6 +19,11 @@ type Progress struct {
 	Tokens Tokens
 	// Through is a time before which every change to them has been applied.
 	Through time.Time
+	// Lead is how much fuller the receiver was, if it has told, than the sender when it sent the frame. It is scaled to the sender's cap.
+	// So what the sender has gained since, and is on its way, can be added to it.
+	Lead int64
+
+	senderUsed int64
 }
 
 // Sender streams a store to one receiver. It works only between calls, so a slow or dead receiver slows none.
@@ -94,11 +99,15 @@ func (s *Sender) readAcknowledgements() error {
 		if err != nil {
 			return err
 		}
-		if len(message) != 8 || binary.BigEndian.Uint64(message) != number || len(s.window) == 0 {
+		if len(message) != 8 && len(message) != 12 || binary.BigEndian.Uint64(message) != number || len(s.window) == 0 {
 			return errors.New("an acknowledgement is out of order")
 		}
+		proved := <-s.window
+		if told := message[8:]; len(told) > 0 {
+			proved.Lead = int64(float64(binary.BigEndian.Uint32(told))/wholeCap*float64(s.store.MaxMemory())) - proved.senderUsed
+		}
 		s.mu.Lock()
-		s.progress = <-s.window
+		s.progress = proved
 		s.mu.Unlock()
 		s.changed()
 	}
@@ -131,7 +140,7 @@ func (s *Sender) step(ctx context.Context, urgent bool) error {
 
 // send writes a frame with part and the latest rounds. Unless it is urgent, an empty one is left out.
 func (s *Sender) send(ctx context.Context, part engine.Changes, urgent bool) error {
-	proves := Progress{s.copied, time.Now()}
+	proves := Progress{Tokens: s.copied, Through: time.Now(), senderUsed: s.store.DataMemory()}
 	rounds, lost := s.follower.AfterCopy(s.header.End, engine.NewPacer().Pause)
 	if lost {
 		return errFellBehind

@@ -21,8 +21,8 @@ const (
 	maxUnacknowledged = 8
 )
 
-// frameHeader starts each message of a sender, and engine.Changes follow it. The receiver answers each with its Number.
-// Integers are big-endian.
+// frameHeader starts each message of a sender, and engine.Changes follow it. The receiver answers each with its Number,
+// and then, if it was asked to, with the millionths of its memory cap that are in use. Integers are big-endian.
 type frameHeader struct {
 	Number uint64
 	// Mono is the sender's monotonic time.
@@ -33,6 +33,8 @@ type frameHeader struct {
 	// changes for the shards in Begin, and ends after them for those in End.
 	Shards, Copying, Begin, End engine.ShardSet
 }
+
+const wholeCap = 1e6
 
 var frameHeaderSize = binary.Size(frameHeader{})
 

@@ -36,6 +36,7 @@ type conn struct {
 	partial []byte
 	large   bool
 	hold    budget.Hold
+	turn    budget.Turn
 	// bulkRead is the size for the next read while large commands keep coming, and otherwise 0.
 	bulkRead int
 	// readTimeout is the bound that the read deadline was last set by, or 0.
@@ -105,6 +106,7 @@ func (c *conn) survivePanic() {
 func (c *conn) converse() error {
 	defer c.session.Close()
 	defer c.dropPartial()
+	defer c.turn.End()
 	if c.secure != nil {
 		c.boundReads(handshakeTimeout)
 		if err := c.secure.Handshake(); err != nil {

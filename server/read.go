@@ -76,9 +76,11 @@ func (c *conn) readDirectly() (served bool, err error) {
 			c.out.direct = sys.NewSharedWriter(c.direct, raw)
 		}
 		for err == nil {
+			c.turn = c.server.turns.Take()
 			w := workspaces.Get().(*workspace)
 			var again bool
 			again, err = c.readOnce(w)
+			c.turn.End()
 			// Others get their turn only now, since thousands that yield with a workspace would take much memory.
 			if w.release(); again {
 				runtime.Gosched()
@@ -155,8 +157,10 @@ func (c *conn) readStream() error {
 		if len(input) == cap(input) {
 			size = min(2*size, smallPartial)
 		}
+		c.turn = c.server.turns.Take()
 		w := workspaces.Get().(*workspace)
 		rest, err := c.answer(w, input, false)
+		c.turn.End()
 		w.release()
 		if err != nil {
 			return err

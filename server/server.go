@@ -50,6 +50,8 @@ type Server struct {
 	// unadmitted has an entry for each connection without a session.
 	unadmitted chan struct{}
 	loops      loops
+	// turns is nil unless commands can wait for other nodes.
+	turns *budget.Turns
 	// count is the size of conns.
 	count atomic.Int32
 	// next hands a connection to a goroutine whose last one has just ended.
@@ -66,6 +68,9 @@ func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Ser
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
 	s.budget, s.unread.host = host.Store.Budget(), host
 	s.next = make(chan *conn)
+	if host.Cluster != nil || host.Edge != nil {
+		s.turns = s.budget.NewTurns()
+	}
 	s.loops.init()
 	return s
 }

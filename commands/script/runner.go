@@ -68,6 +68,11 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 		s.Host, s.Grant = r, r.grant
 	}
 	r.state, r.caller, r.aborted, r.reply.RESP3 = nil, caller, nil, false
+	defer func() {
+		if r.state == nil {
+			r.grant(0)
+		}
+	}()
 	s.Watch(killed)
 	s.SetInput(inputKeys, keys)
 	s.SetInput(inputArgv, argv)

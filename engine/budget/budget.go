@@ -31,6 +31,10 @@ const (
 	RunningScripts
 	// Changes wait for the disk or a replica.
 	Changes
+	// Relayed is large commands, replies and messages on their way between nodes.
+	Relayed
+	// Waiting is the buffers of work that waits for another node.
+	Waiting
 
 	useCount
 )
@@ -60,9 +64,11 @@ type Budget struct {
 	used, cap *atomic.Int64
 	available int64
 
-	mu              sync.Mutex
-	held            [useCount]int64
-	total, borrowed int64
+	mu    sync.Mutex
+	held  [useCount]int64
+	total int64
+	// borrowed changes under mu.
+	borrowed atomic.Int64
 }
 
 // New returns the budget of a process that can have that many bytes, or any number for 0. used and cap are its data's.
@@ -89,9 +95,12 @@ func (b *Budget) Total() int64 {
 	return b.total
 }
 
+// Borrowed returns the part of the data's used memory that is a loan to the uses.
+func (b *Budget) Borrowed() int64 { return b.borrowed.Load() }
+
 // credit is what may still be borrowed. A loan never brings memory near the point at which keys are refused or evicted.
 func (b *Budget) credit() int64 {
-	return max(0, min(b.cap.Load()/10*8-b.used.Load(), b.cap.Load()/2-b.borrowed))
+	return max(0, min(b.cap.Load()/10*8-b.used.Load(), b.cap.Load()/2-b.borrowed.Load()))
 }
 
 func (b *Budget) room(use Use, unlimited bool) int64 {
@@ -100,7 +109,11 @@ func (b *Budget) room(use Use, unlimited bool) int64 {
 	if use == Input {
 		own = max(own, minOwnInput)
 	}
-	room := max(allowance+b.borrowed+b.credit()-b.total, own-b.held[use])
+	room := max(allowance+b.borrowed.Load()+b.credit()-b.total, own-b.held[use])
+	// It is held back and never refused, so it leaves room for what would be.
+	if use == Waiting {
+		return room - allowance/2
+	}
 	if floors[use] == 0 || unlimited {
 		return room
 	}
@@ -136,8 +149,8 @@ func (b *Budget) Add(use Use, bytes int) {
 func (b *Budget) add(use Use, bytes int64) {
 	b.held[use] += bytes
 	b.total += bytes
-	if loan := min(max(0, b.total-b.Allowance())-b.borrowed, b.credit()); loan != 0 {
-		b.borrowed += loan
+	if loan := min(max(0, b.total-b.Allowance())-b.borrowed.Load(), b.credit()); loan != 0 {
+		b.borrowed.Add(loan)
 		b.used.Add(loan)
 	}
 }

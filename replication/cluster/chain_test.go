@@ -2,8 +2,12 @@ package cluster
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
+	"net"
 	"testing"
 	"time"
 
@@ -21,8 +25,14 @@ type loneNode struct {
 
 func newLoneNode(t testing.TB) *loneNode {
 	clock := fakeclock.New(fakeclock.Start)
-	c := &Cluster{Config: Config{Store: engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30})}, self: Identity{ID: "self", Boot: "1"}}
-	t.Cleanup(c.Store.Close)
+	store := engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30, Available: 3 << 29})
+	c := New(Config{Store: store, Log: slog.New(slog.DiscardHandler)})
+	c.self = Identity{ID: "self", Boot: "1"}
+	c.connect = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no network") }
+	store.Serve(engine.AllShards)
+	store.ServeUntil(math.MaxInt64)
+	t.Cleanup(store.Close)
+	t.Cleanup(c.Stop)
 	topology := &Topology{Formed: true, Nodes: []Node{{Identity: c.self}}}
 	for i := range topology.Shards {
 		topology.Shards[i].Owner = Holder{c.self.ID, 1}

@@ -52,12 +52,13 @@ type Handlers struct {
 type Cluster struct {
 	Config
 	Handlers
-	self   Identity
-	raft   *raft.Raft
-	state  *state
-	leader leader
-	peers  peers
-	// executors are for requests that turn out to be this node's own.
+	self    Identity
+	raft    *raft.Raft
+	state   *state
+	leader  leader
+	peers   peers
+	connect func(ctx context.Context, address string) (net.Conn, error)
+	// executors are for forwarded requests, and those that turn out to be this node's own.
 	executors sync.Pool
 	// raftConns has the connections that peers opened for Raft.
 	raftConns chan net.Conn
@@ -80,7 +81,7 @@ var errUnknownFormat = errors.New("the cluster's state has a format that this ve
 
 // New returns a node that serves nothing yet. Call it before the store is loaded, and Start after.
 func New(config Config) *Cluster {
-	c := &Cluster{Config: config, raftConns: make(chan net.Conn), started: make(chan struct{})}
+	c := &Cluster{Config: config, connect: config.Security.Connect, raftConns: make(chan net.Conn), started: make(chan struct{})}
 	c.self = Identity{Boot: rand.Text(), PeerAddress: config.PeerAddress, ClientAddress: config.ClientAddress}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	c.topology.Store(&Topology{})

@@ -12,6 +12,7 @@ import (
 	"limitd/engine"
 	"limitd/internal/wire"
 	"limitd/replication/link"
+	"limitd/replication/remote"
 )
 
 // handoverPatience is how long a request waits for a slot that is changing hands.
@@ -26,17 +27,6 @@ var (
 	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
 )
 
-// Forwarded is a request for the owner of a shard.
-type Forwarded struct {
-	Shard   int
-	Request []byte
-	// Forward fills one of these.
-	Reply []byte
-	Err   error
-
-	done bool
-}
-
 // Forwarder sends requests to their owners. One goroutine may use it, and it reuses its buffers.
 type Forwarder struct{ legs []leg }
 
@@ -44,9 +34,8 @@ type Forwarder struct{ legs []leg }
 type leg struct {
 	owner    *Node
 	shards   engine.ShardSet
-	requests []*Forwarded
-	// replies grows until the next Forward, since those of an earlier try must stay.
-	message, replies []byte
+	requests []*remote.Forwarded
+	message  []byte
 }
 
 // owner returns the node that decides for a shard, as far as this one knows.
@@ -81,31 +70,32 @@ func (c *Cluster) untilServed(try func() (served bool)) bool {
 }
 
 // Forward runs requests where their shards are served, those of one shard in order. All nodes work at once. A request is sent
-// again only if it is sure not to have run. The replies are valid until f is next used.
-func (c *Cluster) Forward(f *Forwarder, requests []Forwarded) {
-	for legs, i := f.legs[:cap(f.legs)], 0; i < len(legs); i++ {
-		legs[i].replies = link.Start(legs[i].replies)
-	}
-	if c.untilServed(func() bool { return c.forwardOnce(f, requests) }) {
+// again only if it is sure not to have run.
+//
+// It returns once the first is done. Others may be left, so that large replies do not pile up. The caller releases those before
+// the first that is, and calls again with the rest.
+func (c *Cluster) Forward(f *Forwarder, requests []remote.Forwarded) {
+	if c.untilServed(func() bool { c.forwardOnce(f, requests); return requests[0].Done() }) {
 		return
 	}
 	for i := range requests {
-		if r := &requests[i]; !r.done {
+		if r := &requests[i]; !r.Done() {
 			r.Err = ErrDown
 		}
 	}
 }
 
-func (c *Cluster) forwardOnce(f *Forwarder, requests []Forwarded) (done bool) {
+func (c *Cluster) forwardOnce(f *Forwarder, requests []remote.Forwarded) {
 	f.legs = f.legs[:0]
+	held := 0
 	for i := range requests {
 		r := &requests[i]
-		if r.done {
+		if held += len(r.Reply); r.Done() {
 			continue
 		}
 		owner, err := c.owner(r.Shard)
 		if err != nil {
-			r.Err, r.done = err, true
+			r.Err = err
 			continue
 		}
 		// The owner may change between two look-ups, and a shard's requests must stay in one leg.
@@ -121,6 +111,9 @@ func (c *Cluster) forwardOnce(f *Forwarder, requests []Forwarded) (done bool) {
 		l := &f.legs[n]
 		l.shards, l.requests = l.shards|1<<r.Shard, append(l.requests, r)
 	}
+	if held >= remote.EnoughReplies {
+		f.legs = f.legs[:min(1, len(f.legs))]
+	}
 	// Each leg waits by itself, so that a silent node ties up no connection to another. This node's own runs here.
 	here := max(0, slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == c.self.ID }))
 	var others sync.WaitGroup
@@ -133,65 +126,98 @@ func (c *Cluster) forwardOnce(f *Forwarder, requests []Forwarded) (done bool) {
 		c.travel(&f.legs[here])
 	}
 	others.Wait()
-	return !slices.ContainsFunc(requests, func(r Forwarded) bool { return !r.done })
 }
 
 func (l *leg) fail(err error) {
 	for _, r := range l.requests {
-		r.Err, r.done = err, true
+		r.Reply, r.Err = nil, err
 	}
 }
 
 func (c *Cluster) travel(l *leg) {
-	l.message = append(link.Start(l.message), askForward)
-	body := len(l.message)
+	size := 0
 	for _, r := range l.requests {
-		l.message = wire.AppendField(append(l.message, byte(r.Shard)), r.Request)
+		size += 1 + binary.MaxVarintLen32 + len(r.Request)
+	}
+	message := append(slices.Grow(link.Start(l.message), 1+size), askForward)
+	body := len(message)
+	for _, r := range l.requests {
+		message = wire.AppendField(append(message, byte(r.Shard)), r.Request)
+	}
+	if cap(message) <= link.Small {
+		l.message = message
 	}
 	var err error
 	if l.owner.ID == c.self.ID {
-		execute := c.executors.Get().(Executor)
-		err = l.read(serveForward(execute, l.message[body:], nil))
-		c.executors.Put(execute)
-	} else if started, unsent := c.send(l.owner.PeerAddress, l.message); unsent != nil {
+		err = l.read(link.Hold(c.Store.Budget(), c.serveForward(message[body:], nil)))
+	} else if started, unsent := c.send(l.owner.PeerAddress, message); unsent != nil {
 		l.fail(fmt.Errorf("%w: %w", ErrDown, unsent))
 	} else {
-		err = started.finish(callTimeout, l.read)
+		var answer *link.Message
+		if answer, err = started.conn.ReceiveWithin(c.Store.Budget(), callTimeout, func([]byte) bool { return true }); err == nil {
+			err = l.read(answer)
+		}
+		started.end(err)
 	}
 	if err != nil {
 		l.fail(fmt.Errorf("%w (%w)", ErrUncertain, err))
 	}
 }
 
-// An answer has each request's reply after its length in four bytes. An empty one says that the shard is not served there.
-func serveForward(execute Executor, requests, answer []byte) []byte {
+// An answer has each request's reply after its length in four bytes. An empty reply says that the request has not run: the shard
+// is not served there, or the answer is large enough. The answer ends before a request that there was no memory to read.
+const lengthSize = 4
+
+func (c *Cluster) serveForward(requests, answer []byte) []byte {
+	execute := c.executors.Get().(Executor)
 	var refused engine.ShardSet
 	for r := wire.NewReader(requests); r.More(); {
 		shard, request, start := int(r.Byte()), r.Field(), len(answer)
 		if !r.OK() {
-			break // the caller finds the answer cut short
+			break
 		}
 		// Once one request of a shard is refused, a later one must not overtake it.
-		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) {
+		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) && start < remote.EnoughReplies {
 			var served bool
 			if answer, served = execute(request, answer); !served {
 				refused |= 1 << shard
 			}
 		}
-		binary.BigEndian.PutUint32(answer[start:], uint32(len(answer)-start-4))
+		binary.BigEndian.PutUint32(answer[start:], uint32(len(answer)-start-lengthSize))
 	}
+	c.executors.Put(execute) // not after a panic
 	return answer
 }
 
-func (l *leg) read(answer []byte) error {
-	l.replies = append(l.replies, answer...)
-	answer = l.replies[len(l.replies)-len(answer):]
-	for _, r := range l.requests {
-		if len(answer) < 4 || int(binary.BigEndian.Uint32(answer)) > len(answer)-4 {
+// read hands the replies out, and the answer with the last of them.
+func (l *leg) read(answer *link.Message) error {
+	var last *remote.Forwarded
+	defer func() {
+		if last == nil {
+			answer.Release()
+		} else {
+			last.Answer = answer
+		}
+	}()
+	body, left := answer.Body, len(answer.Body)+answer.Dropped
+	if left == 0 {
+		l.requests[0].Err = remote.ErrNoRoomForCommand
+	}
+	for i, r := range l.requests {
+		// With that much left, each of the rest has an empty reply.
+		if left == 0 || len(body) < left && left == lengthSize*(len(l.requests)-i) {
+			break
+		}
+		if len(body) < lengthSize || int(binary.BigEndian.Uint32(body)) > left-lengthSize {
 			return errors.New("an answer is cut short")
 		}
-		end := 4 + int(binary.BigEndian.Uint32(answer))
-		r.Reply, r.done, answer = answer[4:end], end > 4, answer[end:]
+		end := lengthSize + int(binary.BigEndian.Uint32(body))
+		if end > len(body) {
+			r.LoseReply()
+		} else if end > lengthSize {
+			r.Reply, last = body[lengthSize:end], r
+		}
+		body, left = body[min(end, len(body)):], left-end
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/link"
 	"limitd/replication/remote"
 )
 
@@ -31,18 +32,18 @@ func FuzzCalls(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		n, decider := newLoneNode(t), new(remote.Server)
 		n.Deliver = func([]byte) {}
-		echo := func(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
+		n.executors.New = func() any { return Executor(echo) }
 		for _, message := range [][]byte{first, second, first} {
-			// The other calls are gob's to read, and Raft's to answer.
+			// The other calls are Raft's to answer, and FuzzAgreedState has what they carry.
 			if len(message) < 2 || message[0] <= askPublish {
-				_, _ = n.serveCall(message, nil, echo, decider)
+				_, _ = n.serveCall(&link.Message{Body: message}, nil, decider)
 			}
 			r := n.request("SLIDE a 1 1")
 			r.Quota, r.Part = new(engine.Quota), new(engine.Part)
 			if readAnswer(message, r) == nil && r.Quota.Term != 0 {
 				t.Fatalf("an answer names term %d of one", r.Quota.Term)
 			}
-			_ = (&leg{requests: []*Forwarded{{}, {}}}).read(message)
+			_ = (&leg{requests: []*remote.Forwarded{{}, {}}}).read(&link.Message{Body: message, Dropped: len(second) % 16})
 			n.clock.Advance(1e9)
 		}
 		n.expect("SLIDE untouched 2 1", true, 1)

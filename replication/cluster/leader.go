@@ -51,6 +51,9 @@ type grant struct {
 }
 
 func (c *Cluster) grantLease(r *report) (g grant, err error) {
+	if err := r.check(); err != nil {
+		return g, err
+	}
 	term := c.raft.CurrentTerm()
 	if !c.verifyLead() {
 		return g, errNotLeader

@@ -77,7 +77,7 @@ func (p *peer) hangUp(busyToo bool) {
 func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
-	conn, err := c.Security.Connect(ctx, address)
+	conn, err := c.connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -160,10 +160,11 @@ func (c *Cluster) sendAtOnce(address string, message []byte) (call, error) {
 
 // finish waits for the answer, which is valid only while read runs.
 func (c call) finish(patience time.Duration, read func(answer []byte) error) error {
-	answer, err := c.conn.Receive(patience)
+	answer, err := c.conn.ReceiveWithin(nil, patience, func([]byte) bool { return false })
 	if err == nil {
-		err = read(answer)
+		err = read(answer.Body)
 	}
+	answer.Release()
 	c.end(err)
 	return err
 }

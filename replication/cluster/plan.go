@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -22,6 +23,13 @@ type report struct {
 	Current map[NodeID]replication.Tokens
 	// Drained has the Handover of each shard that this node has stopped deciding for, and whose replica has all of it.
 	Drained replication.Tokens
+}
+
+func (r *report) check() error {
+	if r.ID == "" {
+		return errors.New("a node's report has no id")
+	}
+	return nil
 }
 
 // knowledge is what the leader knows of the nodes. One that is in neither map may or may not hold a lease.

@@ -15,12 +15,12 @@ import (
 // world is nodes that do at once whatever the topology asks.
 type world struct {
 	*Topology
-	t *testing.T
+	t testing.TB
 	knowledge
 	boots int
 }
 
-func newWorld(t *testing.T, nodes int) *world {
+func newWorld(t testing.TB, nodes int) *world {
 	w := &world{Topology: &Topology{}, t: t, knowledge: knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: nodes}}
 	for i := range nodes {
 		w.start(NodeID(fmt.Sprint("n", i)))
@@ -45,6 +45,9 @@ func (w *world) step() (changed bool) {
 	next := plan(w.Topology, w.knowledge)
 	if next == nil {
 		return false
+	}
+	if err := next.check(); err != nil {
+		w.t.Fatal(err)
 	}
 	for i, a := range next.Shards {
 		old := w.Shards[i]

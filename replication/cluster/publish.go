@@ -7,13 +7,14 @@ import (
 	"limitd/replication/link"
 )
 
-// maxUnpublished bounds the messages that wait for one node. Beyond it they are dropped.
+// maxUnpublished bounds the messages that wait for one node. Beyond it, or the budget, they are dropped.
 const maxUnpublished = 32 << 20
 
 // outgoing is the published messages that wait for one node.
 type outgoing struct {
 	mu      sync.Mutex
 	waiting []byte
+	charge  link.Charge
 	sending bool
 }
 
@@ -25,7 +26,10 @@ func (c *Cluster) Publish(message []byte) {
 		}
 		o := &c.peers.at(n.PeerAddress).published
 		o.mu.Lock()
-		if len(o.waiting) < maxUnpublished {
+		if len(o.waiting) < maxUnpublished && o.charge.Cover(c.Store.Budget(), len(o.waiting)+len(message)) {
+			if o.waiting == nil {
+				o.waiting = append(link.Start(nil), askPublish)
+			}
 			o.waiting = wire.AppendField(o.waiting, message)
 		}
 		if !o.sending {
@@ -39,14 +43,15 @@ func (c *Cluster) Publish(message []byte) {
 func (c *Cluster) sendPublished(address string, o *outgoing) {
 	for {
 		o.mu.Lock()
-		batch := o.waiting
-		o.waiting, o.sending = nil, batch != nil
+		batch, charge := o.waiting, o.charge
+		o.waiting, o.charge, o.sending = nil, link.Charge{}, batch != nil
 		if o.mu.Unlock(); batch == nil {
 			return
 		}
 		// As in Redis, a message is delivered at most once.
-		if started, err := c.send(address, append(append(link.Start(nil), askPublish), batch...)); err == nil {
+		if started, err := c.send(address, batch); err == nil {
 			_ = started.finish(callTimeout, func([]byte) error { return nil })
 		}
+		charge.Release()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 
 	"limitd/internal/wire"
 	"limitd/replication/link"
@@ -60,29 +61,41 @@ func (c *Cluster) servePeer(conn net.Conn) {
 }
 
 func (c *Cluster) serveCalls(conn *link.Conn) {
-	execute, decider := c.NewExecutor(), new(remote.Server)
-	for answer := []byte(nil); ; {
-		message, err := conn.Receive(0)
-		if err != nil {
-			return
-		}
-		if answer, err = c.serveCall(message, link.Start(answer), execute, decider); err != nil {
-			c.Log.Error("closing a peer's connection", "peer", conn.RemoteAddr(), "cause", err)
-			return
-		}
-		if conn.Send(answer) != nil {
+	isFromClients := func(start []byte) bool { return start[0] == askForward || start[0] == askPublish }
+	for decider := new(remote.Server); ; {
+		message, err := conn.ReceiveWithin(c.Store.Budget(), 0, isFromClients)
+		if err != nil || !c.answerCall(conn, message, decider) {
 			return
 		}
 	}
 }
 
+// answerBuffers spare the many idle connections one each.
+var answerBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (c *Cluster) answerCall(conn *link.Conn, message *link.Message, decider *remote.Server) (ok bool) {
+	defer message.Release()
+	buffer := answerBuffers.Get().(*[]byte)
+	defer answerBuffers.Put(buffer)
+	answer, err := c.serveCall(message, link.Start(*buffer), decider)
+	if err != nil {
+		c.Log.Error("closing a peer's connection", "peer", conn.RemoteAddr(), "cause", err)
+		return false
+	}
+	if cap(answer) <= link.Small {
+		*buffer = answer
+	}
+	defer link.Hold(c.Store.Budget(), answer).Release()
+	return conn.Send(answer) == nil
+}
+
 var errMalformedCall = errors.New("a call from another node is malformed")
 
-func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *remote.Server) ([]byte, error) {
-	r := wire.NewReader(message)
+func (c *Cluster) serveCall(message *link.Message, answer []byte, decider *remote.Server) ([]byte, error) {
+	r := wire.NewReader(message.Body)
 	switch kind := r.Byte(); kind {
 	case askForward:
-		answer = serveForward(execute, r.Rest(), answer)
+		answer = c.serveForward(r.Rest(), answer)
 	case askDecision:
 		decider.Read(r.Rest())
 		answer = decider.Answer(answer, c.decideHere)
@@ -97,7 +110,7 @@ func (c *Cluster) serveCall(message, answer []byte, execute Executor, decider *r
 			answer = append(answer, c.serveControl(kind, mayRelay, r.Rest())...)
 		}
 	}
-	if !r.OK() {
+	if !r.OK() && message.Dropped == 0 {
 		return nil, errMalformedCall
 	}
 	return answer, nil

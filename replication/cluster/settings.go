@@ -48,6 +48,9 @@ func (c *Cluster) awaitApplied(index uint64) bool {
 // RunEverywhere has every node run requests, in one order with all others, and returns their replies.
 func (c *Cluster) RunEverywhere(requests [][]byte) (replies [][]byte, err error) {
 	o, err := c.agree(&entry{Settings: requests})
+	if err == nil && len(o.Replies) != len(requests) {
+		err = fmt.Errorf("%w (%w)", ErrUncertain, errMalformedCall)
+	}
 	return o.Replies, err
 }
 

@@ -60,10 +60,13 @@ type state struct {
 	agreed
 }
 
-func encode(value any) []byte {
+func encode(values ...any) []byte {
 	var b bytes.Buffer
-	if err := gob.NewEncoder(&b).Encode(value); err != nil {
-		panic(err) // only the types of this package are encoded
+	encoder := gob.NewEncoder(&b)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			panic(err) // only the types of this package are encoded
+		}
 	}
 	return b.Bytes()
 }
@@ -97,8 +100,7 @@ func (s *state) Apply(log *raft.Log) any {
 	case e.Topology != nil && e.Topology.Version != s.Topology.Version+1:
 		result.Refusal = "the topology has changed meanwhile"
 	case e.Topology != nil:
-		s.Topology = e.Topology
-		s.cluster.adopt(e.Topology)
+		result.Refusal = s.adopt(e.Topology)
 	case e.File != nil:
 		result.Refusal = s.consider(e.File)
 	}
@@ -107,6 +109,16 @@ func (s *state) Apply(log *raft.Log) any {
 		result.Replies = append(result.Replies, reply)
 	}
 	return result
+}
+
+func (s *state) adopt(t *Topology) (refusal string) {
+	if err := t.check(); err != nil {
+		s.cluster.Log.Error("ignoring a change to the cluster", "cause", err)
+		return err.Error()
+	}
+	s.Topology = t
+	s.cluster.adopt(t)
+	return ""
 }
 
 const sharedFileName = "the cluster's policy file"
@@ -161,6 +173,8 @@ func (s *state) Restore(from io.ReadCloser) error {
 		return err
 	} else if all.Format != link.Format {
 		return errUnknownFormat
+	} else if err := all.Topology.check(); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"time"
 
@@ -16,6 +18,8 @@ type outbound struct {
 	stop context.CancelFunc
 	// sender is nil between connections.
 	sender *replication.Sender
+	// lead is the last that a sender gave.
+	lead int64
 }
 
 func (c *Cluster) orderFor(t *Topology, id NodeID) replication.Order {
@@ -41,6 +45,7 @@ func (c *Cluster) directStreams(t *Topology) {
 		if n := t.Node(id); !wanted(n) || n.Identity != s.to {
 			s.stop()
 			delete(r.streams, id)
+			c.applyLeads()
 		} else if s.sender != nil {
 			s.sender.Hurry()
 		}
@@ -64,13 +69,14 @@ func (c *Cluster) keepStreaming(ctx context.Context, s *outbound) {
 			continue
 		}
 		conn := link.New(raw)
-		if conn.Send(append(link.Start(nil), encode([2]Identity{c.self, s.to})...)) != nil {
+		if conn.Send(append(link.Start(nil), encode([2]Identity{c.self, s.to}, askMemory)...)) != nil {
 			conn.Close()
 			continue
 		}
 		var sender *replication.Sender
 		var announced replication.Tokens
 		sender = replication.NewSender(c.Store, conn, func() replication.Order { return c.orderFor(c.Topology(), s.to.ID) }, func() {
+			c.noteLead(s, sender.Progress().Lead)
 			handingOver := c.Topology().OwnedBy(c.self.ID)&^c.Store.Served() != 0
 			if tokens := sender.Progress().Tokens; tokens != announced || handingOver {
 				announced = tokens
@@ -91,15 +97,36 @@ func (c *Cluster) setSender(s *outbound, sender *replication.Sender) {
 	s.sender = sender
 }
 
+func (c *Cluster) noteLead(s *outbound, lead int64) {
+	c.roles.streamsMu.Lock()
+	defer c.roles.streamsMu.Unlock()
+	s.lead = lead
+	c.applyLeads()
+}
+
+// applyLeads makes this node refuse what its fullest replica has no room for. The caller holds streamsMu.
+func (c *Cluster) applyLeads() {
+	var most int64
+	for _, s := range c.roles.streams {
+		most = max(most, s.lead)
+	}
+	c.Store.SetReplicaLead(most)
+}
+
+// askMemory follows the ends of a stream. A receiver of an earlier version ignores it, and a sender of one does not send it.
+const askMemory = true
+
 var errStaleStream = errors.New("the stream is between processes that the cluster no longer has")
 
 // receiveStream applies another node's stream, for the shards that it owns and this node is to have.
 func (c *Cluster) receiveStream(conn *link.Conn) {
 	var ends [2]Identity
-	if message, err := conn.Receive(callTimeout); err != nil || decode(message, &ends) != nil || ends[1] != c.self {
+	message, err := conn.Receive(callTimeout)
+	opening := gob.NewDecoder(bytes.NewReader(message))
+	if err != nil || opening.Decode(&ends) != nil || ends[1] != c.self {
 		return
 	}
-	err := (&replication.Receiver{Store: c.Store, Admit: func(version uint64, apply func(engine.ShardSet) error) error {
+	err = (&replication.Receiver{Store: c.Store, TellsMemory: opening.Decode(new(bool)) == nil, Admit: func(version uint64, apply func(engine.ShardSet) error) error {
 		ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 		defer cancel()
 		caughtUp := c.changed.Await(ctx, func() bool { return c.Topology().Version >= version })

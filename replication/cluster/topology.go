@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"errors"
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -83,6 +85,27 @@ func (t *Topology) clone() *Topology {
 	next := *t
 	next.Nodes, next.Removed = slices.Clone(t.Nodes), slices.Clone(t.Removed)
 	return &next
+}
+
+// check vets a topology from another node or the disk for all that its users rely on.
+func (t *Topology) check() error {
+	if t == nil || len(t.Nodes) > maxNodes {
+		return errors.New("a topology is missing, or has too many nodes")
+	}
+	for i := range t.Nodes {
+		if n := &t.Nodes[i]; n.ID == "" || t.Node(n.ID) != n {
+			return fmt.Errorf("a topology is malformed, at the node %.40q", n.ID)
+		}
+	}
+	isMember := func(h Holder) bool { return t.Node(h.Node) != nil && h.Since > 0 }
+	dealt := t.Formed || t.Shards != [engine.ShardCount]Assignment{}
+	for i, a := range t.Shards {
+		hasReplica, hasTarget := a.Replica.Node != "" || a.Current, a.Target.Node != ""
+		if dealt && !isMember(a.Owner) || hasReplica && !isMember(a.Replica) || hasTarget && !isMember(a.Target) {
+			return fmt.Errorf("a topology is malformed, at the slot %d", i*engine.SlotsPerShard)
+		}
+	}
+	return nil
 }
 
 // Node returns the member with that id, or nil.

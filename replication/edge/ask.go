@@ -33,18 +33,52 @@ func (e *Edge) runErrands(s *session, errands [][]byte) (results []error, err er
 	return results, nil
 }
 
-// Forward has the upstream run commands in order, and returns the replies to at least the first. Those without one have not
-// run: the upstream stops when its answer grows large.
-func (e *Edge) Forward(commands [][]byte) (replies [][]byte, err error) {
-	s := e.session.Load()
-	if s == nil {
-		return nil, ErrDown
+// Forward has the upstream run commands in order. It returns once the first is done. Those that are left have not run: the
+// upstream stops when its answer grows large. The caller releases the others, and calls again.
+func (e *Edge) Forward(commands []remote.Forwarded) {
+	x := newExchange()
+	if err := e.askCommands(&x, commands); err != nil {
+		for i := range commands {
+			commands[i].Err = err
+		}
+		return
 	}
-	answers, err := s.ask(s.commands, askCommands, appendList(nil, commands))
-	for more := true; more && err == nil && len(replies) < len(commands); more = answers.More() {
-		if replies = append(replies, answers.Field()); len(replies[len(replies)-1]) == 0 {
-			err = ErrUncertain
+	replies, done := wire.NewReader(x.answer), 0
+	for ; replies.More() && done < len(commands); done++ {
+		switch c, reply := &commands[done], replies.Field(); {
+		case !replies.OK() && x.message.Dropped > 0:
+			c.LoseReply()
+		case len(reply) == 0:
+			c.Err = ErrUncertain
+		default:
+			c.Reply = reply
 		}
 	}
-	return replies, err
+	if done == 0 {
+		commands[0].Err = remote.ErrNoRoomForCommand
+	}
+	commands[max(0, done-1)].Answer = x.message
+}
+
+func (e *Edge) askCommands(x *exchange, commands []remote.Forwarded) error {
+	s := e.session.Load()
+	if s == nil {
+		return ErrDown
+	}
+	var question []byte
+	for i := range commands {
+		question = wire.AppendField(question, commands[i].Request)
+	}
+	x.forCommands = true
+	s.commands.send(x, askCommands, question)
+	select {
+	case <-x.done:
+		return x.err
+	case <-s.lost:
+		go func() {
+			<-x.done
+			x.message.Release()
+		}()
+		return ErrUncertain
+	}
 }

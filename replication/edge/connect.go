@@ -39,7 +39,7 @@ func (e *Edge) openLine(address string, purpose byte) (*line, error) {
 	case refused && !strings.HasPrefix(string(refusal), "-LOADING") && !strings.Contains(string(refusal), "max number of clients"):
 		err = misconfiguration{fmt.Errorf("%w; an upstream must be the RESP port of a limitd that is no edge", err)}
 	case err == nil:
-		return newLine(conn, e.deliver), nil
+		return newLine(conn, e.Store.Budget(), e.deliver), nil
 	}
 	conn.Close()
 	return nil, err

@@ -1,7 +1,6 @@
 package edge
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"log/slog"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/internal/wire"
 	"limitd/replication/link"
 	"limitd/replication/remote"
@@ -21,8 +21,6 @@ import (
 const (
 	// An edge that has sent nothing for that many seconds is gone. They are counted, so that a pause of this process is not.
 	silentSeconds = 10
-	// enoughReplies is the size at which an answer takes no more commands' replies.
-	enoughReplies = 128 << 10
 	// maxQuestion has room for the largest transaction.
 	maxQuestion = 48 << 20
 	// maxUnderWay bounds the questions of one connection that are being answered.
@@ -59,6 +57,8 @@ type Hub struct {
 	ctx     context.Context
 	close   context.CancelFunc
 	roster  roster
+	// commandTurns is for the questions that have commands.
+	commandTurns *budget.Turns
 }
 
 // worker is the memory to answer one question.
@@ -70,7 +70,7 @@ type worker struct {
 
 // NewHub returns a hub that serves until Close.
 func NewHub(config HubConfig) *Hub {
-	h := &Hub{HubConfig: config, tenure: rand.Uint64() | 1}
+	h := &Hub{HubConfig: config, tenure: rand.Uint64() | 1, commandTurns: config.Store.Budget().NewTurns()}
 	h.ctx, h.close = context.WithCancel(context.Background())
 	h.workers.New = func() any { return new(worker) }
 	return h
@@ -87,7 +87,7 @@ func (h *Hub) Serve(conn net.Conn, secret string, admin bool) {
 	}
 	c := &edgeConn{Hub: h, admin: admin}
 	c.conn = link.New(countingConn{conn, &c.heard})
-	c.conn.MaxMessage, c.outbox = maxQuestion, newOutbox(c.conn)
+	c.conn.MaxMessage, c.outbox = maxQuestion, newOutbox(c.conn, h.Store.Budget())
 	if purpose == forCommands {
 		h.roster.listen(c.outbox)
 	}
@@ -149,23 +149,36 @@ func (c *edgeConn) serve() {
 	turns := make(chan struct{}, maxUnderWay)
 	for !c.ending.Load() {
 		c.outbox.awaitRoom()
-		message, err := c.conn.Receive(0)
-		r := wire.NewReader(message)
-		number, kind := r.Uvarint(), r.Byte()
-		switch {
-		case err != nil || !r.OK():
+		message, err := c.conn.ReceiveWithin(c.Store.Budget(), 0, hasCommands)
+		if err != nil {
+			return
+		}
+		r := wire.NewReader(message.Body)
+		switch number, kind := r.Uvarint(), r.Byte(); {
+		case !r.OK():
+			message.Release()
 			return
 		case kind == askPulse:
 			c.outbox.add(number, answer, c.pulse(r.Uvarint()).append(nil))
+			message.Release()
 		default:
-			question := bytes.Clone(r.Rest())
-			turns <- struct{}{}
+			var turn budget.Turn
+			if turns <- struct{}{}; kind == askCommands {
+				turn = c.commandTurns.Take()
+			}
+			question := r.Rest()
 			underWay.Go(func() {
-				defer func() { <-turns }()
+				defer func() { message.Release(); turn.End(); <-turns }()
 				c.answer(number, kind, question)
 			})
 		}
 	}
+}
+
+func hasCommands(start []byte) bool {
+	r := wire.NewReader(start)
+	r.Uvarint()
+	return r.Byte() == askCommands
 }
 
 func (h *Hub) survivePanic(giveUp func()) {
@@ -178,14 +191,16 @@ func (h *Hub) survivePanic(giveUp func()) {
 func (c *edgeConn) answer(number uint64, kind byte, question []byte) {
 	defer c.survivePanic(c.end)
 	w := c.workers.Get().(*worker)
-	c.work(w, kind, question, c.admin)
-	if c.outbox.add(number, answer, w.answer); cap(w.answer)+cap(w.field) <= 256<<10 {
+	var charge link.Charge
+	defer charge.Release()
+	c.work(w, kind, question, c.admin, &charge)
+	if c.outbox.add(number, answer, w.answer); cap(w.answer)+cap(w.field) <= 2*link.Small {
 		c.workers.Put(w)
 	}
 }
 
-// work fills w.answer.
-func (h *Hub) work(w *worker, kind byte, question []byte, admin bool) {
+// work fills w.answer, and has the charge cover it.
+func (h *Hub) work(w *worker, kind byte, question []byte, admin bool, charge *link.Charge) {
 	r := wire.NewReader(question)
 	switch w.answer = w.answer[:0]; kind {
 	case askSettings:
@@ -194,8 +209,9 @@ func (h *Hub) work(w *worker, kind byte, question []byte, admin bool) {
 		if w.execute == nil {
 			w.execute = h.NewExecutor()
 		}
-		for r.More() && len(w.answer) < enoughReplies {
-			w.field = w.execute(r.Field(), w.field[:0], admin)
+		for command := r.Field(); r.OK() && len(w.answer) < remote.EnoughReplies; command = r.Field() {
+			w.field = w.execute(command, w.field[:0], admin)
+			charge.Force(h.Store.Budget(), len(w.field))
 			w.answer = wire.AppendField(w.answer, w.field)
 		}
 	case askDecisions:

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"limitd/engine/budget"
 	"limitd/internal/wire"
 	"limitd/replication/link"
 )
@@ -15,6 +16,9 @@ type exchange struct {
 	done   chan struct{}
 	answer []byte
 	err    error
+	// forCommands has the answer left in its message, which may be cut, and which the asker releases.
+	forCommands bool
+	message     *link.Message
 }
 
 func newExchange() exchange { return exchange{done: make(chan struct{}, 1)} }
@@ -46,11 +50,11 @@ func (c countingConn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-func newLine(conn net.Conn, deliver func(message []byte)) *line {
+func newLine(conn net.Conn, b *budget.Budget, deliver func(message []byte)) *line {
 	l := &line{closed: make(chan struct{}), waiting: map[uint64]*exchange{}}
 	l.conn = link.New(countingConn{conn, &l.heard})
-	l.outbox = newOutbox(l.conn)
-	go l.read(deliver)
+	l.outbox = newOutbox(l.conn, b)
+	go l.read(b, deliver)
 	return l
 }
 
@@ -83,28 +87,47 @@ func (l *line) retire() {
 	}
 }
 
-func (l *line) read(deliver func(message []byte)) {
-	for {
-		message, err := l.conn.Receive(0)
+func (l *line) read(b *budget.Budget, deliver func(message []byte)) {
+	for mayCut := l.mayCut; ; {
+		message, err := l.conn.ReceiveWithin(b, 0, mayCut)
 		if err != nil {
 			l.close(err)
 			return
 		}
-		r := wire.NewReader(message)
-		if number, kind := r.Uvarint(), r.Byte(); kind == published {
-			deliver(r.Rest())
-		} else {
-			l.answer(number, r.Rest())
+		r := wire.NewReader(message.Body)
+		if number, kind := r.Uvarint(), r.Byte(); kind != published {
+			l.answer(number, r.Rest(), message)
+			continue
 		}
+		if message.Dropped == 0 {
+			deliver(r.Rest())
+		}
+		message.Release()
 	}
 }
 
-func (l *line) answer(number uint64, answer []byte) {
+// mayCut spares decisions and settings.
+func (l *line) mayCut(start []byte) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if x := l.waiting[number]; x != nil {
-		delete(l.waiting, number)
+	r := wire.NewReader(start)
+	x := l.waiting[r.Uvarint()]
+	return x == nil || x.forCommands
+}
+
+func (l *line) answer(number uint64, answer []byte, message *link.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	x := l.waiting[number]
+	switch delete(l.waiting, number); {
+	case x == nil:
+		message.Release()
+	case x.forCommands:
+		x.answer, x.message = answer, message
+		x.done <- struct{}{}
+	default:
 		x.answer = append(x.answer, answer...)
+		message.Release()
 		x.done <- struct{}{}
 	}
 	if l.retired && len(l.waiting) == 0 {

@@ -24,7 +24,8 @@ const (
 	askPulse
 	// askDecisions is a list of requests. Its answer is the Unix time as a varint, and a list of their answers.
 	askDecisions
-	// askCommands is a list of what an Executor takes. Its answer is a list of replies to at least the first. The rest have not run.
+	// askCommands is a list of what an Executor takes. Its answer is a list of replies to the first few, or to none if there was no
+	// memory to read the first. The rest have not run.
 	askCommands
 	// askSettings is a version. Its answer is the present one, a byte that is 1 for a whole copy, and then each setting as a field
 	// for its name, a byte that is 1 unless it is removed, and a field for its value.

@@ -24,6 +24,7 @@ type Conn struct {
 	// MaxMessage, if not 0, bounds what Receive takes.
 	MaxMessage int
 	reader     *bufio.Reader
+	header     [headerSize]byte
 	received   []byte
 }
 
@@ -73,32 +74,48 @@ func Append(dst, head, body []byte) []byte {
 // Receive returns the next message, which is valid until the next call. It fails if nothing comes for that long, unless
 // that is 0.
 func (c *Conn) Receive(patience time.Duration) ([]byte, error) {
-	const step = 1 << 20
-	body := Start(c.received)
-	read := func(into []byte) (err error) {
-		if patience > 0 {
-			err = c.SetReadDeadline(time.Now().Add(patience))
-		}
-		if err == nil {
-			_, err = io.ReadFull(c.reader, into)
-		}
-		return err
-	}
-	if err := read(body); err != nil {
+	size, checksum, err := c.readHeader(patience)
+	if err != nil {
 		return nil, err
 	}
-	size, checksum := int(binary.BigEndian.Uint32(body)), binary.BigEndian.Uint32(body[4:])
-	if c.MaxMessage > 0 && size > c.MaxMessage {
-		return nil, errors.New("a message is too large")
+	if c.received, err = c.readUpTo(size, Start(c.received)[:0], patience); err != nil {
+		return nil, err
 	}
-	for body = body[:0]; len(body) < size; {
+	if crc32.Checksum(c.received, castagnoli) != checksum {
+		return nil, errDamaged
+	}
+	return c.received, nil
+}
+
+var errDamaged = errors.New("a message is damaged")
+
+func (c *Conn) read(into []byte, patience time.Duration) (err error) {
+	if patience > 0 {
+		err = c.SetReadDeadline(time.Now().Add(patience))
+	}
+	if err == nil {
+		_, err = io.ReadFull(c.reader, into)
+	}
+	return err
+}
+
+func (c *Conn) readHeader(patience time.Duration) (size int, checksum uint32, err error) {
+	err = c.read(c.header[:], patience)
+	size, checksum = int(binary.BigEndian.Uint32(c.header[:])), binary.BigEndian.Uint32(c.header[4:])
+	if err == nil && c.MaxMessage > 0 && size > c.MaxMessage {
+		err = errors.New("a message is too large")
+	}
+	return size, checksum, err
+}
+
+// readUpTo appends to body until it has that size.
+func (c *Conn) readUpTo(size int, body []byte, patience time.Duration) ([]byte, error) {
+	const step = 1 << 20
+	for len(body) < size {
 		start, n := len(body), min(step, size-len(body))
-		if body = slices.Grow(body, n)[:start+n]; read(body[start:]) != nil {
+		if body = slices.Grow(body, n)[:start+n]; c.read(body[start:], patience) != nil {
 			return nil, io.ErrUnexpectedEOF
 		}
-	}
-	if c.received = body; crc32.Checksum(body, castagnoli) != checksum {
-		return nil, errors.New("a message is damaged")
 	}
 	return body, nil
 }

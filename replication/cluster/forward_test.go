@@ -1,0 +1,177 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"limitd/engine"
+	"limitd/engine/budget"
+	"limitd/internal/simnet"
+	"limitd/replication/link"
+	"limitd/replication/remote"
+)
+
+func echo(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
+
+// pair is a node that owns the even shards, and one that owns the odd ones. Each is the other's replica.
+type pair struct {
+	caller, owner *Cluster
+	// ran has each request's number, which is the size of its reply.
+	ran chan int
+}
+
+func inPair(t *testing.T, test func(*testing.T, *pair)) {
+	simnet.Simulate(t, func(t *testing.T) {
+		p := &pair{newLoneNode(t).Cluster, newLoneNode(t).Cluster, make(chan int, 100)}
+		p.owner.self = Identity{ID: "owner", Boot: "1", PeerAddress: "owner"}
+		topology := &Topology{Version: 1, Formed: true, Nodes: []Node{{Identity: p.caller.self}, {Identity: p.owner.self}}}
+		for i := range topology.Shards {
+			topology.Shards[i] = Assignment{Owner: Holder{topology.Nodes[i%2].ID, 1}, Replica: Holder{topology.Nodes[1-i%2].ID, 1}}
+		}
+		var path simnet.Path
+		path.Listen(p.owner.servePeer)
+		p.caller.connect = func(context.Context, string) (net.Conn, error) { return path.Dial() }
+		for _, c := range []*Cluster{p.owner, p.caller} {
+			c.executors.New = func() any { return Executor(p.execute) }
+			c.adopt(topology)
+		}
+		test(t, p)
+		p.caller.Stop()
+		p.owner.Stop()
+		path.Cut()
+		time.Sleep(2 * time.Second)
+		for _, c := range []*Cluster{p.owner, p.caller} {
+			if held := c.Store.Budget().Held(budget.Relayed); held != 0 {
+				t.Errorf("%d bytes stay held on %s", held, c.self.ID)
+			}
+		}
+	})
+}
+
+func (p *pair) execute(request, reply []byte) ([]byte, bool) {
+	size, _ := strconv.Atoi(string(bytes.TrimSpace(request)))
+	p.ran <- size
+	return append(reply, make([]byte, size)...), true
+}
+
+// forward returns the size of each reply or its error, and the most bytes of replies that were held at once.
+func (p *pair) forward(requests []remote.Forwarded) (results []any, most int) {
+	var f Forwarder
+	for i := range requests {
+		if !requests[i].Done() {
+			p.caller.Forward(&f, requests[i:])
+		}
+		held := 0
+		for _, r := range requests {
+			held += len(r.Reply)
+		}
+		if most, results = max(most, held), append(results, len(requests[i].Reply)); requests[i].Err != nil {
+			results[i] = requests[i].Err
+		}
+		requests[i].Release()
+	}
+	return results, most
+}
+
+func asking(shard, size int) remote.Forwarded {
+	return remote.Forwarded{Shard: shard, Request: fmt.Append(nil, size)}
+}
+
+// crowdOut leaves nothing for large messages, until the function that it returns is called.
+func crowdOut(c *Cluster) (relent func()) {
+	all := int(c.Store.Budget().Room(budget.Relayed))
+	c.Store.Budget().Add(budget.Relayed, all)
+	return func() { c.Store.Budget().Add(budget.Relayed, -all) }
+}
+
+func TestLargeRepliesComeOneForEachNodeAtATime(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		const large = 1 << 20
+		var requests []remote.Forwarded
+		var want []any
+		for i := range 30 {
+			size := []int{large + i, 5, large + i}[i%3]
+			requests, want = append(requests, asking(i/10+i%7/6, size)), append(want, size)
+		}
+		start := time.Now()
+		if got, most := p.forward(requests); fmt.Sprint(got) != fmt.Sprint(want) || most > 2*large+100 || len(p.ran) != len(want) || time.Since(start) > 0 {
+			t.Errorf("got %v from %d runs in %s, with %d bytes at once", got, len(p.ran), time.Since(start), most)
+		}
+	})
+}
+
+func TestAReplyWithoutRoomFailsAloneAndIsNotAskedForAgain(t *testing.T) {
+	// The second ends where the kept part of its answer does, give or take.
+	for _, size := range []int{1 << 20, link.Small - 12, link.Small - 13, link.Small - 15} {
+		inPair(t, func(t *testing.T, p *pair) {
+			defer crowdOut(p.caller)()
+			requests := []remote.Forwarded{asking(1, 5), asking(1, size), asking(1, 1<<20), asking(1, 7)}
+			requests[2].OnlyReads = true
+			want := []any{5, remote.ErrReplyLost, remote.ErrNoRoomForReply, 7}
+			if size <= link.Small-13 {
+				want[1] = size
+			}
+			if got, _ := p.forward(requests); fmt.Sprint(got) != fmt.Sprint(want) || len(p.ran) != len(want) {
+				t.Errorf("%d: got %v from %d runs", size, got, len(p.ran))
+			}
+		})
+	}
+}
+
+func TestACommandThatItsOwnerHasNoRoomForIsRefusedAlone(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		defer crowdOut(p.owner)()
+		large := asking(1, 6)
+		large.Request = append(large.Request, bytes.Repeat([]byte(" "), 1<<20)...)
+		got, _ := p.forward([]remote.Forwarded{asking(1, 5), large, asking(1, 7)})
+		if fmt.Sprint(got) != fmt.Sprint([]any{5, remote.ErrNoRoomForCommand, 7}) || len(p.ran) != 2 {
+			t.Errorf("got %v from %d runs", got, len(p.ran))
+		}
+	})
+}
+
+func TestALargeMessageIsPublishedOnlyWhereThereIsRoom(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		var delivered []int
+		p.owner.Deliver = func(message []byte) { delivered = append(delivered, len(message)) }
+		publish := func() {
+			for _, size := range []int{5, 1 << 20} {
+				p.caller.Publish(make([]byte, size))
+				synctest.Wait()
+			}
+		}
+		for _, c := range []*Cluster{p.caller, p.owner} {
+			relent := crowdOut(c)
+			publish()
+			relent()
+		}
+		if publish(); fmt.Sprint(delivered) != "[5 5 5 1048576]" {
+			t.Errorf("got %v", delivered)
+		}
+	})
+}
+
+func TestAnOwnerRefusesNewKeysWhileItsReplicaIsFull(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		n := &loneNode{Cluster: p.caller, t: t}
+		// Both keys are in the same even shard.
+		n.expect("THROTTLE {b}old 9 1/h", true, 8)
+		full := p.owner.Store.MaxMemory() / 100 * 91
+		p.owner.Store.CountMemory(full)
+		time.Sleep(time.Second)
+		if err := n.Decide(n.request("THROTTLE {b}new 9 1/h"), new(engine.Decision)); !errors.Is(err, engine.ErrOutOfMemory) {
+			t.Errorf("got %v", err)
+		}
+		n.expect("THROTTLE {b}old 9 1/h", true, 7)
+		p.owner.Store.CountMemory(-full)
+		time.Sleep(time.Second)
+		n.expect("THROTTLE {b}new 9 1/h", true, 8)
+	})
+}

@@ -1,0 +1,116 @@
+package cluster
+
+import (
+	"bytes"
+	"io"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"limitd/engine"
+	"limitd/engine/policy"
+	"limitd/replication/link"
+)
+
+// newMember returns the state of the first of a settled world's nodes.
+func newMember(t testing.TB, w *world) *state {
+	c := newLoneNode(t).Cluster
+	c.self = w.Nodes[0].Identity
+	c.adopt(w.Topology)
+	return &state{cluster: c, execute: echo, agreed: agreed{Format: link.Format, Topology: w.Topology, FileDigests: map[NodeID]string{}}}
+}
+
+func (s *state) restore(snapshot []byte) error {
+	return s.Restore(io.NopCloser(bytes.NewReader(snapshot)))
+}
+
+// use does what a node does with its topology.
+func (s *state) use() {
+	c, t := s.cluster, s.cluster.Topology()
+	c.Store.ServeUntil(c.Store.Now().Mono + 1)
+	c.Health()
+	c.Owners()
+	c.report()
+	for shard := range engine.ShardCount {
+		_, _ = c.owner(shard)
+	}
+	for _, n := range t.Nodes {
+		c.orderFor(t, n.ID)
+		_ = new(leader).remove(t, n.ID)
+	}
+}
+
+// No snapshot, entry or report panics a node. What it makes of them it can plan on from, save, and restore.
+func FuzzAgreedState(f *testing.F) {
+	w := newWorld(f, 3)
+	settled, member := w.Topology, newMember(f, w)
+	plan1, _ := policy.ParsePlan("SLIDE 1 1")
+	if refusal := member.consider(&fileOffer{"n0", []byte("policies: {api: {limits: [WINDOW 5 1h]}}"), "1", true}); refusal != "" {
+		f.Fatal(refusal)
+	} else if err := member.cluster.Store.Policies().SetOverride("api", []byte("k"), plan1); err != nil {
+		f.Fatal(err)
+	}
+	snapshot, _ := member.Snapshot()
+	w.kill("n2")
+	w.start("n3")
+	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Settings: [][]byte{[]byte("request")}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
+		e.Format = link.Format
+		f.Add(encode(snapshot), encode(e), encode(w.alive["n1"]), byte(0))
+		f.Add([]byte{}, encode(e), encode(w.alive["n3"]), byte(2))
+	}
+	f.Fuzz(func(t *testing.T, snapshot, logged, reported []byte, dead byte) {
+		s := newMember(t, &world{Topology: settled})
+		_ = s.restore(snapshot)
+		s.use()
+		s.Apply(&raft.Log{Index: 1, Data: logged})
+		s.use()
+		k := knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: 3}
+		for i, n := range s.Topology.Nodes {
+			if k.dead[n.ID] = dead>>i&1 != 0; !k.dead[n.ID] {
+				k.alive[n.ID] = &report{Identity: n.Identity}
+			}
+		}
+		if r := new(report); decode(reported, r) == nil && r.check() == nil {
+			k.alive[r.ID], k.dead[r.ID] = r, false
+		}
+		for range 3 {
+			if next := plan(s.Topology, k); next != nil {
+				if o := s.Apply(&raft.Log{Index: 2, Data: encode(entry{Format: link.Format, Topology: next})}).(outcome); o.Refusal != "" {
+					t.Fatal("the node's own plan is refused:", o.Refusal)
+				}
+				s.use()
+			}
+		}
+		if saved, err := s.Snapshot(); err != nil {
+			t.Fatal(err)
+		} else if err := s.restore(encode(saved)); err != nil {
+			t.Fatal("the node's own snapshot is refused:", err)
+		}
+	})
+}
+
+func TestATopologyThatNoPlanCouldMakeIsRefused(t *testing.T) {
+	w := newWorld(t, 3)
+	for name, spoil := range map[string]func(*Topology){
+		"an unknown owner":       func(t *Topology) { t.Shards[5].Owner.Node = "other" },
+		"no owner":               func(t *Topology) { t.Shards[5].Owner = Holder{} },
+		"formed without owners":  func(t *Topology) { clear(t.Shards[:]) },
+		"an unknown replica":     func(t *Topology) { t.Shards[5].Replica.Node = "other" },
+		"an unknown target":      func(t *Topology) { t.Shards[5].Target = Holder{"other", 1} },
+		"current without a copy": func(t *Topology) { t.Shards[5].Replica = Holder{} },
+		"a copy without a token": func(t *Topology) { t.Shards[5].Replica.Since = 0 },
+		"a node without an id":   func(t *Topology) { t.Nodes = append(t.Nodes, Node{}) },
+		"a node twice":           func(t *Topology) { t.Nodes = append(t.Nodes, t.Nodes[0]) },
+	} {
+		s, next := newMember(t, w), w.clone()
+		next.Version++
+		spoil(next)
+		o := s.Apply(&raft.Log{Data: encode(entry{Format: link.Format, Topology: next})}).(outcome)
+		if err := s.restore(encode(agreed{Format: link.Format, Topology: next})); o.Refusal == "" || err == nil || s.cluster.Topology() != w.Topology {
+			t.Errorf("%s: got %q and %v", name, o.Refusal, err)
+		}
+	}
+	if newMember(t, w).restore(encode(agreed{Format: link.Format})) == nil {
+		t.Error("a snapshot without a topology is taken")
+	}
+}
