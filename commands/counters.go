@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"limitd/engine"
+	"limitd/internal/decimal"
+	"limitd/internal/sys"
 )
 
 const (
@@ -63,15 +65,18 @@ func floatIn(it *engine.Item) (*big.Float, bool) {
 }
 
 func incrementByFloat(c *call, it *engine.Item) error {
-	n, isFloat := floatIn(it)
-	by, ok := parseLongDouble(c.args[2])
-	if !isFloat || !ok {
-		return errNotFloat
+	text, quick := decimal.AppendSum(c.digits[:0], sys.String(it.Text), sys.String(c.args[2]))
+	if !quick {
+		n, isFloat := floatIn(it)
+		by, ok := parseLongDouble(c.args[2])
+		if !isFloat || !ok {
+			return errNotFloat
+		}
+		if n, ok = addLongDoubles(n, by); !ok {
+			return errNotFinite
+		}
+		text = formatLongDouble(n)
 	}
-	if n, ok = addLongDoubles(n, by); !ok {
-		return errNotFinite
-	}
-	text := formatLongDouble(n)
 	it.SetText(text, it.Expiry)
 	c.out.Bulk(text)
 	return nil

@@ -3,6 +3,7 @@ package commands
 import (
 	"limitd/engine"
 	"limitd/engine/collection"
+	"limitd/internal/decimal"
 	"limitd/internal/sys"
 )
 
@@ -153,26 +154,29 @@ func incrementField(c *call) error {
 }
 
 func incrementFieldByFloat(c *call) error {
-	by, ok := parseLongDouble(c.args[3])
-	if !ok {
-		return errNotFloat
-	} else if by.IsInf() {
-		return replyError("ERR value is NaN or Infinity")
+	it, text, openErr := c.fieldOrZero()
+	sum, quick := decimal.AppendSum(c.digits[:0], sys.String(text), sys.String(c.args[3]))
+	if !quick {
+		by, ok := parseLongDouble(c.args[3])
+		switch {
+		case !ok:
+			return errNotFloat
+		case by.IsInf():
+			return replyError("ERR value is NaN or Infinity")
+		case openErr != nil:
+			return openErr
+		}
+		n, ok := parseLongDouble(text)
+		if !ok {
+			return replyError("ERR hash value is not a float")
+		}
+		if n, ok = addLongDoubles(n, by); !ok {
+			return errNotFinite
+		}
+		sum = formatLongDouble(n)
 	}
-	it, text, err := c.fieldOrZero()
-	if err != nil {
-		return err
-	}
-	n, ok := parseLongDouble(text)
-	if !ok {
-		return replyError("ERR hash value is not a float")
-	}
-	if n, ok = addLongDoubles(n, by); !ok {
-		return errNotFinite
-	}
-	text = formatLongDouble(n)
-	setField(it, c.args[2], text)
+	setField(it, c.args[2], sum)
 	it.Save()
-	c.out.Bulk(text)
+	c.out.Bulk(sum)
 	return nil
 }
