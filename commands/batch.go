@@ -16,6 +16,8 @@ const (
 	replyChunk = 32 << 10
 	// sampleEvery is how many commands there are, on average, to one that is timed.
 	sampleEvery = 256
+	// briefCommand is how long a command may take without the next one reading the clock again.
+	briefCommand = 5 * time.Microsecond
 )
 
 // Batch is commands that arrived together, their replies, and the working memory to run them.
@@ -159,11 +161,14 @@ func (c *call) refuse(err error) {
 	}
 }
 
+// stopwatchStart lets commands be timed with time.Since, which reads one clock where time.Now reads two.
+var stopwatchStart = time.Now()
+
 func (b *Batch) executeTimed() error {
 	c := &b.call
-	start := time.Now()
+	start := time.Since(stopwatchStart)
 	err := c.execute()
-	elapsed := time.Since(start)
+	elapsed := time.Since(stopwatchStart) - start
 	c.host.slowLog.consider(c, elapsed)
 	if b.untilSample <= 0 {
 		// A fixed stride could keep step with a client's pattern.
@@ -172,7 +177,7 @@ func (b *Batch) executeTimed() error {
 			c.host.ObserveLatency(c.command.fullName(), elapsed)
 		}
 	}
-	if c.command.flags&fast == 0 {
+	if elapsed > briefCommand {
 		c.at = c.store.Now()
 	}
 	return err
