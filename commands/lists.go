@@ -107,7 +107,7 @@ func removeElements(c *call) error {
 	if err != nil {
 		return err
 	}
-	var found []int
+	found := make([]int, 0, 8)
 	position, step := 0, 1
 	if count < 0 {
 		position, step, count = it.Len()-1, -1, -count

@@ -71,7 +71,9 @@ func parseScoreBound(arg []byte) (float64, bool) {
 func (b *bound) countUpTo(it *engine.Item, inclusive bool) int {
 	switch {
 	case b.kind == nameBounds:
-		return it.Search(func(name string) bool { return cmp.Or(-b.beyond, strings.Compare(name, b.name)) >= int(oneIf(inclusive)) })
+		return it.Search(func(name string) bool {
+			return cmp.Or(-b.beyond, strings.Compare(name, b.name)) >= int(oneIf(inclusive))
+		})
 	case !inclusive:
 		return it.CountBelow(b.score)
 	case math.IsInf(b.score, 1):

@@ -31,6 +31,26 @@ func (s *entries) name(r ref) string {
 	return sys.String(p[start:end])
 }
 
+// visit says whether visit returned true for the entries of all refs. It makes no other call, as long replies come from here.
+func (s *entries) visit(refs []ref, visit func(Entry) bool) bool {
+	for _, r := range refs {
+		p := s.packed(r)
+		start, end := p.text(s.start)
+		e := Entry{Name: sys.String(p[start:end])}
+		switch s.kind {
+		case Hash:
+			start, end = p.text(end)
+			e.Value = sys.String(p[start:end])
+		case SortedSet:
+			e.Score = p.score(end)
+		}
+		if !visit(e) {
+			return false
+		}
+	}
+	return true
+}
+
 func textSize(text string) int { return (bits.Len(uint(len(text))|1)+6)/7 + len(text) }
 
 func (s *entries) sizeFor(e *Entry) int {

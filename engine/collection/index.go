@@ -136,15 +136,17 @@ func (s spot) clear() {
 
 // walk visits all entries, until visit returns false.
 func (x *index) walk(in *entries, visit func(Entry) bool) {
-	var e Entry
+	var refs [maxSlots]ref
 	for i := 0; i < len(x.pages); i += 1 << (x.depth - x.pages[i].depth) {
+		// Gathering them first takes no branch that the processor would guess wrong.
+		count := 0
 		for _, s := range x.pages[i].slots {
-			if s.ref == 0 {
-				continue
+			if refs[count] = s.ref; s.ref != 0 {
+				count++
 			}
-			if in.read(s.ref, &e); !visit(e) {
-				return
-			}
+		}
+		if !in.visit(refs[:count], visit) {
+			return
 		}
 	}
 }

@@ -59,17 +59,18 @@ func (p Packed) len() int {
 	return int(binary.LittleEndian.Uint32(p))
 }
 
-// text returns where the text whose length is at that offset starts and ends.
+// text returns where the text whose length is at that offset starts and ends. It reads the uvarint itself, to be inlined.
 func (p Packed) text(at int) (start, end int) {
-	if length := int(p[at]); length < 0x80 {
-		return at + 1, at + 1 + length
+	length := int(p[at])
+	for shift := uint(7); p[at] >= 0x80; shift += 7 {
+		at++
+		length += (int(p[at]) - 1) << shift // less the bit that announced this byte
 	}
-	return p.longText(at)
+	return at + 1, at + 1 + length
 }
 
-func (p Packed) longText(at int) (start, end int) {
-	length, n := binary.Uvarint(p[at:])
-	return at + n, at + n + int(length)
+func (p Packed) score(at int) float64 {
+	return math.Float64frombits(binary.LittleEndian.Uint64(p[at:]))
 }
 
 // read fills e with the entry at an offset, and returns the next one's.
@@ -81,7 +82,7 @@ func (p Packed) read(kind Kind, at int, e *Entry) (next int) {
 		start, next = p.text(next)
 		e.Value = sys.String(p[start:next])
 	case SortedSet:
-		e.Score = math.Float64frombits(binary.LittleEndian.Uint64(p[next:]))
+		e.Score = p.score(next)
 		next += scoreSize
 	}
 	return next
@@ -149,7 +150,7 @@ func (p Packed) splice(kind Kind, from, to, entries int, e *Entry) Packed {
 func (p Packed) placeFor(e *Entry) (at, position int) {
 	for at = headerSize; at < len(p); position++ {
 		start, end := p.text(at)
-		if score := math.Float64frombits(binary.LittleEndian.Uint64(p[end:])); score > e.Score || score == e.Score && string(p[start:end]) >= e.Name {
+		if score := p.score(end); score > e.Score || score == e.Score && string(p[start:end]) >= e.Name {
 			break
 		}
 		at = end + scoreSize

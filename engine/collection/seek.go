@@ -97,13 +97,11 @@ func (n *node) nextLeaf() *node {
 
 // walk visits that many items from the one at c on, until visit returns false.
 func (s *sequence) walk(c cursor, count int, visit func(Entry) bool) {
-	var e Entry
-	for ; count > 0; count, c.at = count-1, c.at+1 {
-		if c.at == c.leaf.width {
-			c = cursor{c.leaf.nextLeaf(), 0}
-		}
-		if s.entries.read(c.leaf.refs[c.at], &e); !visit(e) {
+	for {
+		refs := c.leaf.refs[c.at:min(c.at+count, c.leaf.width)]
+		if count -= len(refs); !s.entries.visit(refs, visit) || count == 0 {
 			return
 		}
+		c = cursor{c.leaf.nextLeaf(), 0}
 	}
 }
