@@ -53,7 +53,7 @@ func addChanges(f *testing.F) {
 	for _, lines := range values {
 		f.Add([]byte(shipped(f, lines)[0]), []byte(nil), false)
 	}
-	long := strings.Repeat("x", 300)
+	long := strings.Repeat("x", 700)
 	for format, edits := range map[string][]string{
 		"ACQUIRE k 999 1m ID %d": {"ACQUIRE k 999 1h ID new", "RELEASE k 2", "SLIDE k 9 1m"},
 		"HSET k %d " + long:      {"HSET k a b", "HDEL k 1", "EXPIRE k 100"},

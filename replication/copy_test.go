@@ -12,7 +12,7 @@ func TestWritesAsACopyEndsReachTheReplica(t *testing.T) {
 	primary, replica := startNode(t, fakeclock.Start), startNode(t, fakeclock.Start)
 	const keys = 8000
 	for i := range keys {
-		primary.do("HSET h%d %0300d 1 %0300d 1 %0300d 1 %0300d 1 n 0", i, 1, 2, 3, 4)
+		primary.do("HSET h%d %0600d 1 %0600d 1 %0600d 1 %0600d 1 n 0", i, 1, 2, 3, 4)
 	}
 	for range 3 {
 		replica.role.Follow(primary.addr, true)

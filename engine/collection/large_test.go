@@ -132,7 +132,7 @@ func TestFootprintCoversTheHeap(t *testing.T) {
 	const noise = 64 << 10
 	for kind := range List + 1 {
 		for _, c := range []struct{ copies, entries, length, lost int }{
-			{2000, 2, 300, 0}, {200, 130, 9, 0}, {1, 40_000, 9, 0}, {1, 40_000, 36, 19_000}, {1, 10_000, 300, 5000},
+			{2000, 2, 1500, 0}, {200, 130, 9, 0}, {1, 40_000, 9, 0}, {1, 40_000, 36, 19_000}, {1, 10_000, 300, 5000},
 		} {
 			all, charged, before := make([]*Large, c.copies), int64(0), liveHeap()
 			for i := range all {

@@ -24,23 +24,21 @@ const (
 )
 
 // A collection stays packed as long as Redis keeps it in one listpack, because that is when programs can rely
-// on a hash's order. It also does while it is tiny in all.
+// on a hash's order. Long texts may stay too while it is tiny in all, since a Large takes a kilobyte or so by itself.
 const (
 	maxPackedFields   = 512
 	maxPackedMembers  = 128
 	maxPackedText     = 64
 	maxPackedListSize = 8 << 10
-	tinySize          = 512
+	tinySize          = 2 << 10
 )
 
 // canHold says whether p stays packed after it has gained e.
 func (p Packed) canHold(kind Kind, e *Entry) bool {
 	switch {
-	case len(p) <= tinySize:
-		return true
 	case kind == List:
 		return len(p) <= maxPackedListSize
-	case len(e.Name) > maxPackedText || len(e.Value) > maxPackedText:
+	case len(p) > tinySize && (len(e.Name) > maxPackedText || len(e.Value) > maxPackedText):
 		return false
 	}
 	return p.len() <= maxPackedMembers || kind == Hash && p.len() <= maxPackedFields
