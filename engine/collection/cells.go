@@ -22,29 +22,47 @@ const (
 
 	wordSize  = 8
 	sliceSize = 3 * wordSize
+	chunkSize = sliceSize + wordSize
 )
 
+// A released cell starts with a word that has these bits, and its size in units in the third byte. No cell in use does,
+// as that would be too long a name or too high a leaf's number. The ref of the next spare cell follows.
+const releasedMark = 0xff00ffff
+
 // cells is the memory of a Large's entries. Short ones lie side by side in chunks, so that they cost the collector
-// nothing. A cell that is released serves the next entry of its size.
+// nothing. A cell that is released serves the next entry of its size, or is given back by a sweep.
 type cells struct {
-	chunks [][]byte
-	// cut is how much of the last chunk has been given out.
-	cut int
-	// spare has the first released cell of each size. It starts with the ref of the next.
+	chunks numbered[chunk]
+	// open is the first ref of the chunk that new cells are cut from, or 0.
+	open ref
+	// spare has the first released cell of each size, and idle the bytes of all.
 	spare [maxShared / unit]ref
+	idle  int
 	own   numbered[[]byte]
-	// held is the bytes of all chunks and cells apart. Of those, used are in cells, and idle in ones that were released.
-	held, used, idle int
+	// held is the bytes of all chunks and cells apart. Of those, used are in cells.
+	held, used int
+	sweeper
+}
+
+type chunk struct {
+	// bytes is the cells that have been cut from it.
+	bytes []byte
+	// doomed says that a sweep is going to empty it.
+	doomed bool
 }
 
 func cellSize(size int) int { return (size + unit - 1) &^ (unit - 1) }
+
+func firstRef(chunk uint32) ref { return ref(chunk+1) << offsetBits }
+
+func (c *cells) chunkOf(r ref) *chunk { return &c.chunks.values[r>>offsetBits-1] }
 
 // at returns a cell, and perhaps more after it.
 func (c *cells) at(r ref) []byte {
 	if r >= apart {
 		return c.own.values[r-apart]
 	}
-	return c.chunks[r>>offsetBits-1][r%(1<<offsetBits)*unit:]
+	return c.chunkOf(r).bytes[r%(1<<offsetBits)*unit:]
 }
 
 // take returns a cell of at least that size, which must not be 0.
@@ -53,12 +71,14 @@ func (c *cells) take(size int) ref {
 	if c.used += size; size <= maxShared {
 		if spare := &c.spare[size/unit-1]; *spare != 0 {
 			r := *spare
-			*spare, c.idle = ref(binary.LittleEndian.Uint32(c.at(r))), c.idle-size
+			*spare, c.idle = ref(binary.LittleEndian.Uint32(c.at(r)[4:])), c.idle-size
 			return r
 		}
-		if len(c.chunks) > 0 && c.cut+size <= len(c.chunks[len(c.chunks)-1]) || c.addChunk() {
-			c.cut += size
-			return ref(len(c.chunks)<<offsetBits | (c.cut-size)/unit)
+		if c.open != 0 && len(c.chunkOf(c.open).bytes)+size <= cap(c.chunkOf(c.open).bytes) || c.addChunk() {
+			open := c.chunkOf(c.open)
+			cut := len(open.bytes)
+			open.bytes = open.bytes[:cut+size]
+			return c.open + ref(cut/unit)
 		}
 	}
 	cell := slices.Grow([]byte(nil), size)
@@ -66,54 +86,40 @@ func (c *cells) take(size int) ref {
 	return apart + ref(c.own.add(cell[:size]))
 }
 
-// addChunk grows the memory by a quarter at most. It fails if refs have run out.
+// addChunk adds a quarter of the memory in use at most. It fails if refs have run out.
 func (c *cells) addChunk() bool {
-	if len(c.chunks) == maxChunks {
+	if len(c.chunks.values)-len(c.chunks.spare) == maxChunks {
 		return false
 	}
-	size := min(max(minChunk, 1<<bits.Len(uint(c.held/8))), maxChunk)
-	c.chunks, c.cut, c.held = append(c.chunks, make([]byte, size)), 0, c.held+size
+	size := min(max(minChunk, 1<<bits.Len(uint(c.used/8))), maxChunk)
+	c.open, c.held = firstRef(c.chunks.add(chunk{bytes: make([]byte, 0, size)})), c.held+size
 	return true
 }
 
 // release gives back a cell that was taken for that size.
 func (c *cells) release(r ref, size int) {
 	size = cellSize(size)
-	if c.used -= size; r >= apart {
-		c.held -= cap(c.at(r))
+	cell := c.at(r)
+	if c.used, c.released = c.used-size, c.released+size; r >= apart {
+		c.held -= cap(cell)
 		c.own.remove(uint32(r - apart))
 		return
 	}
-	spare := &c.spare[size/unit-1]
-	binary.LittleEndian.PutUint32(c.at(r), uint32(*spare))
-	*spare, c.idle = r, c.idle+size
-}
-
-// isSparse says whether more memory waits to be used again than is in use.
-func (c *cells) isSparse() bool { return c.idle+sliceSize*len(c.own.spare) > c.used+2*minChunk }
-
-func (c *cells) footprint() int { return c.held + sliceSize*cap(c.chunks) + c.own.footprint(sliceSize) }
-
-// numbered gives values small numbers, and uses those of removed ones again.
-type numbered[T any] struct {
-	values []T
-	spare  []uint32
-}
-
-func (n *numbered[T]) add(value T) (number uint32) {
-	last := len(n.spare) - 1
-	if last < 0 {
-		n.values = append(n.values, value)
-		return uint32(len(n.values) - 1)
+	if binary.LittleEndian.PutUint32(cell, releasedMark|uint32(size/unit)<<16); !c.chunkOf(r).doomed {
+		spare := &c.spare[size/unit-1]
+		binary.LittleEndian.PutUint32(cell[4:], uint32(*spare))
+		*spare, c.idle = r, c.idle+size
 	}
-	number, n.spare = n.spare[last], n.spare[:last]
-	n.values[number] = value
-	return number
 }
 
-func (n *numbered[T]) remove(number uint32) {
-	clear(n.values[number : number+1])
-	n.spare = append(n.spare, number)
+// releasedSize returns the size of a cell of a chunk if it has been released, and otherwise 0.
+func releasedSize(cell []byte) int {
+	if binary.LittleEndian.Uint32(cell)&releasedMark != releasedMark {
+		return 0
+	}
+	return int(cell[2]) * unit
 }
 
-func (n *numbered[T]) footprint(valueSize int) int { return valueSize*cap(n.values) + 4*cap(n.spare) }
+func (c *cells) footprint() int {
+	return c.held + c.chunks.footprint(chunkSize) + c.own.footprint(sliceSize)
+}

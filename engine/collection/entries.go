@@ -8,7 +8,7 @@ import (
 	"limitd/internal/sys"
 )
 
-// entries keeps each entry of a Large in a cell, as Packed has it. In a sorted set, the number of its leaf comes first.
+// entries keeps each entry of a Large in a cell, as Packed has it. In a sorted set or a list, the number of its leaf comes first.
 type entries struct {
 	cells
 	kind Kind

@@ -2,7 +2,7 @@ package collection
 
 import "encoding/binary"
 
-// Large is a collection whose edits take logarithmic time. Only when half its memory has fallen idle is it copied whole.
+// Large is a collection whose edits take logarithmic time. Only one that has lost most of its entries is copied whole.
 type Large struct {
 	entries entries
 	// names finds a hash's fields, or a sorted set's members.
@@ -11,7 +11,7 @@ type Large struct {
 	order sequence
 }
 
-const largeSize = 384
+const largeSize = 448
 
 // Unpack returns p as a Large.
 func Unpack(kind Kind, p Packed) *Large {
@@ -28,10 +28,7 @@ func (l *Large) fill(kind Kind, p Packed) {
 		l.names, edit.Op = newIndex(), Set
 	}
 	if kind != Hash {
-		l.order.root = l.order.newNode(true)
-	}
-	if kind == SortedSet {
-		l.entries.start = leafNumberSize
+		l.order.root, l.entries.start = l.order.newNode(true), leafNumberSize
 	}
 	for at := headerSize; at < len(p); {
 		at = p.read(kind, at, &edit.Entry)
@@ -157,7 +154,5 @@ func (l *Large) apply(edit *Edit, undo *[]func()) {
 	default:
 		l.set(l.find(edit.Name), &edit.Entry)
 	}
-	if l.entries.isSparse() {
-		l.fill(l.entries.kind, l.AppendPacked(make([]byte, 0, headerSize+l.entries.used)))
-	}
+	l.giveBack()
 }

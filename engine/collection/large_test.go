@@ -149,11 +149,24 @@ func TestFootprintCoversTheHeap(t *testing.T) {
 
 func TestALargeGivesMemoryBack(t *testing.T) {
 	for kind := range List + 1 {
-		for _, length := range []int{9, 300} {
-			shrunk, fresh := thinned(kind, 10_000, length, 9900).Footprint(), thinned(kind, 100, length, 0).Footprint()
-			if shrunk > 4*fresh {
-				t.Errorf("kind %d keeps %d bytes for 100 names of %d, which need %d", kind, shrunk, length, fresh)
+		for _, c := range []struct{ length, left, percent int }{{9, 100, 600}, {300, 100, 600}, {200, 5500, 160}, {200, 3000, 200}} {
+			shrunk, fresh := thinned(kind, 10_000, c.length, 10_000-c.left).Footprint(), thinned(kind, c.left, c.length, 0).Footprint()
+			if 100*shrunk > int64(c.percent)*fresh {
+				t.Errorf("kind %d, %+v: keeps %d bytes, where a new one takes %d", kind, c, shrunk, fresh)
 			}
+		}
+	}
+}
+
+// A copy of a Large that fills the memory would not fit beside it.
+func TestNoRemovalAllocatesMuch(t *testing.T) {
+	l := thinned(List, 20_000, 200, 0)
+	full := uint64(l.Footprint())
+	var before, after runtime.MemStats
+	for runtime.ReadMemStats(&before); l.len() > 0; before = after {
+		l.apply(&Edit{Op: RemoveRange, From: l.len()/2 - 50, To: l.len()/2 + 50}, nil)
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > full/8 {
+			t.Fatalf("with %d elements left, a removal allocates %d bytes beside %d", l.len(), after.TotalAlloc-before.TotalAlloc, full)
 		}
 	}
 }

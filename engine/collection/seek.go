@@ -33,7 +33,7 @@ func (c cursor) position() int {
 	return position
 }
 
-// cursorOf finds a member of a sorted set without comparing it with any other.
+// cursorOf finds an item without comparing it with any other.
 func (s *sequence) cursorOf(r ref) cursor {
 	leaf := s.leaves.values[s.entries.leafNumber(r)]
 	return cursor{leaf, slices.Index(leaf.refs[:], r)}

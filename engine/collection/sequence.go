@@ -10,7 +10,7 @@ const (
 )
 
 // sequence is the order of a sorted set's members or a list's elements. It is a B+ tree that counts them, so that a
-// position takes one descent to reach. A member knows its leaf, so its position takes one ascent to find.
+// position takes one descent to reach. An item knows its leaf, so its position takes one ascent to find.
 type sequence struct {
 	entries *entries
 	root    *node
@@ -130,7 +130,7 @@ func (n *node) attach(at int, child *node) {
 
 // moveTail moves the items or children from start on to the end of another node.
 func (s *sequence) moveTail(to, from *node, start int) {
-	if from.branch == nil && s.entries.kind == SortedSet {
+	if from.branch == nil {
 		for _, r := range from.refs[start:from.width] {
 			s.entries.setLeafNumber(r, to.number)
 		}
@@ -149,9 +149,7 @@ func (s *sequence) insert(c cursor, r ref, score float64) {
 			c = cursor{next, c.at - kept}
 		}
 	}
-	if s.entries.kind == SortedSet {
-		s.entries.setLeafNumber(r, c.leaf.number)
-	}
+	s.entries.setLeafNumber(r, c.leaf.number)
 	c.leaf.open(c.at)
 	c.leaf.refs[c.at], c.leaf.scores[c.at] = r, score
 	c.leaf.noteAbove(1)

@@ -13,7 +13,7 @@ import (
 func checkShape(t *testing.T, s *sequence, n *node) (depth, leaves int) {
 	if n.branch == nil {
 		for at, r := range n.refs[:n.width] {
-			if s.entries.kind == SortedSet && s.cursorOf(r) != (cursor{n, at}) {
+			if s.cursorOf(r) != (cursor{n, at}) {
 				t.Fatalf("%q does not know its leaf", s.entries.name(r))
 			}
 		}
