@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	allFloods     = flag.Bool("floods", false, "run each flood by itself against each kind of node, empty and full")
+	allFloods     = flag.Bool("floods", false, "run each flood against each kind of node, empty and full")
 	containerSize = flag.Int("container", 256, "the MiB of memory that a flooded server has")
 )
 
@@ -191,7 +191,8 @@ const (
 	largeKey = "large"
 )
 
-var floods = []flood{
+// dataFloods leave a server full.
+var dataFloods = []flood{
 	{"new keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "new:%d 9 1/h")) }},
 	{"long keys", noMemory, func(c *crowd) { c.pour(numbered("THROTTLE " + c.tag + "%0200d 9 1/h")) }},
 	// In a cluster, each tag fills one owner, whatever its replica holds already.
@@ -209,6 +210,9 @@ var floods = []flood{
 	{"leases", noMemory, func(c *crowd) { c.pour(numbered("ACQUIRE " + c.tag + "leases 1e9 1h ID %d")) }},
 	{"ids", noMemory, func(c *crowd) { c.pour(numbered("WINDOW " + c.tag + "retried 1e9 3650d ID %d")) }},
 	{"overrides", noMemory, func(c *crowd) { c.pour(numbered("POLICY SET api FOR %0500[1]d SLIDE %[1]d 1m")) }},
+}
+
+var clientFloods = []flood{
 	{"loaded scripts", noBuffers, func(c *crowd) {
 		body := strings.Repeat("n = n + #KEYS ", 2000)
 		for i := range 100 {
@@ -277,39 +281,42 @@ var usualFloods = []string{
 	"transactions", "unread replies", "huge replies", "idle HTTP connections",
 }
 
+// runFloods sends floods in turn to the same nodes.
+func runFloods(t *testing.T, start func(*testing.T) *flooded, full bool, floods []flood) {
+	s := startFlooded(t, start)
+	if full {
+		s.fill()
+	}
+	for _, f := range floods {
+		start := time.Now()
+		refusal := s.withstand(f)
+		t.Logf("%s, %.1f s, peak %d MiB: %.150s", f.name, time.Since(start).Seconds(), s.peak(), refusal)
+	}
+	t.Logf("%d MiB stay", s.recover())
+}
+
 // The kernel ends a server that takes a third more than its cap, and so fails the test.
 func TestFloodsEndInRefusals(t *testing.T) {
+	floods := slices.Concat(dataFloods, clientFloods)
 	if !*allFloods {
-		s := startFlooded(t, withSnapshots)
-		s.fill()
-		for _, f := range floods {
-			if !slices.Contains(usualFloods, f.name) {
-				continue
-			}
-			start := time.Now()
-			refusal := s.withstand(f)
-			t.Logf("%s, %.1f s, peak %d MiB: %.150s", f.name, time.Since(start).Seconds(), s.peak(), refusal)
-		}
-		s.recover()
+		runFloods(t, withSnapshots, true, slices.DeleteFunc(floods, func(f flood) bool { return !slices.Contains(usualFloods, f.name) }))
 		return
 	}
 	for _, kind := range nodeKinds {
-		for _, level := range []string{"empty", "full"} {
-			for _, f := range floods {
-				// Ids last ten seconds, in which only a fast and idle machine sends enough to fill an empty server.
-				if f.name == "ids" && level == "empty" {
-					continue
-				}
-				t.Run(kind.name+"/"+level+"/"+f.name, func(t *testing.T) {
-					s := startFlooded(t, kind.start)
-					if level == "full" {
-						s.fill()
-					}
-					refusal := s.withstand(f)
-					peak, rest := s.recover()
-					t.Logf("peak %d MiB, then %d MiB: %.150s", peak, rest, refusal)
-				})
+		run := func(level string, floods ...flood) {
+			t.Run(kind.name+"/"+level+"/"+floods[0].name, func(t *testing.T) { runFloods(t, kind.start, level == "full", floods) })
+		}
+		for _, f := range dataFloods {
+			// Ids last ten seconds, in which only a fast and idle machine sends enough to fill an empty server.
+			if f.name != "ids" {
+				run("empty", f)
 			}
+		}
+		for some := range slices.Chunk(clientFloods, kind.inTurn) {
+			run("empty", some...)
+		}
+		for some := range slices.Chunk(floods, kind.inTurn) {
+			run("full", some...)
 		}
 	}
 }

@@ -29,21 +29,23 @@ type flooded struct {
 }
 
 var nodeKinds = []struct {
-	name  string
-	start func(*testing.T) *flooded
+	name string
+	// inTurn is how many floods meet the same nodes, where these take long to fill.
+	inTurn int
+	start  func(*testing.T) *flooded
 }{
-	{"plain", func(t *testing.T) *flooded { return lone(startContained(t)) }},
-	{"snapshots", withSnapshots},
-	{"TLS", withTLS},
-	{"primary", withReplica},
-	{"replica", func(t *testing.T) *flooded {
+	{"plain", 1, func(t *testing.T) *flooded { return lone(startContained(t)) }},
+	{"snapshots", 1, withSnapshots},
+	{"TLS", 10, withTLS},
+	{"primary", 10, withReplica},
+	{"replica", 10, func(t *testing.T) *flooded {
 		s := withReplica(t)
 		s.server = s.replica
 		return s
 	}},
-	{"owner", func(t *testing.T) *flooded { return inCluster(t, 0) }},
-	{"forwarder", func(t *testing.T) *flooded { return inCluster(t, 1) }},
-	{"edge", func(t *testing.T) *flooded {
+	{"owner", 10, func(t *testing.T) *flooded { return inCluster(t, 0) }},
+	{"forwarder", 10, func(t *testing.T) *flooded { return inCluster(t, 1) }},
+	{"edge", 10, func(t *testing.T) *flooded {
 		upstream := startContained(t)
 		edge := startContained(t, "--upstream", upstream.addr)
 		return &flooded{server: edge, nodes: []*server{edge, upstream}, upstream: upstream}
@@ -179,8 +181,8 @@ func (s *flooded) fill() {
 	s.awaitReplica()
 }
 
-// recover empties the nodes, and returns the peak of their resident memory, and the most that stays of it.
-func (s *flooded) recover() (peak, rest int) {
+// recover empties the nodes, and returns the most resident memory that stays.
+func (s *flooded) recover() (rest int) {
 	const mostAtRest = 32
 	if s.awaitReplica(); s.replica != nil {
 		s.admins[s.replica].expect("REPLICAOF NO ONE", "OK")
@@ -189,7 +191,6 @@ func (s *flooded) recover() (peak, rest int) {
 	if s.upstream != nil {
 		s.admins[s.upstream].awaitUsed(witnessCall, s.witness.calls)
 	}
-	peak = s.peak()
 	for _, node := range s.nodes {
 		for _, command := range []string{"FLUSHALL", "SCRIPT FLUSH", "POLICY DEL api"} {
 			s.admins[node].do("%s", command)
@@ -204,7 +205,7 @@ func (s *flooded) recover() (peak, rest int) {
 	must(s.t, c.Set(s.t.Context(), s.tag+largeKey, padding, 0).Err())
 	c.expect("THROTTLE new 1 1", "[1 ")
 	s.expectReady()
-	return peak, rest
+	return rest
 }
 
 func (s *flooded) expectReady() {

@@ -21,6 +21,7 @@ type collector struct {
 
 	percent int
 	limit   int64
+	brake   brake
 	// peak is the most that has been accounted for since memory was last given back.
 	peak int64
 	// lastCycle is when a collection was last seen, and released what Go had after memory was last given back.
@@ -31,11 +32,15 @@ type collector struct {
 // tuneCollector runs until ctx ends. available is 0 if it is not known. GOGC and GOMEMLIMIT override their parts of it.
 func tuneCollector(ctx context.Context, store *engine.Store, available int64) {
 	c := collector{store: store, available: available}
+	limited := available > 0 && os.Getenv("GOMEMLIMIT") == ""
+	if limited {
+		store.Budget().PaceBy(c.brake.apply)
+	}
 	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
 		if c.measure(); os.Getenv("GOGC") == "" {
 			c.boundGarbage()
 		}
-		if available > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		if limited {
 			c.stayWithinMemory()
 		}
 		c.giveBack()
@@ -43,14 +48,21 @@ func tuneCollector(ctx context.Context, store *engine.Store, available int64) {
 }
 
 func (c *collector) measure() {
-	samples := []metrics.Sample{
-		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/cycles/total:gc-cycles"},
+	live, cycles := readMetrics("/gc/heap/live:bytes", "/gc/cycles/total:gc-cycles")
+	if c.live, c.taken = live, takenByGo(); cycles != c.cycles {
+		c.cycles, c.lastCycle = cycles, time.Now()
 	}
+}
+
+func readMetrics(first, second string) (int64, int64) {
+	samples := []metrics.Sample{{Name: first}, {Name: second}}
 	metrics.Read(samples)
-	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
-	if c.live, c.taken = value(0), value(1)-value(2); value(3) != c.cycles {
-		c.cycles, c.lastCycle = value(3), time.Now()
-	}
+	return int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+}
+
+func takenByGo() int64 {
+	total, released := readMetrics("/memory/classes/total:bytes", "/memory/classes/heap/released:bytes")
+	return total - released
 }
 
 // boundGarbage keeps garbage to a quarter of the live heap, or a few megabytes. Go's default lets the heap double, which would
@@ -80,7 +92,9 @@ func (c *collector) stayWithinMemory() {
 	if limit != c.limit {
 		c.limit = limit
 		debug.SetMemoryLimit(limit)
+		c.brake.set(limit, step)
 	}
+	c.brake.apply()
 }
 
 // giveBack collects once much has probably become garbage. A quiet program would otherwise keep it for minutes.
@@ -91,8 +105,12 @@ func (c *collector) giveBack() {
 	if garbage := c.peak - accounted + c.taken - c.released; garbage < max(worthwhile, c.taken/2) || time.Since(c.lastCycle) < quiet {
 		return
 	}
-	runtime.GC() // a sync.Pool takes two to empty
-	debug.FreeOSMemory()
+	releaseGarbage()
 	c.measure()
 	c.peak, c.released = accounted, c.taken
+}
+
+func releaseGarbage() {
+	runtime.GC() // a sync.Pool takes two to empty
+	debug.FreeOSMemory()
 }

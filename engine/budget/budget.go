@@ -54,6 +54,8 @@ const (
 	smallHold = 16 << 10
 	// freeHold is the part of any Hold that the price of a connection covers, and holdStep the unit in which the rest is taken.
 	freeHold, holdStep = 2 << 10, 4 << 10
+	// paceStep is how much is taken from one call of pace to the next.
+	paceStep = 1 << 20
 )
 
 // ErrSpent is wrapped by the error of work for which there is no memory.
@@ -69,6 +71,9 @@ type Budget struct {
 	total int64
 	// borrowed changes under mu.
 	borrowed atomic.Int64
+	// unpaced is what has been taken since pace was last called.
+	unpaced int
+	pace    func()
 }
 
 // New returns the budget of a process that can have that many bytes, or any number for 0. used and cap are its data's.
@@ -159,13 +164,34 @@ func (b *Budget) add(use Use, bytes int64) {
 func (b *Budget) Take(use Use, bytes int) bool { return b.take(use, bytes, false) }
 
 func (b *Budget) take(use Use, bytes int, unlimited bool) bool {
+	taken, pace := b.grant(use, bytes, unlimited)
+	if pace != nil {
+		pace()
+	}
+	return taken
+}
+
+func (b *Budget) grant(use Use, bytes int, unlimited bool) (taken bool, pace func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if bytes > 0 && int64(bytes) > b.room(use, unlimited) {
-		return false
+		return false, nil
 	}
-	b.add(use, int64(bytes))
-	return true
+	// The buffers of waiting work are used again.
+	if b.add(use, int64(bytes)); bytes > 0 && use != Waiting {
+		if b.unpaced += bytes; b.unpaced >= paceStep {
+			b.unpaced, pace = 0, b.pace
+		}
+	}
+	return true, pace
+}
+
+// PaceBy has whoever takes much memory call pace before using it. Memory that was given back is garbage for a while yet, and pace
+// can wait until that is gone.
+func (b *Budget) PaceBy(pace func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pace = pace
 }
 
 // Hold is what one client has for one use. The zero Hold has nothing.

@@ -52,3 +52,18 @@ func TestSmallHoldsEscapeTheLimitOfTheirUse(t *testing.T) {
 		t.Errorf("%d bytes are held", b.Held(Input))
 	}
 }
+
+func TestTakingMuchIsPacedThoughItIsGivenBack(t *testing.T) {
+	b, _ := newBudget(0)
+	paced := 0
+	b.PaceBy(func() { paced += int(b.Held(Input)) / (paceStep / 4) })
+	var h Hold
+	for range 40 {
+		b.Resize(Input, &h, freeHold+paceStep/4)
+		b.Resize(Input, &h, 0)
+		b.Take(Input, 100*mebibyte)
+	}
+	if paced != 10 {
+		t.Errorf("paced %d times", paced)
+	}
+}
