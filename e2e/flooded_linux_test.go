@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 // flooded is a server that floods are sent to, and the nodes behind it. Each is in a container, with its default cap.
@@ -219,4 +221,24 @@ func (s *flooded) expectReady() {
 	if response.Body.Close(); response.StatusCode != http.StatusOK {
 		s.t.Error("/readyz:", response.Status)
 	}
+}
+
+// The others have no room for new replicas of what it held.
+func TestFloodsLeaveAClusterAbleToLoseANode(t *testing.T) {
+	if !*allFloods {
+		t.Skip("it runs with -floods")
+	}
+	s := startFlooded(t, func(t *testing.T) *flooded { return inCluster(t, 0) })
+	s.fill()
+	health := func() string {
+		s.expectAlive()
+		return s.witness.do("CLUSTER HEALTH")
+	}
+	eventually(t, "the replicas were current", func() bool { return strings.HasPrefix(health(), "[ok") })
+	time.Sleep(time.Second) // for the witness's last call to reach its replica
+	s.nodes[2].stop(syscall.SIGKILL)
+	s.nodes = s.nodes[:2]
+	eventually(t, "the others had taken over", func() bool { return strings.HasPrefix(health(), "[degraded") && strings.Contains(health(), " down ") })
+	s.witness.during(func() { time.Sleep(15 * time.Second) })
+	t.Logf("peak %d MiB: %s", s.peak(), health())
 }

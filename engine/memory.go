@@ -110,6 +110,9 @@ func (s *Store) SetReplicaLead(bytes int64) { s.memory.lead.Store(bytes) }
 // MaxMemory returns the cap in bytes.
 func (s *Store) MaxMemory() int64 { return s.memory.max.Load() }
 
+// ReserveStart returns the memory in use from which new keys are refused, or others evicted.
+func (s *Store) ReserveStart() int64 { return s.memory.reserveStart() }
+
 // SetMaxMemory changes the cap.
 func (s *Store) SetMaxMemory(bytes int64) { s.memory.max.Store(bytes) }
 

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"maps"
+	"math/bits"
 	"reflect"
 	"slices"
 
@@ -23,6 +24,8 @@ type report struct {
 	Current map[NodeID]replication.Tokens
 	// Drained has the Handover of each shard that this node has stopped deciding for, and whose replica has all of it.
 	Drained replication.Tokens
+	// Data is the bytes that the node holds, and Room what it can before it refuses new keys, or 0 if it never does.
+	Data, Room int64
 }
 
 func (r *report) check() error {
@@ -208,7 +211,7 @@ func (p *planner) advance(a *Assignment) {
 	}
 	wanted := a.Heir
 	if wanted == "" && !takes(a.Replica.Node) && a.Target.Node == "" {
-		wanted = p.leastLoaded(p.replicaCounts(), a.Owner.Node)
+		wanted = p.leastLoaded(p.standIns(a), a.Owner.Node)
 	}
 	switch {
 	case wanted == "" || wanted == a.Replica.Node || wanted == a.Target.Node:
@@ -223,6 +226,42 @@ func (p *planner) advance(a *Assignment) {
 	} else if a.Handover == 0 {
 		a.Handover = p.Version
 	}
+}
+
+// standIns is replicaCounts for the nodes that can take the place of a shard's replica. A node cannot refuse a copy, so the
+// shard rather goes without one until its replica is back.
+func (p *planner) standIns(a *Assignment) map[NodeID]int {
+	counts := p.replicaCounts()
+	if old := p.Node(a.Replica.Node); old == nil || old.Removing {
+		return counts
+	}
+	maps.DeleteFunc(counts, func(id NodeID, _ int) bool {
+		r := p.alive[id]
+		return r != nil && r.Room > 0 && r.Data+p.incoming(id)+p.sizeOf(a) > r.Room
+	})
+	return counts
+}
+
+// sizeOf takes a shard to be as large as the others on its owner.
+func (p *planner) sizeOf(a *Assignment) int64 {
+	id := a.Owner.Node
+	if p.alive[id] == nil {
+		return 0
+	}
+	held := p.Where(func(other *Assignment) bool {
+		return other.Owner.Node == id || other.Replica.Node == id && other.Current
+	})
+	return p.alive[id].Data / int64(bits.OnesCount64(uint64(held)))
+}
+
+// incoming returns the size of the copies that a node has yet to get.
+func (p *planner) incoming(id NodeID) (size int64) {
+	for i := range p.Shards {
+		if a := &p.Shards[i]; a.Target.Node == id || a.Replica.Node == id && !a.Current {
+			size += p.sizeOf(a)
+		}
+	}
+	return size
 }
 
 // counts gives each node that takes shards the number for which role names it.

@@ -199,3 +199,23 @@ func TestANewOwnerThatCrashesGivesTheShardBack(t *testing.T) {
 		t.Fatalf("it took %x, and has %x after its restart", taken, w.OwnedBy("new"))
 	}
 }
+
+func TestNewReplicasGoOnlyWhereThereIsRoom(t *testing.T) {
+	// Each node holds about 43 of the 64 shards, and two of them all 64 in the end.
+	for data, want := range map[int64][2]int{500: {64, 64}, 750: {30, 45}, 900: {20, 23}} {
+		w := newWorld(t, 3)
+		for _, r := range w.alive {
+			r.Data, r.Room = data<<20, 900<<20
+		}
+		w.kill("n2")
+		w.step()
+		copies := w.Where(func(a *Assignment) bool { return a.Replica.Node != "n2" })
+		if n := bits.OnesCount64(uint64(copies)); n < want[0] || n > want[1] || w.Deciding() != engine.AllShards {
+			t.Errorf("with %d MiB each: %d shards are to have a replica, want %v", data, n, want)
+		}
+		w.start("n2")
+		if w.settle(); w.Protected() != engine.AllShards {
+			t.Errorf("with %d MiB each: some shards stay unprotected", data)
+		}
+	}
+}

@@ -40,6 +40,24 @@ func (s *state) use() {
 	}
 }
 
+// edited returns the next topology, with a field changed for each three bytes. Most changes to gob's bytes just fail to decode.
+func edited(present *Topology, edits []byte) *Topology {
+	t := present.clone()
+	t.Version++
+	for ; len(edits) >= 3 && len(t.Nodes) > 0; edits = edits[3:] {
+		a, n, value := &t.Shards[edits[0]%engine.ShardCount], &t.Nodes[int(edits[0])%len(t.Nodes)], edits[2]
+		h := Holder{[]NodeID{"", "n0", "n1", "n2", "n3"}[value%5], uint64(value / 5)}
+		changes := []func(){
+			func() { a.Owner = h }, func() { a.Replica = h }, func() { a.Target = h }, func() { a.Former = h },
+			func() { a.Heir, a.Handover = h.Node, h.Since }, func() { a.Current = !a.Current }, func() { t.Formed = !t.Formed },
+			func() { n.Down, n.Leaving, n.Removing = value&1 != 0, value&2 != 0, value&4 != 0 },
+			func() { n.ID = h.Node }, func() { t.Removed = append(t.Removed, h.Node) },
+		}
+		changes[int(edits[1])%len(changes)]()
+	}
+	return t
+}
+
 // No snapshot, entry or report panics a node. What it makes of them it can plan on from, save, and restore.
 func FuzzAgreedState(f *testing.F) {
 	w := newWorld(f, 3)
@@ -55,14 +73,15 @@ func FuzzAgreedState(f *testing.F) {
 	w.start("n3")
 	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Settings: [][]byte{[]byte("request")}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
 		e.Format = link.Format
-		f.Add(encode(snapshot), encode(e), encode(w.alive["n1"]), byte(0))
-		f.Add([]byte{}, encode(e), encode(w.alive["n3"]), byte(2))
+		f.Add(encode(snapshot), encode(e), encode(w.alive["n1"]), []byte{5, 1, 3}, byte(0))
+		f.Add([]byte{}, encode(e), encode(w.alive["n3"]), []byte{9, 3, 0, 9, 2, 1}, byte(2))
 	}
-	f.Fuzz(func(t *testing.T, snapshot, logged, reported []byte, dead byte) {
+	f.Fuzz(func(t *testing.T, snapshot, logged, reported, edits []byte, dead byte) {
 		s := newMember(t, &world{Topology: settled})
 		_ = s.restore(snapshot)
 		s.use()
 		s.Apply(&raft.Log{Index: 1, Data: logged})
+		s.Apply(&raft.Log{Index: 2, Data: encode(entry{Format: link.Format, Topology: edited(s.Topology, edits)})})
 		s.use()
 		k := knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: 3}
 		for i, n := range s.Topology.Nodes {
@@ -73,9 +92,9 @@ func FuzzAgreedState(f *testing.F) {
 		if r := new(report); decode(reported, r) == nil && r.check() == nil {
 			k.alive[r.ID], k.dead[r.ID] = r, false
 		}
-		for range 3 {
+		for range 2 {
 			if next := plan(s.Topology, k); next != nil {
-				if o := s.Apply(&raft.Log{Index: 2, Data: encode(entry{Format: link.Format, Topology: next})}).(outcome); o.Refusal != "" {
+				if o := s.Apply(&raft.Log{Index: 3, Data: encode(entry{Format: link.Format, Topology: next})}).(outcome); o.Refusal != "" {
 					t.Fatal("the node's own plan is refused:", o.Refusal)
 				}
 				s.use()
