@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"limitd/engine/table"
 )
@@ -19,7 +21,7 @@ func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[Chang
 		for sp := range space(spaceCount) {
 			for i := range shards.All() {
 				for cursor, more := uint64(0), true; more; more = cursor != 0 {
-					if part, cursor = s.shards[i].copySome(part, sp, cursor); len(part) >= partSize {
+					if part, cursor = s.shards[i].copySome(part, partSize, sp, cursor); len(part) >= partSize {
 						if !yield(part) {
 							return
 						}
@@ -43,19 +45,46 @@ func (f *Follower) AfterCopy(shards ShardSet, pause func()) (rounds []*Round, lo
 	return f.Next(pause)
 }
 
-func (sh *shard) copySome(part Changes, sp space, cursor uint64) (_ Changes, next uint64) {
+func (sh *shard) copySome(part Changes, partSize int, sp space, cursor uint64) (_ Changes, next uint64) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	t := sh.tables[sp].Load()
 	if t == nil {
 		return part, 0
 	}
-	next = t.Scan(cursor, func(r table.Record) {
-		// A round brings the others.
-		if *r.Flags()&unshipped == 0 && sh.feed.journalOf(sp, r.Key()) == nil {
-			part = sh.withRecord(part, OpPut, sp, slotIn(sp, r.Key()), r)
+	// A round brings the others.
+	scan := func(visit func(table.Record)) uint64 {
+		return t.Scan(cursor, func(r table.Record) {
+			if *r.Flags()&unshipped == 0 && sh.feed.journalOf(sp, r.Key()) == nil {
+				visit(r)
+			}
+		})
+	}
+	add := func(r table.Record) { part = sh.withRecord(part, OpPut, sp, slotIn(sp, r.Key()), r) }
+	start, fits := len(part), true
+	next = scan(func(r table.Record) {
+		if fits = len(part)-start < partSize; fits {
+			add(r)
 		}
 	})
+	if fits {
+		return part, next
+	}
+	// One step of a scan can hold hundreds of large values. A cursor is a hash, so it can be cut short in their order.
+	type hashed struct {
+		table.Record
+		hash uint64
+	}
+	var records []hashed
+	scan(func(r table.Record) { records = append(records, hashed{r, table.Hash(r.Key())}) })
+	slices.SortFunc(records, func(a, b hashed) int { return cmp.Compare(a.hash, b.hash) })
+	part = part[:start]
+	for i, r := range records {
+		if len(part)-start >= partSize && r.hash != records[i-1].hash {
+			return part, r.hash
+		}
+		add(r.Record)
+	}
 	return part, next
 }
 
