@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -145,7 +146,11 @@ func (s *Sender) send(ctx context.Context, part engine.Changes, urgent bool) err
 	if lost {
 		return errFellBehind
 	}
-	s.message = link.Start(s.message)
+	size := frameHeaderSize + len(part)
+	for _, round := range rounds {
+		size += round.Size()
+	}
+	s.message = slices.Grow(link.Start(s.message), size)
 	start := len(s.message)
 	s.message = append(append(s.message, make([]byte, frameHeaderSize)...), part...)
 	for _, round := range rounds {
