@@ -53,7 +53,10 @@ func (m *Mirror) Apply(d *Delivery) error {
 		}
 	}
 	m.store.Begin(&m.tx, shards, m.store.Now())
-	defer m.tx.End()
+	defer func() {
+		m.tx.End()
+		m.tx = Tx{} // it points to the delivery and the last collection, which may be large and soon deleted
+	}()
 	var batch changeBatch
 	for rest := d.Changes; len(rest) > 0; {
 		rest = batch.fill(m.store, rest, &m.ahead)

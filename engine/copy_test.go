@@ -2,7 +2,9 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
+	"weak"
 
 	"limitd/internal/fakeclock"
 )
@@ -32,4 +34,19 @@ func TestLargeValuesUnderOneTagAreCopiedInSmallParts(t *testing.T) {
 	if len(copied) != keys {
 		t.Errorf("%d keys came", len(copied))
 	}
+}
+
+func TestAMirrorKeepsNothingThatItHasAppliedAlive(t *testing.T) {
+	s := New(Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 1 << 30})
+	defer s.Close()
+	m, key := s.NewMirror(), NewKey([]byte("k"))
+	changes := Changes{}.with(OpPut, keySpace(0), key.slot, key.Name, []byte{byte(String)}, make([]byte, 1<<20))
+	delivered := weak.Make(&changes[0])
+	if err := m.Apply(&Delivery{Changes: changes, Shards: AllShards}); err != nil {
+		t.Fatal(err)
+	}
+	if runtime.GC(); delivered.Value() != nil {
+		t.Error("the delivery is still held")
+	}
+	runtime.KeepAlive(m)
 }
