@@ -78,9 +78,12 @@ func (c *Cluster) Forward(f *Forwarder, requests []remote.Forwarded) {
 	if c.untilServed(func() bool { c.forwardOnce(f, requests); return requests[0].Done() }) {
 		return
 	}
-	for i := range requests {
-		if r := &requests[i]; !r.Done() {
-			r.Err = ErrDown
+	// Requests that the last try has held back were not refused.
+	for i := range f.legs {
+		for _, r := range f.legs[i].requests {
+			if !r.Done() {
+				r.Err = ErrDown
+			}
 		}
 	}
 }
@@ -149,7 +152,7 @@ func (c *Cluster) travel(l *leg) {
 	}
 	var err error
 	if l.owner.ID == c.self.ID {
-		err = l.read(link.Hold(c.Store.Budget(), c.serveForward(message[body:], nil)))
+		err = l.read(link.Hold(c.Store.Budget(), c.serveForward(message[body:], nil, true)))
 	} else if started, unsent := c.send(l.owner.PeerAddress, message); unsent != nil {
 		l.fail(fmt.Errorf("%w: %w", ErrDown, unsent))
 	} else {
@@ -165,10 +168,10 @@ func (c *Cluster) travel(l *leg) {
 }
 
 // An answer has each request's reply after its length in four bytes. An empty reply says that the request has not run: the shard
-// is not served there, or the answer is large enough. The answer ends before a request that there was no memory to read.
+// is not served there, or a short answer is large enough. The answer ends before a request that there was no memory to read.
 const lengthSize = 4
 
-func (c *Cluster) serveForward(requests, answer []byte) []byte {
+func (c *Cluster) serveForward(requests, answer []byte, short bool) []byte {
 	execute := c.executors.Get().(Executor)
 	var refused engine.ShardSet
 	for r := wire.NewReader(requests); r.More(); {
@@ -177,7 +180,7 @@ func (c *Cluster) serveForward(requests, answer []byte) []byte {
 			break
 		}
 		// Once one request of a shard is refused, a later one must not overtake it.
-		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) && start < remote.EnoughReplies {
+		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) && (!short || start < remote.EnoughReplies) {
 			var served bool
 			if answer, served = execute(request, answer); !served {
 				refused |= 1 << shard

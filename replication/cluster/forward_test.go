@@ -14,6 +14,7 @@ import (
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/simnet"
+	"limitd/internal/wire"
 	"limitd/replication/link"
 	"limitd/replication/remote"
 )
@@ -55,8 +56,14 @@ func inPair(t *testing.T, test func(*testing.T, *pair)) {
 	})
 }
 
+// unserved is the size to ask for to be refused, as by a node without its lease.
+const unserved = -1
+
 func (p *pair) execute(request, reply []byte) ([]byte, bool) {
 	size, _ := strconv.Atoi(string(bytes.TrimSpace(request)))
+	if size == unserved {
+		return reply, false
+	}
 	p.ran <- size
 	return append(reply, make([]byte, size)...), true
 }
@@ -173,5 +180,37 @@ func TestAnOwnerRefusesNewKeysWhileItsReplicaIsFull(t *testing.T) {
 		p.owner.Store.CountMemory(-full)
 		time.Sleep(time.Second)
 		n.expect("THROTTLE {b}new 9 1/h", true, 8)
+	})
+}
+
+// A node of the first release takes a reply that is left out for a handover, and gives up after a few hundred.
+func TestACallerThatHasNotAskedForShortAnswersGetsWholeOnes(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		raw, err := p.caller.dial("owner", forCalls)
+		if err != nil {
+			t.Fatal(err)
+		}
+		const count, size = 3, 100_000
+		conn, message := link.New(raw), append(link.Start(nil), askForward)
+		for range count {
+			message = wire.AppendField(append(message, 1), asking(1, size).Request)
+		}
+		if err := conn.Send(message); err != nil {
+			t.Fatal(err)
+		}
+		if answer, err := conn.Receive(callTimeout); len(answer) != count*(lengthSize+size) {
+			t.Errorf("got %d bytes, %v", len(answer), err)
+		}
+	})
+}
+
+func TestASlotThatIsNotServedFailsNoLargeRepliesFromOtherNodes(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		const large = 1 << 20
+		start := time.Now()
+		got, _ := p.forward([]remote.Forwarded{asking(1, unserved), asking(0, large), asking(3, unserved), asking(0, large)})
+		if fmt.Sprint(got) != fmt.Sprint([]any{ErrDown, large, ErrDown, large}) || time.Since(start) >= 2*handoverPatience {
+			t.Errorf("got %v in %s", got, time.Since(start))
+		}
 	})
 }

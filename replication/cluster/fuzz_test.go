@@ -30,13 +30,13 @@ func FuzzCalls(f *testing.F) {
 	}
 	f.Add(wire.AppendField([]byte{askForward, 3}, []byte("request")), wire.AppendField([]byte{askPublish}, []byte("message")))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		n, decider := newLoneNode(t), new(remote.Server)
+		n, from := newLoneNode(t), &caller{shortAnswers: len(first)%2 == 0}
 		n.Deliver = func([]byte) {}
 		n.executors.New = func() any { return Executor(echo) }
 		for _, message := range [][]byte{first, second, first} {
 			// The other calls are Raft's to answer, and FuzzAgreedState has what they carry.
 			if len(message) < 2 || message[0] <= askPublish {
-				_, _ = n.serveCall(&link.Message{Body: message}, nil, decider)
+				_, _ = n.serveCall(&link.Message{Body: message}, nil, from)
 			}
 			r := n.request("SLIDE a 1 1")
 			r.Quota, r.Part = new(engine.Quota), new(engine.Part)

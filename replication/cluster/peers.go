@@ -89,6 +89,23 @@ func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
 	return conn, nil
 }
 
+func (c *Cluster) dialForCalls(address string) (*link.Conn, error) {
+	raw, err := c.dial(address, forCalls)
+	if err != nil {
+		return nil, err
+	}
+	const noRelay = 0
+	conn := link.New(raw)
+	if err = conn.Send(append(link.Start(nil), askShortAnswers, noRelay)); err == nil {
+		_, err = conn.Receive(dialTimeout)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // call is one message to a peer, on a connection of its own until its answer has been read.
 type call struct {
 	peer    *peer
@@ -108,14 +125,13 @@ func (c *Cluster) connection(p *peer, address string) (*link.Conn, error) {
 	if p.mu.Unlock(); recent {
 		return nil, failure
 	}
-	raw, err := c.dial(address, forCalls)
+	conn, err := c.dialForCalls(address)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
 		p.failure, p.failedAt = err, time.Now()
 		return nil, err
 	}
-	conn := link.New(raw)
 	p.conns[conn] = false
 	return conn, nil
 }

@@ -22,6 +22,9 @@ const (
 	askRemoval
 	askApplied
 	askEdges
+	// askShortAnswers has answers to askForward stop at remote.EnoughReplies, for the rest of the connection. A node of the
+	// first release does not ask, since it would wait for a handover after each. It answers this call with an error.
+	askShortAnswers
 )
 
 func (c *Cluster) accept() {
@@ -60,11 +63,17 @@ func (c *Cluster) servePeer(conn net.Conn) {
 	}
 }
 
+// caller is what lasts from one call on a connection to the next.
+type caller struct {
+	decider      remote.Server
+	shortAnswers bool
+}
+
 func (c *Cluster) serveCalls(conn *link.Conn) {
 	isFromClients := func(start []byte) bool { return start[0] == askForward || start[0] == askPublish }
-	for decider := new(remote.Server); ; {
+	for from := new(caller); ; {
 		message, err := conn.ReceiveWithin(c.Store.Budget(), 0, isFromClients)
-		if err != nil || !c.answerCall(conn, message, decider) {
+		if err != nil || !c.answerCall(conn, message, from) {
 			return
 		}
 	}
@@ -73,11 +82,11 @@ func (c *Cluster) serveCalls(conn *link.Conn) {
 // answerBuffers spare the many idle connections one each.
 var answerBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (c *Cluster) answerCall(conn *link.Conn, message *link.Message, decider *remote.Server) (ok bool) {
+func (c *Cluster) answerCall(conn *link.Conn, message *link.Message, from *caller) (ok bool) {
 	defer message.Release()
 	buffer := answerBuffers.Get().(*[]byte)
 	defer answerBuffers.Put(buffer)
-	answer, err := c.serveCall(message, link.Start(*buffer), decider)
+	answer, err := c.serveCall(message, link.Start(*buffer), from)
 	if err != nil {
 		c.Log.Error("closing a peer's connection", "peer", conn.RemoteAddr(), "cause", err)
 		return false
@@ -91,14 +100,16 @@ func (c *Cluster) answerCall(conn *link.Conn, message *link.Message, decider *re
 
 var errMalformedCall = errors.New("a call from another node is malformed")
 
-func (c *Cluster) serveCall(message *link.Message, answer []byte, decider *remote.Server) ([]byte, error) {
+func (c *Cluster) serveCall(message *link.Message, answer []byte, from *caller) ([]byte, error) {
 	r := wire.NewReader(message.Body)
 	switch kind := r.Byte(); kind {
 	case askForward:
-		answer = c.serveForward(r.Rest(), answer)
+		answer = c.serveForward(r.Rest(), answer, from.shortAnswers)
+	case askShortAnswers:
+		from.shortAnswers = true
 	case askDecision:
-		decider.Read(r.Rest())
-		answer = decider.Answer(answer, c.decideHere)
+		from.decider.Read(r.Rest())
+		answer = from.decider.Answer(answer, c.decideHere)
 	case askPublish:
 		for r.More() {
 			if published := r.Field(); r.OK() {
