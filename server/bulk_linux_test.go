@@ -35,6 +35,8 @@ func TestStreamsOfLargeCommandsCutAnywhere(t *testing.T) {
 func TestAWideReadCostsOnlyWhileItLasts(t *testing.T) {
 	eachTransport(t, commands.Config{}, func(t *testing.T, s testServer) {
 		large, held := frame("EXISTS", strings.Repeat("x", 1_000_000)), func() int64 { return s.budget.Held(budget.Input) }
+		// Later, a read that finds nothing may hold a buffer for a moment.
+		others := s.budget.Room(budget.Input) - bulkReserve
 		c := s.dial().send(large).expect("0").send(large[:5000])
 		until(t, "a small part cost little", func() bool { return held() > 0 && held() <= smallPartial })
 		c.send(large[5000:]).expect("0").send(large[:100_000])
@@ -42,7 +44,6 @@ func TestAWideReadCostsOnlyWhileItLasts(t *testing.T) {
 		c.send(large[100_000:]).expect("0")
 		until(t, "the buffer was dropped", func() bool { return held() == 0 })
 
-		others := s.budget.Room(budget.Input) - bulkReserve
 		s.budget.Add(budget.Input, int(others))
 		defer s.budget.Add(budget.Input, -int(others))
 		c.send(large[:100_000])
