@@ -61,6 +61,7 @@ func (r *Receiver) Run(conn *link.Conn) error {
 		}
 		reply = binary.BigEndian.AppendUint64(link.Start(reply), h.Number)
 		if r.TellsMemory {
+			r.Store.MakeRoom() // or the sender would refuse writes until this node has some of its own
 			reply = binary.BigEndian.AppendUint32(reply, uint32(min(float64(r.Store.DataMemory())/float64(r.Store.MaxMemory()), 2)*wholeCap))
 		}
 		if err := conn.Send(reply); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -180,6 +181,27 @@ func TestAnOwnerRefusesNewKeysWhileItsReplicaIsFull(t *testing.T) {
 		p.owner.Store.CountMemory(-full)
 		time.Sleep(time.Second)
 		n.expect("THROTTLE {b}new 9 1/h", true, 8)
+	})
+}
+
+func TestAReplicaEvictsForItsOwnerThoughItHasNoWritesOfItsOwn(t *testing.T) {
+	inPair(t, func(t *testing.T, p *pair) {
+		const room = 1 << 20
+		for _, c := range []*Cluster{p.caller, p.owner} {
+			c.Store.SetMaxMemory(4 * room)
+			c.Store.SetWhenFull(engine.Evict)
+		}
+		p.owner.Store.CountMemory(3 * room)
+		n, padding := &loneNode{Cluster: p.caller, t: t}, strings.Repeat("x", 500)
+		for i := range 2 * room / len(padding) {
+			if n.expect(fmt.Sprintf("THROTTLE {b}%s%d 9 1/h", padding, i), true, 8); i%100 == 0 {
+				time.Sleep(time.Second)
+			}
+		}
+		time.Sleep(time.Second)
+		if used := p.owner.Store.UsedMemory(); used >= 4*room {
+			t.Errorf("the replica uses %d bytes", used)
+		}
 	})
 }
 
