@@ -84,6 +84,34 @@ func TestAScriptThatStartsAgainWritesOnce(t *testing.T) {
 	disturbed.expect("INFO limits", plain.do("INFO limits").String())
 }
 
+// What a script removes is saved in case it has to start again. A copy of a collection that fills the memory would not fit.
+func TestAScriptSavesLittleOfWhatItRemoves(t *testing.T) {
+	const entries, size = 64, 1 << 20
+	for _, kind := range []struct{ add, remove, count, left string }{
+		{"RPUSH k", "redis.call('LTRIM', 'k', 1, 2)", "LLEN", "2"},
+		{"RPUSH k", "redis.call('LREM', 'k', 0, redis.call('LINDEX', 'k', 0))", "LLEN", "0"},
+		{"ZADD k %d", "redis.call('ZREMRANGEBYSCORE', 'k', 3, '+inf')", "ZCARD", "3"},
+		{"HSET k %d", "for i = 4, 63 do redis.call('HDEL', 'k', i) end", "HLEN", "4"},
+	} {
+		c := newTestHost(t, Passwords{}).connect()
+		for i := range entries {
+			text := make([]byte, size)
+			if kind.count == "ZCARD" {
+				text[0] = byte(i)
+			}
+			c.send(append(splitLine(t, strings.ReplaceAll(kind.add, "%d", fmt.Sprint(i))), text))
+		}
+		c.expect(kind.count+" k", fmt.Sprint(entries))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		c.expect(fmt.Sprintf(`EVAL "redis.call('INCR', 'runs') %s return redis.call('%s', 'k')" 2 k runs`, kind.remove, kind.count), kind.left)
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > entries*size*3/4 {
+			t.Errorf("%s allocates %d bytes", kind.remove, after.TotalAlloc-before.TotalAlloc)
+		}
+		c.expect("GET runs", `"1"`)
+	}
+}
+
 // Scripts and transactions move units between accounts in different shards. The scripts declare only one of them.
 func TestRacingScriptsAndTransactionsAreAtomic(t *testing.T) {
 	h := newTestHost(t, Passwords{})

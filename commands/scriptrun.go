@@ -161,6 +161,9 @@ func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) error {
 	if err == nil {
 		err = c.execute()
 	}
+	if c.tx.Overflowed() {
+		return needsShards(engine.AllShards)
+	}
 	if c.tx.Wrote() && c.running.phase.Load() == reading {
 		c.tx.AdmitAll()
 		c.running.phase.Store(writing)

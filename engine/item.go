@@ -135,7 +135,7 @@ func (it *Item) SetExpiry(expiry Expiry) {
 	}
 }
 
-// Edit changes a collection that was opened with OpenAs.
+// Edit changes a collection that was opened with OpenAs. After AllowRollback it may not, which Overflowed then says.
 func (it *Item) Edit(edit *collection.Edit) {
 	tx := it.tx
 	if !it.edited {
@@ -153,9 +153,9 @@ func (it *Item) Edit(edit *collection.Edit) {
 	if it.Large != nil {
 		it.shard.feed.weigh(len(edit.Name) + len(edit.Value))
 	}
-	var undo *[]func()
+	var undo *collection.Undo
 	if tx.undo.active && it.wasLarge() {
-		undo = &tx.undo.steps
+		undo = &tx.undo.edits
 	}
 	it.Apply(edit, undo)
 }

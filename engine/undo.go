@@ -2,7 +2,6 @@ package engine
 
 import (
 	"bytes"
-	"slices"
 	"sync/atomic"
 
 	"limitd/engine/collection"
@@ -12,8 +11,8 @@ import (
 type undoLog struct {
 	// used says that the log has been active since it was last reset.
 	active, used bool
-	// steps take edits of large collections back. They run first, since they do not depend on records.
-	steps   []func()
+	// edits are those of large collections. They are taken back first, since they do not depend on records.
+	edits   collection.Undo
 	records []savedRecord
 	// decisions and results are the counts that went up.
 	decisions []*uint64
@@ -58,16 +57,16 @@ func (u *undoLog) save(p *place) {
 }
 
 func (u *undoLog) reset() {
-	if cap(u.text) > maxKeptBuffer || cap(u.steps)+cap(u.decisions) > maxKeptBuffer/8 {
+	if cap(u.text) > maxKeptBuffer || cap(u.decisions) > maxKeptBuffer/8 {
 		*u = undoLog{}
 	}
-	clear(u.steps)
+	u.edits.Reset()
 	clear(u.records)
 	u.decisions, u.results = u.decisions[:0], u.results[:0]
-	u.active, u.used, u.steps, u.records, u.text = false, false, u.steps[:0], u.records[:0], u.text[:0]
+	u.active, u.used, u.records, u.text = false, false, u.records[:0], u.text[:0]
 }
 
-// maxUndo bounds what a transaction saves. Beyond it, the transaction is to start again with all shards, when it
+// maxUndo bounds what a transaction saves of records. Beyond it, the transaction is to start again with all shards, when it
 // needs to save nothing.
 const maxUndo = 1 << 20
 
@@ -78,7 +77,7 @@ func (tx *Tx) AllowRollback() { tx.undo.active, tx.undo.used = tx.shards != AllS
 // or has seen a later time, or if the writes so far are too many to keep track of. The caller then has to Rollback
 // and start again with the shards that it returns.
 func (tx *Tx) Extend(shards ShardSet) (needed ShardSet, ok bool) {
-	if tx.undo.active && len(tx.undo.text)+len(tx.undo.steps) > maxUndo {
+	if tx.undo.active && len(tx.undo.text) > maxUndo {
 		return AllShards, false
 	}
 	for rest := shards &^ tx.shards; rest != 0; rest &= rest - 1 {
@@ -97,13 +96,15 @@ func (tx *Tx) Extend(shards ShardSet) (needed ShardSet, ok bool) {
 	return tx.shards, true
 }
 
+// Overflowed says that edits of a large collection were left out, as they were too much to keep track of. The caller
+// then has to Rollback and start again with all shards.
+func (tx *Tx) Overflowed() bool { return tx.undo.edits.Full() }
+
 // Rollback takes back every write since AllowRollback.
 func (tx *Tx) Rollback() {
 	u := &tx.undo
 	u.active = false
-	for _, step := range slices.Backward(u.steps) {
-		step()
-	}
+	u.edits.TakeBack()
 	for _, count := range u.decisions {
 		*count--
 	}

@@ -128,8 +128,9 @@ func (c *Collection) Stored(name string, score float64, brought int) float64 {
 	return score
 }
 
-// Apply makes an edit. If undo is not nil, a Large appends to it what takes the edit back.
-func (c *Collection) Apply(edit *Edit, undo *[]func()) {
+// Apply makes an edit. If undo is not nil, a Large adds to it what takes the edit back, or else leaves it Full and
+// makes no edit.
+func (c *Collection) Apply(edit *Edit, undo *Undo) {
 	if c.Large != nil {
 		c.Large.apply(edit, undo)
 		return

@@ -1,6 +1,9 @@
 package collection
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // Large is a collection whose edits take logarithmic time. Only one that has lost most of its entries is copied whole.
 type Large struct {
@@ -38,13 +41,14 @@ func (l *Large) fill(kind Kind, p Packed) {
 
 // AppendPacked appends the collection in the layout of Packed.
 func (l *Large) AppendPacked(dst []byte) []byte {
-	return l.appendEntries(binary.LittleEndian.AppendUint32(dst, uint32(l.len())), 0, l.len())
+	return l.appendEntries(binary.LittleEndian.AppendUint32(dst, uint32(l.len())), 0, l.len(), math.MaxInt)
 }
 
-func (l *Large) appendEntries(dst []byte, from, to int) []byte {
+// appendEntries stops early once dst is longer than limit.
+func (l *Large) appendEntries(dst []byte, from, to, limit int) []byte {
 	l.walk(from, to, func(e Entry) bool {
 		dst = appendEntry(dst, l.entries.kind, &e)
-		return true
+		return len(dst) <= limit
 	})
 	return dst
 }
@@ -138,9 +142,9 @@ func (l *Large) removeRange(from, to int) {
 	}
 }
 
-func (l *Large) apply(edit *Edit, undo *[]func()) {
-	if undo != nil {
-		*undo = append(*undo, l.inverse(edit))
+func (l *Large) apply(edit *Edit, undo *Undo) {
+	if undo != nil && !undo.add(l, edit) {
+		return
 	}
 	switch edit.Op {
 	case PushFront:

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -37,7 +36,7 @@ func TestALargeFollowsAPackedAndTakesEditsBack(t *testing.T) {
 		var packed Packed
 		large := Unpack(kind, nil)
 		for round := range 100 {
-			var undo []func()
+			var undo Undo
 			before := bytes.Clone(packed)
 			for range 20 {
 				edit := randomEdit(random, kind, packed)
@@ -45,9 +44,7 @@ func TestALargeFollowsAPackedAndTakesEditsBack(t *testing.T) {
 				large.apply(edit, &undo)
 			}
 			if round%3 == 2 {
-				for _, step := range slices.Backward(undo) {
-					step()
-				}
+				undo.TakeBack()
 				packed = before
 			}
 			want := Unpack(kind, packed)
@@ -168,5 +165,19 @@ func TestNoRemovalAllocatesMuch(t *testing.T) {
 		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > full/8 {
 			t.Fatalf("with %d elements left, a removal allocates %d bytes beside %d", l.len(), after.TotalAlloc-before.TotalAlloc, full)
 		}
+	}
+}
+
+func TestARemovalGivesMemoryBackWhileASweepIsUnderWay(t *testing.T) {
+	l := thinned(List, 1000, 200, 400)
+	if l.entries.doomed == 0 {
+		t.Fatal("no sweep is under way")
+	}
+	for n := l.len(); n < 20_000; n++ {
+		l.apply(numberedEdit(List, n, 200), nil)
+	}
+	l.apply(&Edit{Op: RemoveRange, From: 6000, To: l.len()}, nil)
+	if shrunk, fresh := l.Footprint(), thinned(List, l.len(), 200, 0).Footprint(); shrunk > fresh*3/2 {
+		t.Errorf("keeps %d bytes, where a new one takes %d", shrunk, fresh)
 	}
 }

@@ -19,10 +19,10 @@ func (l *Large) giveBack() {
 	if c.released == 0 {
 		return
 	}
-	if c.doomed == 0 && c.idle > c.used/2+2*minChunk {
-		c.doomAll()
-	}
-	for c.doomed > 0 && c.released > 0 {
+	for c.released > 0 && (c.doomed > 0 || c.idle > c.used/2+2*minChunk) {
+		if c.doomed == 0 {
+			c.doomAll()
+		}
 		l.sweepChunk()
 	}
 	if c.released = min(c.released, 0); l.Footprint() > 4*int64(c.used+perEntry*l.len()+fixed) {
