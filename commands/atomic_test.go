@@ -247,7 +247,9 @@ func TestTimeGoesOnAfterAScriptInAPipeline(t *testing.T) {
 	store := engine.New(engine.Config{Clock: tickingClock{fakeclock.New(fakeclock.Start)}, MaxMemory: 1 << 30})
 	defer store.Close()
 	c := (&testHost{Host: NewHost(Config{Store: store, MaxClients: 1}), t: t}).connect()
-	for _, line := range []string{"TIME", "EVAL return 0", "TIME", "MULTI", "EVAL return 0", "EXEC"} {
+	// Only a command that takes longer than briefCommand counts, which this one does on any machine.
+	const long = `EVAL "for i = 1, 100000 do end" 0`
+	for _, line := range []string{"TIME", long, "TIME", "MULTI", "EVAL return 0", "EXEC"} {
 		c.batch.Add(splitLine(t, line))
 	}
 	if r := c.send(splitLine(t, "TIME")); r[0].String() == r[2].String() || r[2].String() == r[6].String() {
