@@ -98,7 +98,10 @@ func (c *crowd) leave() {
 
 // pour sends commands on one connection until one is refused, and then a quarter as many again.
 func (c *crowd) pour(command func(i int) string) {
-	out := bufio.NewWriterSize(c.listen(c.dial(c.addr)), 64<<10)
+	conn := c.listen(c.dial(c.addr))
+	// Millions of small keys take long through a node that forwards them.
+	must(c.t, conn.SetDeadline(time.Now().Add(6*patience)))
+	out := bufio.NewWriterSize(conn, 64<<10)
 	for i, end := 0, -1; i != end; i++ {
 		if _, err := out.WriteString(command(i)); err != nil {
 			return

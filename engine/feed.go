@@ -35,6 +35,10 @@ type feed struct {
 // minBacklog is the least that may wait for a follower, however low the memory cap.
 const minBacklog = 16 << 20
 
+// largePart is about the most that a shard ships in one buffer, and keeps for its next marks. One hash tag can bring a whole round
+// to one shard, and a buffer that large takes several times its size to grow.
+const largePart = 512 << 10
+
 // maxBacklog is small beside the memory cap, and stops where a copy of everything would be cheaper.
 func (s *Store) maxBacklog() int {
 	return int(max(minBacklog, min(s.MaxMemory()/16, 2*s.UsedMemory())))
@@ -163,14 +167,15 @@ func (s *Store) cut(pause func()) {
 	var ahead table.Lookahead
 	for i := range s.shards {
 		sh, marked := &s.shards[i], ended[i].marked
+		round.add(ended[i].removals)
 		for rest := marked; len(rest) > 0; pause() {
-			rest = sh.collect(rest, &ahead)
+			rest = sh.collect(rest, &ahead, round)
 		}
 		sh.mu.Lock()
-		round.add(ended[i].removals, sh.feed.shipped)
-		f.lastSize[i], sh.feed.shipped, sh.feed.uncollected = len(sh.feed.shipped), nil, nil
+		round.add(sh.feed.shipped)
+		f.lastSize[i], sh.feed.shipped, sh.feed.uncollected = min(len(sh.feed.shipped), largePart), nil, nil
 		sh.mu.Unlock()
-		if f.spare[i] = nil; len(marked) >= cap(marked)/4 {
+		if f.spare[i] = nil; len(marked) >= cap(marked)/4 && cap(marked) <= largePart {
 			f.spare[i] = marked[:0]
 		}
 	}
@@ -182,7 +187,7 @@ func (s *Store) cut(pause func()) {
 }
 
 // collect ships the first few of the marked records, unless a write has, and returns the others.
-func (sh *shard) collect(marked []byte, ahead *table.Lookahead) (rest []byte) {
+func (sh *shard) collect(marked []byte, ahead *table.Lookahead, round *Round) (rest []byte) {
 	var batch [64]markedKey
 	n := 0
 	for ; n < len(batch) && len(marked) > 0; n++ {
@@ -193,6 +198,10 @@ func (sh *shard) collect(marked []byte, ahead *table.Lookahead) (rest []byte) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	for i := range n {
+		if len(sh.feed.shipped) >= largePart {
+			round.add(sh.feed.shipped)
+			sh.feed.shipped = make(Changes, 0, largePart+largePart/8)
+		}
 		sh.collectOne(&batch[i])
 	}
 	return marked

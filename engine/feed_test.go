@@ -41,3 +41,29 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 		}
 	}
 }
+
+func TestARoundUnderOneTagComesInSmallParts(t *testing.T) {
+	clock := fakeclock.New(fakeclock.Start)
+	s := &testStore{New(Config{Clock: clock, MaxMemory: 1 << 30}), t, clock}
+	defer s.Close()
+	const keys = 4000
+	follower := s.Follow()
+	for i := range keys {
+		if _, err := s.try("THROTTLE {tag}%0800d 10 1/h", i); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rounds, _ := follower.Next(func() {})
+	shipped := 0
+	for _, part := range rounds[0].Parts {
+		if cap(part) > 2*largePart {
+			t.Errorf("a part takes %d bytes", cap(part))
+		}
+		for range part.All() {
+			shipped++
+		}
+	}
+	if shipped != keys {
+		t.Errorf("%d keys came", shipped)
+	}
+}

@@ -1,28 +1,32 @@
 package main
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // brake holds up those who take memory while Go is past its limit. Go itself lets the heap grow on once collecting takes half
 // of the time, as it does under a flood on a busy machine.
 type brake struct {
+	available int64
+
 	mu sync.Mutex
-	// limit is 0 until it is known. Go may be past it by slack.
+	// Go may be past limit by slack. They follow the tables, which take a while to measure.
 	limit, slack int64
+	measured     time.Time
 	// kept is the least that Go has had since the brake last collected.
 	kept int64
-}
-
-func (b *brake) set(limit, slack int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.limit, b.slack = limit, slack
 }
 
 func (b *brake) apply() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if time.Since(b.measured) >= 10*time.Millisecond {
+		b.limit, b.slack = goLimit(b.available)
+		b.measured = time.Now()
+	}
 	taken := takenByGo()
-	if b.kept = min(b.kept, taken); b.limit > 0 && taken > max(b.limit, b.kept)+b.slack {
+	if b.kept = min(b.kept, taken); taken > max(b.limit, b.kept)+b.slack {
 		releaseGarbage()
 		b.kept = takenByGo()
 	}

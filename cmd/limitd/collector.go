@@ -31,7 +31,7 @@ type collector struct {
 
 // tuneCollector runs until ctx ends. available is 0 if it is not known. GOGC and GOMEMLIMIT override their parts of it.
 func tuneCollector(ctx context.Context, store *engine.Store, available int64) {
-	c := collector{store: store, available: available}
+	c := collector{store: store, available: available, brake: brake{available: available}}
 	limited := available > 0 && os.Getenv("GOMEMLIMIT") == ""
 	if limited {
 		store.Budget().PaceBy(c.brake.apply)
@@ -79,11 +79,16 @@ func (c *collector) boundGarbage() {
 	}
 }
 
-// stayWithinMemory has Go collect harder as the process nears the end of its memory. An eighth is left for the kernel's
-// share, the program's code, and what comes between two looks.
+// goLimit returns what Go may have of the process's memory, in steps. An eighth is left for the kernel's share, the program's
+// code, and what comes between two looks.
+func goLimit(available int64) (limit, step int64) {
+	step = available / 64
+	return max((available/8*7-table.Resident())/step, 4) * step, step
+}
+
+// stayWithinMemory has Go collect harder as the process nears the end of its memory.
 func (c *collector) stayWithinMemory() {
-	step := c.available / 64
-	limit := max((c.available/8*7-table.Resident())/step, 4) * step
+	limit, step := goLimit(c.available)
 	if c.taken > limit-step {
 		// The first finds which pages are spare, and the second gives them back.
 		table.Trim(func() {})
@@ -92,7 +97,6 @@ func (c *collector) stayWithinMemory() {
 	if limit != c.limit {
 		c.limit = limit
 		debug.SetMemoryLimit(limit)
-		c.brake.set(limit, step)
 	}
 	c.brake.apply()
 }

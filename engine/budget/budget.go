@@ -72,7 +72,7 @@ type Budget struct {
 	// borrowed changes under mu.
 	borrowed atomic.Int64
 	// unpaced is what has been taken since pace was last called.
-	unpaced int
+	unpaced int64
 	pace    func()
 }
 
@@ -147,13 +147,16 @@ func (b *Budget) Fits(use Use, bytes int) bool {
 // Add accounts for memory that cannot be refused, or gives memory back.
 func (b *Budget) Add(use Use, bytes int) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlockAndPace()
 	b.add(use, int64(bytes))
 }
 
 func (b *Budget) add(use Use, bytes int64) {
 	b.held[use] += bytes
-	b.total += bytes
+	// The buffers of waiting work are used again.
+	if b.total += bytes; bytes > 0 && use != Waiting {
+		b.unpaced += bytes
+	}
 	if loan := min(max(0, b.total-b.Allowance())-b.borrowed.Load(), b.credit()); loan != 0 {
 		b.borrowed.Add(loan)
 		b.used.Add(loan)
@@ -164,26 +167,23 @@ func (b *Budget) add(use Use, bytes int64) {
 func (b *Budget) Take(use Use, bytes int) bool { return b.take(use, bytes, false) }
 
 func (b *Budget) take(use Use, bytes int, unlimited bool) bool {
-	taken, pace := b.grant(use, bytes, unlimited)
-	if pace != nil {
-		pace()
+	b.mu.Lock()
+	defer b.unlockAndPace()
+	if bytes > 0 && int64(bytes) > b.room(use, unlimited) {
+		return false
 	}
-	return taken
+	b.add(use, int64(bytes))
+	return true
 }
 
-func (b *Budget) grant(use Use, bytes int, unlimited bool) (taken bool, pace func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if bytes > 0 && int64(bytes) > b.room(use, unlimited) {
-		return false, nil
+func (b *Budget) unlockAndPace() {
+	var pace func()
+	if b.unpaced >= paceStep {
+		b.unpaced, pace = 0, b.pace
 	}
-	// The buffers of waiting work are used again.
-	if b.add(use, int64(bytes)); bytes > 0 && use != Waiting {
-		if b.unpaced += bytes; b.unpaced >= paceStep {
-			b.unpaced, pace = 0, b.pace
-		}
+	if b.mu.Unlock(); pace != nil {
+		pace()
 	}
-	return true, pace
 }
 
 // PaceBy has whoever takes much memory call pace before using it. Memory that was given back is garbage for a while yet, and pace
