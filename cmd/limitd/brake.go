@@ -18,7 +18,8 @@ type brake struct {
 	kept int64
 }
 
-func (b *brake) apply() {
+// apply is for one who is about to take that many bytes.
+func (b *brake) apply(bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if time.Since(b.measured) >= 10*time.Millisecond {
@@ -26,7 +27,7 @@ func (b *brake) apply() {
 		b.measured = time.Now()
 	}
 	taken := takenByGo()
-	if b.kept = min(b.kept, taken); taken > max(b.limit, b.kept)+b.slack {
+	if b.kept = min(b.kept, taken); taken+bytes > max(b.limit, b.kept)+b.slack {
 		releaseGarbage()
 		b.kept = takenByGo()
 	}

@@ -98,7 +98,7 @@ func (c *collector) stayWithinMemory() {
 		c.limit = limit
 		debug.SetMemoryLimit(limit)
 	}
-	c.brake.apply()
+	c.brake.apply(0)
 }
 
 // giveBack collects once much has probably become garbage. A quiet program would otherwise keep it for minutes.

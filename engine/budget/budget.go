@@ -73,7 +73,7 @@ type Budget struct {
 	borrowed atomic.Int64
 	// unpaced is what has been taken since pace was last called.
 	unpaced int64
-	pace    func()
+	pace    func(bytes int64)
 }
 
 // New returns the budget of a process that can have that many bytes, or any number for 0. used and cap are its data's.
@@ -177,18 +177,20 @@ func (b *Budget) take(use Use, bytes int, unlimited bool) bool {
 }
 
 func (b *Budget) unlockAndPace() {
-	var pace func()
-	if b.unpaced >= paceStep {
-		b.unpaced, pace = 0, b.pace
+	pace, bytes := b.pace, b.unpaced
+	if bytes < paceStep {
+		b.mu.Unlock()
+		return
 	}
+	b.unpaced = 0
 	if b.mu.Unlock(); pace != nil {
-		pace()
+		pace(bytes)
 	}
 }
 
-// PaceBy has whoever takes much memory call pace before using it. Memory that was given back is garbage for a while yet, and pace
+// PaceBy has whoever takes much memory call pace with its size, before using it. Memory that was given back is garbage for a while yet, and pace
 // can wait until that is gone.
-func (b *Budget) PaceBy(pace func()) {
+func (b *Budget) PaceBy(pace func(bytes int64)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pace = pace

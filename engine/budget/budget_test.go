@@ -56,7 +56,7 @@ func TestSmallHoldsEscapeTheLimitOfTheirUse(t *testing.T) {
 func TestTakingMuchIsPacedThoughItIsGivenBack(t *testing.T) {
 	b, _ := newBudget(0)
 	paced := 0
-	b.PaceBy(func() { paced += int(b.Held(Input)) / (paceStep / 4) })
+	b.PaceBy(func(int64) { paced += int(b.Held(Input)) / (paceStep / 4) })
 	var h Hold
 	for range 40 {
 		b.Resize(Input, &h, freeHold+paceStep/4)
