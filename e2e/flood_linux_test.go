@@ -28,6 +28,14 @@ type manner struct {
 	secure *tls.Config
 }
 
+// eval declares a key only to reach its owner, since scripts on one key run one at a time.
+func (m manner) eval(script string) string {
+	if m.tag == "" {
+		return frame("EVAL", script, "0")
+	}
+	return frame("EVAL", script, "1", m.tag)
+}
+
 // crowd is the connections of a flood.
 type crowd struct {
 	*server
@@ -226,12 +234,12 @@ var clientFloods = []flood{
 	// One that there is memory to compile fails in its first line.
 	{"long scripts", "^-(OOM .*compile|ERR .*nil value)", func(c *crowd) {
 		c.gather(10, c.addr, func(i int) string {
-			return frame("EVAL", fmt.Sprint("local n, i = nil, ", i, strings.Repeat(" n=n+n", 39_000)), "1", c.tag+"k")
+			return c.eval(fmt.Sprint("local n, i = nil, ", i, strings.Repeat(" n=n+n", 39_000)))
 		})
 	}},
 	{"running scripts", noBuffers, func(c *crowd) {
-		c.gather(40, c.addr, always(frame("EVAL", "local t = {} for i = 1, 1e9 do t[i] = {i} end", "1", c.tag+"k")))
-		c.gather(40, c.addr, always(frame("EVAL", "local function f(n) return 1 + (1 + (1 + f(n))) end f(1)", "1", c.tag+"k")))
+		c.gather(40, c.addr, always(c.eval("local t = {} for i = 1, 1e9 do t[i] = {i} end")))
+		c.gather(40, c.addr, always(c.eval("local function f(n) return 1 + (1 + (1 + f(n))) end f(1)")))
 	}},
 	{"half-sent large commands", noBuffers, func(c *crowd) { c.gather(100, c.addr, always(frame("ECHO", padding)[:6<<20])) }},
 	{"half-sent small commands", noBuffers, func(c *crowd) { c.gather(12_000, c.addr, always(frame("ECHO", padding[:20_000])[:16_000])) }},
