@@ -76,7 +76,7 @@ func (c *conn) readDirectly() (served bool, err error) {
 			c.out.direct = sys.NewSharedWriter(c.direct, raw)
 		}
 		for err == nil {
-			c.turn = c.server.turns.Take()
+			c.turn = c.server.takeTurn()
 			w := workspaces.Get().(*workspace)
 			var again bool
 			again, err = c.readOnce(w)
@@ -157,7 +157,7 @@ func (c *conn) readStream() error {
 		if len(input) == cap(input) {
 			size = min(2*size, smallPartial)
 		}
-		c.turn = c.server.turns.Take()
+		c.turn = c.server.takeTurn()
 		w := workspaces.Get().(*workspace)
 		rest, err := c.answer(w, input, false)
 		c.turn.End()

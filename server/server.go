@@ -50,8 +50,7 @@ type Server struct {
 	// unadmitted has an entry for each connection without a session.
 	unadmitted chan struct{}
 	loops      loops
-	// turns is nil unless commands can wait for other nodes.
-	turns *budget.Turns
+	turns      *budget.Turns
 	// count is the size of conns.
 	count atomic.Int32
 	// next hands a connection to a goroutine whose last one has just ended.
@@ -68,9 +67,7 @@ func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Ser
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
 	s.budget, s.unread.host = host.Store.Budget(), host
 	s.next = make(chan *conn)
-	if host.Cluster != nil || host.Edge != nil {
-		s.turns = s.budget.NewTurns()
-	}
+	s.turns = s.budget.NewTurns()
 	s.loops.init()
 	return s
 }
@@ -129,6 +126,16 @@ func (s *Server) forget(c *conn) {
 	delete(s.conns, c)
 	s.count.Add(-1)
 	s.running.Done()
+}
+
+// takeTurn comes before a workspace. Connections keep theirs while they wait for another node, a lock or the collector, which
+// matters if they can all wait at once, or are many.
+func (s *Server) takeTurn() budget.Turn {
+	const few = 128
+	if s.host.Cluster == nil && s.host.Edge == nil && s.count.Load() <= few {
+		return budget.Turn{}
+	}
+	return s.turns.Take()
 }
 
 // Shutdown stops accepting, answers the commands that were read, and closes the connections.

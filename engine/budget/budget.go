@@ -33,7 +33,7 @@ const (
 	Changes
 	// Relayed is large commands, replies and messages on their way between nodes.
 	Relayed
-	// Waiting is the buffers of work that waits for another node.
+	// Waiting is the buffers of work that may have to wait.
 	Waiting
 
 	useCount

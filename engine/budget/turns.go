@@ -11,13 +11,13 @@ const (
 	longestSpareTurn = 500 * time.Millisecond
 )
 
-// Turns bounds the work that holds buffers while it waits for another node. Work beyond that waits without any.
+// Turns bounds the work that holds buffers while it waits, as for another node. Work beyond that waits without any.
 type Turns struct {
 	budget *Budget
 	spare  chan struct{}
 }
 
-// Turn is leave for one piece of work.
+// Turn is leave for one piece of work. The zero Turn holds nothing.
 type Turn struct {
 	turns *Turns
 	// passing is nil unless it is a spare one.
@@ -27,9 +27,9 @@ type Turn struct {
 // NewTurns returns turns that b pays for.
 func (b *Budget) NewTurns() *Turns { return &Turns{b, make(chan struct{}, spareTurns)} }
 
-// Take waits for a turn, which the caller must End. If t is nil, there is no bound.
+// Take waits for a turn, which the caller must End.
 func (t *Turns) Take() Turn {
-	if t == nil || t.budget.Take(Waiting, turnPrice) {
+	if t.budget.Take(Waiting, turnPrice) {
 		return Turn{turns: t}
 	}
 	t.spare <- struct{}{}

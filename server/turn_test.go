@@ -1,0 +1,20 @@
+package server
+
+import (
+	"testing"
+
+	"limitd/commands"
+	"limitd/engine/budget"
+)
+
+func TestASingleServerCountsWorkspacesOnceConnectionsAreMany(t *testing.T) {
+	s := startServer(t, commands.Config{}, func(*Server) {})
+	for connections, counted := range map[int32]bool{1: false, 10_000: true} {
+		s.count.Store(connections)
+		turn := s.takeTurn()
+		if held := s.budget.Held(budget.Waiting); held > 0 != counted {
+			t.Errorf("with %d connections, a turn holds %d bytes", connections, held)
+		}
+		turn.End()
+	}
+}
