@@ -5,7 +5,7 @@ import "limitd/engine/limiter"
 const defaultDeniedShown = 10
 
 var topDeniedCommand = command{
-	name: "topdenied", syntax: "[count]", arity: -1, flags: adminOnly | noScript, run: topDenied,
+	name: "topdenied", syntax: "[count]", arity: -1, flags: adminOnly | noScript | locksAll, run: topDenied,
 	summary: "Lists the keys that were denied most in the last five minutes, by default ten.",
 	notes: "Each is a map of `key` (its first 128 bytes), `db`, `policy` (null for none), `limit`, `result` (`denied` or " +
 		"`shadow_denied`), `count` and `idle_ms`. [Monitoring](monitoring.md#the-most-denied-keys) says how exact the counts are.",
@@ -20,7 +20,7 @@ func topDenied(c *call) (err error) {
 			return err
 		}
 	}
-	keys := c.store.MostDenied()
+	keys := c.tx.MostDenied()
 	keys = keys[:min(int64(len(keys)), most)]
 	c.out.Array(len(keys))
 	for _, k := range keys {

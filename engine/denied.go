@@ -134,21 +134,26 @@ func (all *denials) entryFor(r *Request, c *check, result policy.Result) *denied
 	return lowest
 }
 
-// MostDenied returns the keys that were denied lately, the most denied first. It locks one
-// shard at a time.
-func (s *Store) MostDenied() (found []DeniedKey) {
-	now := s.Now().Mono
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
-		sh.denials.age(now)
-		for j := range sh.denials.keys {
-			if k := &sh.denials.keys[j]; k.count() > 0 {
+// MostDenied returns the keys that were denied lately, the most denied first. tx must hold all shards.
+func (tx *Tx) MostDenied() (found []DeniedKey) {
+	now := tx.now.Mono
+	for i := range tx.store.shards {
+		all := &tx.store.shards[i].denials
+		all.age(now)
+		for j := range all.keys {
+			if k := &all.keys[j]; k.count() > 0 {
 				found = append(found, DeniedKey{string(k.name), k.db, k.policy, k.limit, k.result, k.count(), max(0, now-k.last)})
 			}
 		}
-		sh.mu.Unlock()
 	}
 	slices.SortStableFunc(found, func(a, b DeniedKey) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Key, b.Key)) })
 	return found
+}
+
+// MostDenied is that of a Tx, for a caller that holds no shard.
+func (s *Store) MostDenied() []DeniedKey {
+	var tx Tx
+	s.Begin(&tx, AllShards, s.Now())
+	defer tx.End()
+	return tx.MostDenied()
 }
