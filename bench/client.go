@@ -44,7 +44,8 @@ func dial(port int, secure bool) (*client, error) {
 		c.secure = tls.Client(transport{client: c}, clientTLS)
 		err = c.secure.Handshake()
 	}
-	if c.blocking = false; err != nil {
+	c.blocking = false
+	if err != nil {
 		c.close()
 		return nil, err
 	}
@@ -96,14 +97,16 @@ type transport struct {
 func (t transport) Read(b []byte) (n int, err error) {
 	for {
 		if t.more {
-			if n, t.more, err = t.socket.Read(b); err == nil || !errors.Is(err, sys.ErrWouldBlock) {
+			n, t.more, err = t.socket.Read(b)
+			if err == nil || !errors.Is(err, sys.ErrWouldBlock) {
 				return n, err
 			}
 		}
 		if !t.blocking {
 			return 0, os.ErrDeadlineExceeded
 		}
-		if t.more, err = true, t.await(unix.POLLIN); err != nil {
+		t.more, err = true, t.await(unix.POLLIN)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -112,7 +115,8 @@ func (t transport) Read(b []byte) (n int, err error) {
 func (t transport) Write(b []byte) (sent int, err error) {
 	for {
 		n, err := t.socket.Write(b[sent:])
-		if sent += n; sent == len(b) || err != nil && !errors.Is(err, sys.ErrWouldBlock) {
+		sent += n
+		if sent == len(b) || err != nil && !errors.Is(err, sys.ErrWouldBlock) {
 			return sent, err
 		}
 		if err := t.await(unix.POLLOUT); err != nil {

@@ -58,7 +58,8 @@ func medianReply(servers []*process, call string, d time.Duration) (float64, err
 	for i := range callers {
 		all.Go(func() {
 			conn, err := net.Dial("tcp", loopback(servers[i%len(servers)].port))
-			if errs[i] = err; err != nil {
+			errs[i] = err
+			if err != nil {
 				return
 			}
 			defer conn.Close()
@@ -86,7 +87,8 @@ func askForDecision(conn net.Conn, replies *bufio.Reader, command []byte) error 
 	_, err := conn.Write(command)
 	for i := 0; i < lines && err == nil; i++ {
 		var line []byte
-		if line, err = replies.ReadSlice('\n'); err == nil && line[0] == '-' {
+		line, err = replies.ReadSlice('\n')
+		if err == nil && line[0] == '-' {
 			err = errors.New(string(line))
 		}
 	}
@@ -132,7 +134,8 @@ func edgeLatency(b *bench) error {
 		for range b.rounds {
 			for i, servers := range [][]*process{single, edges} {
 				m, err := medianReply(servers, c.call, b.duration)
-				if medians[i] = append(medians[i], m); err != nil {
+				medians[i] = append(medians[i], m)
+				if err != nil {
 					return err
 				}
 			}

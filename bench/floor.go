@@ -48,7 +48,8 @@ func serveFloor(address string) error {
 				continue
 			}
 			size, err := c.socket.Receive(input)
-			if c.unanswered += size; err != nil && !errors.Is(err, sys.ErrWouldBlock) {
+			c.unanswered += size
+			if err != nil && !errors.Is(err, sys.ErrWouldBlock) {
 				delete(clients, event.Fd)
 				unix.Close(int(event.Fd))
 			} else if c.unanswered >= len(ping) {

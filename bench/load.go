@@ -117,7 +117,8 @@ func connect(p *process, w *workload, l load) (_ *generator, err error) {
 			greeting = &workload{call: "SUBSCRIBE " + channel, replies: []string{"*3 "}}
 		}
 		g.clients = append(g.clients, nil)
-		if err = g.open(i); err == nil && greeting != nil {
+		err = g.open(i)
+		if err == nil && greeting != nil {
 			err = g.greet(g.clients[i], greeting.compile())
 		}
 	}
@@ -188,7 +189,8 @@ func (g *generator) run() error {
 		timeout := replyTimeout
 		if g.rate > 0 && len(g.free) > 0 && g.due() < g.duration {
 			// No timer is fine enough, so the thread spins.
-			if timeout = 0; g.due() <= time.Since(g.start) {
+			timeout = 0
+			if g.due() <= time.Since(g.start) {
 				if err := g.send(g.free[0], g.due()); err != nil {
 					return err
 				}
@@ -262,7 +264,8 @@ func (g *generator) send(place int, at time.Duration) error {
 
 // readAll returns what c has not checked yet, with all that has come since.
 func (g *generator) readAll(c *client) (input []byte, err error) {
-	if input = c.unchecked; len(input) == 0 {
+	input = c.unchecked
+	if len(input) == 0 {
 		input = g.input
 	}
 	c.more = true
@@ -296,7 +299,8 @@ func (g *generator) receive(place int) error {
 		g.measurement.calls++
 		g.unusual += min(kind, 1)
 	}
-	if c.unchecked = c.unchecked[:0]; len(input) > 0 {
+	c.unchecked = c.unchecked[:0]
+	if len(input) > 0 {
 		return fmt.Errorf("a reply is too long, by %q", input[:min(len(input), 200)])
 	}
 	g.busy--

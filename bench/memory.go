@@ -31,7 +31,8 @@ func (b *bench) fill(w workload, keys, callsPerKey int) (*entrant, error) {
 	if more := everyKeyOnce(keys); callsPerKey > 1 {
 		more.calls *= callsPerKey - 1
 		var m measurement
-		if m, err = drive(e.process, &w, more); err == nil && m.unusual > 0 {
+		m, err = drive(e.process, &w, more)
+		if err == nil && m.unusual > 0 {
 			err = fmt.Errorf("%d calls were denied", m.unusual)
 		}
 	}
@@ -89,10 +90,12 @@ func growth(label, key string) func(*bench) error {
 			if m, err = drive(p, &probe, l); err != nil {
 				return err
 			}
-			if live, err = p.keys(); err != nil || seconds > 120 {
+			live, err = p.keys()
+			if err != nil || seconds > 120 {
 				return errors.Join(fmt.Errorf("%d keys are left", live), err)
 			}
-			if worst = max(worst, slowest(m)); live <= l.keys {
+			worst = max(worst, slowest(m))
+			if live <= l.keys {
 				after++
 			}
 			progress("%d keys are left", live)

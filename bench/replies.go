@@ -55,7 +55,8 @@ func (s *scan) skip(input []byte, values int) (size int, err error) {
 		for ; end < len(rest) && rest[end] != '\r'; end++ {
 			length = 10*length + int(rest[end]-'0')
 		}
-		if end += len("\r\n"); end > len(rest) {
+		end += len("\r\n")
+		if end > len(rest) {
 			return 0, nil
 		}
 		switch kind := rest[0]; {
@@ -63,7 +64,8 @@ func (s *scan) skip(input []byte, values int) (size int, err error) {
 			return 0, wrongReply(rest)
 		case rest[1] == '-': // null, or a negative number
 		case kind == '$' || kind == '=':
-			if end += length + len("\r\n"); end > len(rest) {
+			end += length + len("\r\n")
+			if end > len(rest) {
 				return 0, nil
 			}
 		case kind == '*' || kind == '~' || kind == '>':

@@ -63,12 +63,14 @@ func (b *bench) judge(what string, value float64, unit string, t target) {
 func (b *bench) summarize() error {
 	rows, missed := [][]string{{"figure", "measured", "target", ""}}, 0
 	for _, v := range b.verdicts {
-		if rows = append(rows, v.row()); v.missed() {
+		rows = append(rows, v.row())
+		if v.missed() {
 			missed++
 		}
 	}
 	fmt.Println("\nSummary")
-	if printTable(rows); missed > 0 {
+	printTable(rows)
+	if missed > 0 {
 		return fmt.Errorf("targets missed: %d", missed)
 	}
 	return nil

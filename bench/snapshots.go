@@ -97,7 +97,8 @@ func diskLevel(b *bench) error {
 		if _, err := drive(p, &w, everyKeyOnce(perSecond)); err != nil {
 			return err
 		}
-		if sizes = append(sizes, dirSize(p.dir)/(1<<20)); len(sizes)%30 == 0 {
+		sizes = append(sizes, dirSize(p.dir)/(1<<20))
+		if len(sizes)%30 == 0 {
 			progress("%d s: %.1f MiB", len(sizes), sizes[len(sizes)-1])
 		}
 	}

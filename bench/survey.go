@@ -182,7 +182,8 @@ func (b *bench) survey(name string, v *variation) error {
 		}
 		rows = append(rows, row)
 	}
-	if printTable(rows); least.what != "" {
+	printTable(rows)
+	if least.what != "" {
 		b.judge(least.what+", the least lead", least.value, least.unit, least.target)
 	}
 	return nil
@@ -191,7 +192,8 @@ func (b *bench) survey(name string, v *variation) error {
 // time runs a job on the servers that can do it.
 func (b *bench) time(v *variation, j *job, servers []*process) (entrants []*entrant, err error) {
 	l := v.load
-	if l.duration = b.duration / surveyShare; j.traits&lone != 0 {
+	l.duration = b.duration / surveyShare
+	if j.traits&lone != 0 {
 		l.connections, l.pipeline = 1, 1
 	}
 	for _, p := range servers {

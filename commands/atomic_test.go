@@ -105,7 +105,8 @@ func TestAScriptSavesLittleOfWhatItRemoves(t *testing.T) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		c.expect(fmt.Sprintf(`EVAL "redis.call('INCR', 'runs') %s return redis.call('%s', 'k')" 2 k runs`, kind.remove, kind.count), kind.left)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > entries*size*3/4 {
+		runtime.ReadMemStats(&after)
+		if after.TotalAlloc-before.TotalAlloc > entries*size*3/4 {
 			t.Errorf("%s allocates %d bytes", kind.remove, after.TotalAlloc-before.TotalAlloc)
 		}
 		c.expect("GET runs", `"1"`)
@@ -121,7 +122,8 @@ func TestRacingScriptsAndTransactionsAreAtomic(t *testing.T) {
 		wg.Go(func() {
 			for range 1000 {
 				from, to := random.IntN(4), random.IntN(4)
-				switch h.clock.Advance(time.Microsecond); worker % 3 {
+				h.clock.Advance(time.Microsecond)
+				switch worker % 3 {
 				case 0:
 					c.do(fmt.Sprintf(`EVAL "redis.call('INCR', 'calls') redis.call('DECR', KEYS[1]) redis.call('INCR', ARGV[1])" 1 a%d a%d`, from, to))
 				case 1:
@@ -197,7 +199,8 @@ func TestLargeCollectionsCountAgainstTheCap(t *testing.T) {
 		}
 		c.expect("EXPIRE k 1", "1")
 		h.clock.Advance(2 * time.Second)
-		if h.Store.Tend(func() {}); h.Store.UsedMemory() != 0 {
+		h.Store.Tend(func() {})
+		if h.Store.UsedMemory() != 0 {
 			t.Fatalf("%s leaves %d bytes", add, h.Store.UsedMemory())
 		}
 	}
@@ -219,13 +222,15 @@ func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
 			t.Fatalf("command %d: %s", i, reply)
 		}
 	}
-	if c.expect("EXEC", "(error) EXECABORT..."); h.Store.Budget().Total() != 0 {
+	c.expect("EXEC", "(error) EXECABORT...")
+	if h.Store.Budget().Total() != 0 {
 		t.Fatalf("%d bytes stay reserved", h.Store.Budget().Total())
 	}
 
 	listener.expect("SUBSCRIBE news", `["subscribe" "news" 1]`)
 	for i := range 10 {
-		if large("PUBLISH", "news"); listener.killed != (i == 9) {
+		large("PUBLISH", "news")
+		if listener.killed != (i == 9) {
 			t.Fatalf("after message %d the subscriber is killed: %v", i, listener.killed)
 		}
 		if i < 5 {

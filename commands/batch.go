@@ -90,7 +90,8 @@ func (b *Batch) step() {
 		}
 		return
 	}
-	switch c.commands++; {
+	c.commands++
+	switch {
 	case c.host.Edge != nil:
 		b.runAtEdge()
 	case c.host.Cluster == nil:
@@ -104,7 +105,8 @@ func (b *Batch) step() {
 
 func (b *Batch) run() {
 	c := &b.call
-	if b.untilSample--; b.untilSample > 0 && c.command.flags&fast != 0 && !b.timeAll {
+	b.untilSample--
+	if b.untilSample > 0 && c.command.flags&fast != 0 && !b.timeAll {
 		c.answer(c.execute)
 	} else {
 		c.answer(b.executeTimed)
@@ -122,7 +124,8 @@ func (s *Session) prepare(b *Batch) {
 }
 
 func (s *Session) expect(ahead *engine.Lookahead, p *pending) {
-	if s.host.Store.Expect(ahead, s.db, &p.key); p.command.flags&namesPolicy != 0 {
+	s.host.Store.Expect(ahead, s.db, &p.key)
+	if p.command.flags&namesPolicy != 0 {
 		s.host.Store.ExpectOverride(ahead, p.args[2], &p.key)
 	}
 }
@@ -152,11 +155,13 @@ func (c *call) check() error {
 
 // refuse answers a command that does not get to run, which dooms an open transaction.
 func (c *call) refuse(err error) {
-	if c.transaction.refused = c.transaction.open; is(c.args[0], "exec") {
+	c.transaction.refused = c.transaction.open
+	if is(c.args[0], "exec") {
 		c.endTransaction()
 		err = errorf("EXECABORT Transaction discarded because of: %s", strings.TrimPrefix(replyText(err), "ERR "))
 	}
-	if c.fail(err); c.err != nil && c.role != Stranger {
+	c.fail(err)
+	if c.err != nil && c.role != Stranger {
 		c.host.noteUnsupported(c.err, c.peer.Addr)
 	}
 }

@@ -49,7 +49,8 @@ func BenchmarkCalls(b *testing.B) {
 					p.Input = frames.Buf
 				}
 				args, _ := p.Next()
-				if batch.Add(args); batch.Len() == 16 {
+				batch.Add(args)
+				if batch.Len() == 16 {
 					session.Run(&batch)
 					p, batch.Out.Buf = resp.Pipeline{Framer: p.Framer, Limits: p.Limits, Input: p.Input, Args: p.Args[:0]}, batch.Out.Buf[:0]
 				}

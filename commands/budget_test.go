@@ -59,7 +59,8 @@ func TestLargeWorkIsRefusedWhileThereIsNoMemoryForIt(t *testing.T) {
 			t.Errorf("%.30s, with memory: got %.100s", words, reply)
 		}
 		c.Close()
-		if h.connect().do("SCRIPT FLUSH"); h.Store.Budget().Total() != 0 {
+		h.connect().do("SCRIPT FLUSH")
+		if h.Store.Budget().Total() != 0 {
 			t.Errorf("%.30s: %d bytes stay held", words, h.Store.Budget().Total())
 		}
 	}
@@ -71,7 +72,8 @@ func TestAConnectionNeedsItsPrice(t *testing.T) {
 	if _, refusal := h.Open(Peer{Price: 30 << 20}); err != nil || !errors.Is(refusal, ErrTooManyClients) || h.Stats().Refused != 1 {
 		t.Fatalf("got %v, then %v", err, refusal)
 	}
-	if first.Close(); h.Store.Budget().Total() != 0 {
+	first.Close()
+	if h.Store.Budget().Total() != 0 {
 		t.Fatal("the price is not given back")
 	}
 }
@@ -84,12 +86,14 @@ func TestAMessageCountsOnceAndTheSlowestSubscriberMakesWay(t *testing.T) {
 	alike.do("SUBSCRIBE b")
 	h.crowdOut()
 	for i, channel := range []string{"a", "a", "b", "b"} {
-		if c.sendWords("PUBLISH", channel, text); slowest.killed != (i == 3) || slow.killed || alike.killed {
+		c.sendWords("PUBLISH", channel, text)
+		if slowest.killed != (i == 3) || slow.killed || alike.killed {
 			t.Fatalf("after message %d: %v, %v, %v", i, slowest.killed, slow.killed, alike.killed)
 		}
 	}
 	slow.Close()
-	if alike.Close(); h.Store.Budget().Held(budget.Messages) != 0 {
+	alike.Close()
+	if h.Store.Budget().Held(budget.Messages) != 0 {
 		t.Fatal("the messages stay held")
 	}
 }
@@ -118,7 +122,8 @@ func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
 	}
 	c.expect("SET 0 small", "OK")
 	c.expect("SLIDE new 1 1", "(error) OOM...")
-	if follower.Done(rounds); c.sendWords("SET", "0", text) != "OK" {
+	follower.Done(rounds)
+	if c.sendWords("SET", "0", text) != "OK" {
 		t.Error("the write is still refused")
 	}
 }
@@ -137,7 +142,8 @@ func TestAValueGrowsOnlyWhileItCouldBeShippedWhole(t *testing.T) {
 		if own := h.Store.UsedMemory() - 8<<20; own < 256<<10 || own > 1<<20 {
 			t.Errorf("%s: refused at %d bytes", format, own)
 		}
-		if relent(); c.do(fmt.Sprintf(format, i)).IsError() {
+		relent()
+		if c.do(fmt.Sprintf(format, i)).IsError() {
 			t.Errorf("%s: still refused", format)
 		}
 	}

@@ -29,7 +29,8 @@ func (p *pending) firstKey() int {
 
 // prepare resolves the command, and locates its first key if it has one.
 func (p *pending) prepare() (hasKey bool) {
-	if p.command, p.err = resolve(p.args); p.err != nil || p.firstKey() == 0 {
+	p.command, p.err = resolve(p.args)
+	if p.err != nil || p.firstKey() == 0 {
 		return false
 	}
 	p.key.Set(p.args[p.firstKey()])
@@ -127,7 +128,8 @@ func (c *call) releaseIfCut() {
 func (c *call) answer(f func() error) {
 	start := len(c.out.Buf)
 	if err := f(); err != nil {
-		if c.out.Buf = c.out.Buf[:start]; c.home != nil && errors.Is(err, engine.ErrNotServed) {
+		c.out.Buf = c.out.Buf[:start]
+		if c.home != nil && errors.Is(err, engine.ErrNotServed) {
 			c.away = true
 		} else {
 			c.fail(err)
@@ -167,7 +169,8 @@ func runIfRoom(c *call) error {
 // locateKeys fills c.keys, and returns their shards.
 func (c *call) locateKeys() engine.ShardSet {
 	keys := c.command.keys
-	if c.keys = c.keys[:0]; keys.first == 0 {
+	c.keys = c.keys[:0]
+	if keys.first == 0 {
 		return 0
 	}
 	c.keys = append(c.keys, c.key)

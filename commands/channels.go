@@ -40,7 +40,8 @@ func (h *Host) reachesOthers() bool { return h.Cluster != nil || h.Hub.HasListen
 func (h *Host) publish(m message) (receivers int) {
 	if h.reachesOthers() {
 		published := append(wire.AppendField(nil, m.channel), m.text...)
-		if h.Hub.Publish(published); h.Cluster != nil {
+		h.Hub.Publish(published)
+		if h.Cluster != nil {
 			h.Cluster.Publish(published)
 		}
 	}
@@ -83,12 +84,14 @@ func (all *channels) remove(member *subscription) {
 	defer all.mu.Unlock()
 	a, last := member.audience, len(member.audience.members)-1
 	a.members[member.place], a.members[last].place = a.members[last], member.place
-	if a.members = slices.Delete(a.members, last, last+1); last == 0 {
+	a.members = slices.Delete(a.members, last, last+1)
+	if last == 0 {
 		delete(all.audiences, a.channel)
 	} else if last < cap(a.members)/4 {
 		a.members = slices.Clone(a.members)
 	}
-	if all.most = max(all.most, len(all.audiences)); all.most > smallMap && len(all.audiences) < all.most/8 {
+	all.most = max(all.most, len(all.audiences))
+	if all.most > smallMap && len(all.audiences) < all.most/8 {
 		all.audiences, all.most = maps.Collect(maps.All(all.audiences)), 0
 	}
 }
@@ -114,7 +117,8 @@ func (s *Session) leave(channel string) {
 		return
 	}
 	s.host.channels.remove(member)
-	if delete(s.subscribed, channel); len(s.subscribed) == 0 {
+	delete(s.subscribed, channel)
+	if len(s.subscribed) == 0 {
 		s.subscribed = nil
 	}
 	s.subscriptions, s.subscribedSize = s.subscriptions-1, s.subscribedSize-len(channel)-subscriptionOverhead

@@ -226,7 +226,8 @@ func clientKill(c *call) error {
 		if err != nil {
 			return err
 		}
-		if filters = append(filters, filter); is(options[0], "skipme") {
+		filters = append(filters, filter)
+		if is(options[0], "skipme") {
 			skipMe = is(options[1], "yes")
 		}
 	}

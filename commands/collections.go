@@ -129,7 +129,8 @@ func (c *call) popCount() (count int64, given bool, err error) {
 	if len(c.args) == 2 {
 		return 1, false, nil
 	}
-	if count, err = parseInt(c.args[2]); err != nil || count < 0 {
+	count, err = parseInt(c.args[2])
+	if err != nil || count < 0 {
 		return 0, true, replyError("ERR value is out of range, must be positive")
 	}
 	return count, true, nil

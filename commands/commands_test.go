@@ -111,7 +111,8 @@ func TestDecidingOnAnExistingKeyAllocatesNothing(t *testing.T) {
 			h.clock.Advance(time.Millisecond)
 			c.batch.Add(args)
 			c.batch.Add(args)
-			if c.Run(&c.batch); c.batch.Out.Buf[0] != '*' {
+			c.Run(&c.batch)
+			if c.batch.Out.Buf[0] != '*' {
 				t.Fatalf("%s: %s", line, c.batch.Out.Buf)
 			}
 			c.batch.Out.Buf = c.batch.Out.Buf[:0]

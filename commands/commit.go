@@ -20,7 +20,8 @@ func (c *call) okOnDisk(err error) error {
 // onDisk writes a reply that Commit will hold back until the disk has the change.
 func (c *call) onDisk(reply func()) {
 	start := len(c.out.Buf)
-	if reply(); c.waitsForDisk() {
+	reply()
+	if c.waitsForDisk() {
 		c.promised = append(c.promised, replySpan{start, len(c.out.Buf)})
 	}
 }

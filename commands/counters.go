@@ -23,7 +23,8 @@ func addInts(a, b int64) (int64, bool) {
 
 // counter opens the first key as an integer, which is 0 if it does not exist.
 func (c *call) counter() (it *engine.Item, n int64, err error) {
-	if it, err = c.open(engine.String); err == nil && it.Type != engine.None {
+	it, err = c.open(engine.String)
+	if err == nil && it.Type != engine.None {
 		n, err = parseInt(it.Text)
 	}
 	return it, n, err

@@ -27,7 +27,8 @@ func topDenied(c *call) (err error) {
 		c.out.Map(7)
 		c.out.StringField("key", k.Key)
 		c.out.IntField("db", int64(k.DB))
-		if c.out.String("policy"); k.Policy == "" {
+		c.out.String("policy")
+		if k.Policy == "" {
 			c.out.Null()
 		} else {
 			c.out.String(k.Policy)

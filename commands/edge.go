@@ -70,7 +70,8 @@ func (c *call) decideAtEdge(reply replyForm) error {
 	r.LocateKeys(&c.key)
 	if o.ordered&r.Shards() == 0 {
 		decided, err := c.host.Edge.DecideHere(r, &c.decision)
-		if c.at = r.At; decided {
+		c.at = r.At
+		if decided {
 			if err == nil {
 				reply(c.out, r, &c.decision)
 			}
@@ -202,7 +203,8 @@ func (r *report) edge() {
 		return
 	}
 	s := r.host.Edge.Status()
-	if r.add("upstream_status", s.State()); s.Err != nil {
+	r.add("upstream_status", s.State())
+	if s.Err != nil {
 		r.add("upstream_error", oneLine(s.Err))
 	} else {
 		r.add("upstream_address", s.Address)

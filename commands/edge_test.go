@@ -38,7 +38,8 @@ func newTestEdge(t *testing.T, upstream *testHost, secret string, admin bool) (*
 		c := upstream.connect()
 		c.batch.Add(bytes.Fields([]byte(line)))
 		c.Run(&c.batch)
-		if c.Close(); c.TakeOver() != nil {
+		c.Close()
+		if c.TakeOver() != nil {
 			_, _ = conn.Write(c.batch.Out.Buf)
 			c.TakeOver()(conn)
 		}
@@ -111,7 +112,8 @@ func TestAPipelineThroughAnEdgeTakesOneTrip(t *testing.T) {
 				lines = append(lines, fmt.Sprintf(form, i))
 			}
 			start := time.Now()
-			if e.connect().pipeline(lines...); time.Since(start) != 2*time.Millisecond {
+			e.connect().pipeline(lines...)
+			if time.Since(start) != 2*time.Millisecond {
 				t.Errorf("%s took %s", form, time.Since(start))
 			}
 		}
@@ -137,7 +139,8 @@ func TestWhatNeedsTheUpstreamSaysSo(t *testing.T) {
 		c.expect("WINDOW k 1 1h", "[1 1 0 0 3600000]")
 		e.path.Hold(simnet.ToClient)
 		start := time.Now()
-		if c.expect("INCR n", "(error) UNCERTAIN the upstream did not answer..."); time.Since(start) > 250*time.Millisecond {
+		c.expect("INCR n", "(error) UNCERTAIN the upstream did not answer...")
+		if time.Since(start) > 250*time.Millisecond {
 			t.Errorf("that took %s", time.Since(start))
 		}
 		start = time.Now()

@@ -42,21 +42,24 @@ func (x *executor) run(request, reply []byte, most Role) []byte {
 	// Only the last reply counts: that of the one command, or of EXEC.
 	for b.Out.Buf, c.away = reply, false; ; {
 		b.Out.Buf, c.pending, c.promised = b.Out.Buf[:start], &b.pending[0], c.promised[:0]
-		if c.args, _ = p.Next(); c.args == nil {
+		c.args, _ = p.Next()
+		if c.args == nil {
 			c.fail(replyError("ERR a request from another node is malformed"))
 			x.framer = resp.Framer{}
 			break
 		}
 		c.pending.prepare()
 		b.step()
-		if c.settle(); len(p.Input) == 0 {
+		c.settle()
+		if len(p.Input) == 0 {
 			break
 		}
 	}
 	c.underWay = false
 	c.releaseReplyRoom()
 	s.Commit(b)
-	if x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil; cap(x.args) > 1<<10 {
+	x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil
+	if cap(x.args) > 1<<10 {
 		x.args = nil
 	}
 	return reply

@@ -50,7 +50,8 @@ func parseLongDouble(arg []byte) (*big.Float, bool) {
 	digits, negative := strings.CutPrefix(sys.String(arg), "-")
 	if mantissa, exponent, ok := decimal.ParseLong(digits); ok {
 		n := newLongDouble().SetUint64(mantissa)
-		if n.SetMantExp(n, exponent); negative {
+		n.SetMantExp(n, exponent)
+		if negative {
 			n.Neg(n)
 		}
 		return n, true

@@ -106,7 +106,8 @@ func (c *call) settle() {
 	if len(r.settings) > 0 {
 		replies, err := c.host.Cluster.RunEverywhere(r.settings)
 		for i := range r.settings {
-			if r.waiting = append(r.waiting, remote.Forwarded{Err: err}); err == nil {
+			r.waiting = append(r.waiting, remote.Forwarded{Err: err})
+			if err == nil {
 				r.waiting[i].Reply = replies[i]
 			}
 		}
@@ -207,7 +208,8 @@ func (c *call) relayPart(part []byte) error {
 	if err := c.admitReply(len(part)); err != nil {
 		return err
 	}
-	if c.out.Buf = append(c.out.Buf, part...); c.replyTooLarge() {
+	c.out.Buf = append(c.out.Buf, part...)
+	if c.replyTooLarge() {
 		return errReplyTooLarge
 	}
 	return nil

@@ -117,7 +117,8 @@ func FuzzChanges(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte, fromDisk bool) {
 		h := newTestHost(t, Passwords{})
 		h.clock.Advance(time.Second)
-		if h.Store.Follow(); fromDisk {
+		h.Store.Follow()
+		if fromDisk {
 			_ = restore(h, slices.Concat(first, second))
 		} else if mirror(h, first) == nil {
 			_ = mirror(h, second)
@@ -148,7 +149,8 @@ func TestDamagedChangesAreRefused(t *testing.T) {
 		sound := shipped(t, []string{line})[0]
 		// The change's length of its value is at 6, and a state's own at 8.
 		short, moved := bytes.Clone(sound[:len(sound)-1]), bytes.Clone(sound)
-		if short[6]--; short[7] == byte(engine.Limiter) {
+		short[6]--
+		if short[7] == byte(engine.Limiter) {
 			short[8]--
 		}
 		moved[5] = 'j'
@@ -182,7 +184,8 @@ func FuzzForwardedRequests(f *testing.F) {
 		execute := handlers.NewExecutor()
 		reply, _ := execute(request, nil)
 		expectOneReply(t, reply)
-		if reply, _ = execute([]byte("\x00\x00\x02\x00ECHO next\r\n"), nil); string(reply) != "$4\r\nnext\r\n" {
+		reply, _ = execute([]byte("\x00\x00\x02\x00ECHO next\r\n"), nil)
+		if string(reply) != "$4\r\nnext\r\n" {
 			t.Fatalf("the next request got %q", reply)
 		}
 	})

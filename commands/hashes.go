@@ -57,7 +57,8 @@ func setFields(c *call) error {
 
 func setFieldIfAbsent(c *call, it *engine.Item) error {
 	_, found := c.namedEntry(it)
-	if c.out.Int(oneIf(!found)); !found {
+	c.out.Int(oneIf(!found))
+	if !found {
 		setField(it, c.args[2], c.args[3])
 		it.Save()
 	}

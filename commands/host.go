@@ -68,7 +68,8 @@ func NewHost(config Config) *Host {
 	var runID [20]byte
 	rand.Read(runID[:])
 	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
-	switch h.Hub = h.newHub(); {
+	h.Hub = h.newHub()
+	switch {
 	case h.Decider != nil:
 	case h.Cluster != nil:
 		h.Decider = h.Cluster

@@ -51,7 +51,8 @@ func (p *parcel) release() (freed int) {
 	if p.holders.Add(-1) > 0 {
 		return 0
 	}
-	if freed = p.price; cap(p.frame) <= maxSpareFrame {
+	freed = p.price
+	if cap(p.frame) <= maxSpareFrame {
 		parcels.Put(p)
 	}
 	return freed
@@ -99,7 +100,8 @@ func (all *channels) deliver(m message) (receivers int) {
 func (in *inbox) add(p *parcel) (fits bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if fits = !in.closed && in.unread+len(p.frame) <= maxUnreadMessages; fits {
+	fits = !in.closed && in.unread+len(p.frame) <= maxUnreadMessages
+	if fits {
 		p.holders.Add(1)
 		in.parcels, in.unread = append(in.parcels, p), in.unread+len(p.frame)
 	}
@@ -143,7 +145,8 @@ func (in *inbox) remove(count int, b *budget.Budget) {
 		b.Add(budget.Messages, -freed)
 	}
 	clear(in.parcels[:count])
-	if in.parcels, in.taken = in.parcels[count:], 0; len(in.parcels) == 0 {
+	in.parcels, in.taken = in.parcels[count:], 0
+	if len(in.parcels) == 0 {
 		in.parcels = nil
 	}
 }
@@ -157,7 +160,8 @@ func (s *Session) TakeMessages(out *resp.Writer) (taken bool, rest []byte) {
 	for size := 0; in.taken < len(in.parcels) && size < replyChunk; in.taken++ {
 		frame, start := in.parcels[in.taken].frame, len(out.Buf)
 		head := min(len(frame), replyChunk)
-		if out.Buf, rest, size = append(out.Buf, frame[:head]...), frame[head:], size+len(frame); s.resp3 {
+		out.Buf, rest, size = append(out.Buf, frame[:head]...), frame[head:], size+len(frame)
+		if s.resp3 {
 			out.Buf[start] = '>'
 		}
 	}

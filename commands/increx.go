@@ -42,10 +42,12 @@ func (o *boundedIncrement) parse(c *call) error {
 		if value == nil {
 			continue
 		}
-		if args = args[1:]; len(args) == 0 {
+		args = args[1:]
+		if len(args) == 0 {
 			return errSyntax
 		}
-		if *value = args[0]; *value == nil {
+		*value = args[0]
+		if *value == nil {
 			*value = []byte{}
 		}
 		if err := o.checkIncrement(value); err != nil {
@@ -149,7 +151,8 @@ func (o *boundedIncrement) addInt(c *call) error {
 		} else {
 			n = upper
 		}
-		if by = n - old; by < 0 != (n < old) {
+		by = n - old
+		if by < 0 != (n < old) {
 			return replyError("ERR applied increment would overflow")
 		}
 	}

@@ -107,7 +107,8 @@ func writeInfo(out *resp.Writer, commands []*command) {
 }
 
 func writeKeySpecs(out *resp.Writer, c *command) {
-	if out.Set(int(oneIf(c.hasKeys()))); !c.hasKeys() {
+	out.Set(int(oneIf(c.hasKeys())))
+	if !c.hasKeys() {
 		return
 	}
 	access, last := []string{"RO", "access"}, c.keys.last

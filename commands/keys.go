@@ -155,7 +155,8 @@ func removeExpiry(c *call) error {
 	if it.Type == engine.Limiter {
 		return errLimiterTimes
 	}
-	if c.out.Int(oneIf(it.Expiry != engine.NoExpiry)); it.Expiry != engine.NoExpiry {
+	c.out.Int(oneIf(it.Expiry != engine.NoExpiry))
+	if it.Expiry != engine.NoExpiry {
 		it.SetExpiry(engine.NoExpiry)
 	}
 	return nil

@@ -143,7 +143,8 @@ func inspect(c *call) error {
 		isCounter, isCalendar := l.Algorithm == limiter.SlidingCounter, l.Calendar.Unit != limiter.NoCalendar
 		c.out.Map(5 + int(oneIf(isCounter)+2*oneIf(isCalendar)))
 		c.out.StringField("algorithm", l.Algorithm.String())
-		if c.out.String("policy"); s.Policy == "" {
+		c.out.String("policy")
+		if s.Policy == "" {
 			c.out.Null()
 		} else {
 			c.out.String(s.Policy)

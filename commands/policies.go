@@ -44,7 +44,8 @@ var policyFamily = family{
 
 // cutFor takes an optional FOR key off the arguments after the policy's name.
 func (c *call) cutFor() (key []byte, found bool, rest [][]byte) {
-	if rest = c.args[3:]; len(rest) >= 2 && is(rest[0], "for") {
+	rest = c.args[3:]
+	if len(rest) >= 2 && is(rest[0], "for") {
 		return rest[1], true, rest[2:]
 	}
 	return nil, false, rest
@@ -57,7 +58,8 @@ func policySet(c *call) error {
 		return err
 	}
 	if forKey {
-		if c.store.MakeRoom(); c.isExecutor {
+		c.store.MakeRoom()
+		if c.isExecutor {
 			return c.okOnDisk(c.store.Policies().SetAgreedOverride(string(c.args[2]), key, plan))
 		}
 		return c.okOnDisk(c.store.Policies().SetOverride(string(c.args[2]), key, plan))
@@ -74,7 +76,8 @@ func (c *call) admitSetting() error {
 		return nil
 	}
 	if key, forKey, _ := c.cutFor(); forKey {
-		if c.store.MakeRoom(); !c.store.Policies().HasRoomFor(string(c.args[2]), key) {
+		c.store.MakeRoom()
+		if !c.store.Policies().HasRoomFor(string(c.args[2]), key) {
 			return policy.ErrNoRoom
 		}
 	}

@@ -38,7 +38,8 @@ func publish(c *call) error {
 	// A script may have to start again, so its messages wait until it is done.
 	receivers := c.host.channels.count(m.channel)
 	if receivers > 0 || c.host.reachesOthers() {
-		if c.script.outgoingSize += m.frameSize(); c.script.outgoingSize > maxUnreadMessages {
+		c.script.outgoingSize += m.frameSize()
+		if c.script.outgoingSize > maxUnreadMessages {
 			return replyError("ERR a script may publish at most 32 MiB")
 		}
 		both := slices.Concat(m.channel, m.text)
@@ -50,7 +51,8 @@ func publish(c *call) error {
 
 func (c *call) confirmSubscription(kind string, channel *string) {
 	c.out.Push(3)
-	if c.out.String(kind); channel == nil {
+	c.out.String(kind)
+	if channel == nil {
 		c.out.Null()
 	} else {
 		c.out.String(*channel)

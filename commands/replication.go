@@ -68,7 +68,8 @@ func replicaOf(c *call) error {
 		return replyError("ERR Invalid master port")
 	}
 	demoted := !node.IsReplica()
-	if node.Follow(net.JoinHostPort(string(c.args[1]), string(c.args[2])), true); demoted {
+	node.Follow(net.JoinHostPort(string(c.args[1]), string(c.args[2])), true)
+	if demoted {
 		// A pool that kept its connections would get READONLY for good. Closed ones make it look for the primary.
 		c.kill(c.clientsThat(func(s *Session) bool { return s != c.Session }))
 	}
@@ -152,7 +153,8 @@ func (r *report) replication() {
 		r.add("master_host", host)
 		r.add("master_port", port)
 		r.add("master_link_status", []string{"down", "up"}[oneIf(u.Up)])
-		if r.add("master_sync_in_progress", oneIf(u.Copying)); u.Err != nil {
+		r.add("master_sync_in_progress", oneIf(u.Copying))
+		if u.Err != nil {
 			r.add("master_link_error", oneLine(u.Err))
 		}
 	}

@@ -74,7 +74,8 @@ func (r *scriptRun) runAtomically() error {
 		if !ok {
 			return err
 		}
-		if shards = engine.ShardSet(needed); attempt == maxExtensions {
+		shards = engine.ShardSet(needed)
+		if attempt == maxExtensions {
 			shards = engine.AllShards
 		}
 	}
@@ -138,7 +139,8 @@ func (r *scriptRun) prepare(args [][]byte) (err error) {
 	case flags&(writes|publishes) != 0 && r.readOnly:
 		return replyError("ERR Write commands are not allowed from read-only scripts.")
 	}
-	if p.args = args; p.command.keys.first > 0 {
+	p.args = args
+	if p.command.keys.first > 0 {
 		// Most calls are on the script's first key, which is located already.
 		if name := args[p.command.keys.first]; len(r.keys) > 0 && bytes.Equal(name, r.keys[0]) {
 			p.key = *r.firstKey

@@ -85,7 +85,8 @@ func eval(bySHA, readOnly bool) func(*call) error {
 		if readOnly && flags.Has(script.HasShebang) && !flags.Has(script.NoWrites) {
 			return replyError("ERR Can not execute a script with write flag using *_ro command.")
 		}
-		if r.readOnly = readOnly || flags.Has(script.NoWrites); c.atomic {
+		r.readOnly = readOnly || flags.Has(script.NoWrites)
+		if c.atomic {
 			return r.run()
 		}
 		return r.runAtomically()
@@ -140,7 +141,8 @@ func scriptKill(c *call) error {
 	var found [writing + 1]bool
 	for _, s := range c.host.clients.list() {
 		phase := s.running.phase.Load()
-		if found[phase] = true; phase == reading {
+		found[phase] = true
+		if phase == reading {
 			s.running.killed.Store(true)
 		}
 	}

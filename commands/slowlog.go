@@ -88,7 +88,8 @@ func slowLogGet(c *call) (err error) {
 		return wrongUse(c)
 	}
 	if len(c.args) == 3 {
-		if count, err = parseInt(c.args[2]); err != nil || count < -1 {
+		count, err = parseInt(c.args[2])
+		if err != nil || count < -1 {
 			return replyError("ERR count should be greater than or equal to -1")
 		}
 	}

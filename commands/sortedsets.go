@@ -102,19 +102,22 @@ func addMembers(c *call) error {
 			continue
 		}
 		if found && o.increment {
-			if scores[i] += old.Score; math.IsNaN(scores[i]) {
+			scores[i] += old.Score
+			if math.IsNaN(scores[i]) {
 				return replyError("ERR resulting score is not a number (NaN)")
 			}
 		}
 		if found && (o.gt && scores[i] <= old.Score || o.lt && scores[i] >= old.Score) {
 			continue
 		}
-		if passed = true; !found || scores[i] != old.Score {
+		passed = true
+		if !found || scores[i] != old.Score {
 			count += oneIf(!found || o.countChanged)
 			it.Edit(&collection.Edit{Op: collection.Set, Entry: collection.Entry{Name: name, Score: it.Stored(name, scores[i], len(scores))}})
 		}
 	}
-	switch it.Save(); {
+	it.Save()
+	switch {
 	case !o.increment:
 		c.out.Int(count)
 	case passed:
@@ -156,7 +159,8 @@ func rank(c *call) error {
 	case withScore:
 		c.out.Array(2)
 	}
-	if c.out.Int(int64(position)); withScore {
+	c.out.Int(int64(position))
+	if withScore {
 		c.out.Double(score)
 	}
 	return nil

@@ -52,7 +52,8 @@ func (h *Host) noteUnsupported(err error, addr string) {
 		e.logged = map[string]bool{}
 	}
 	first := !e.logged[missing.name] && len(e.logged) < maxUnsupportedNames
-	if e.unsupported++; first {
+	e.unsupported++
+	if first {
 		e.logged[missing.name] = true
 	}
 	e.mu.Unlock()

@@ -64,7 +64,8 @@ func getSet(c *call, it *engine.Item) error {
 }
 
 func getDel(c *call, it *engine.Item) error {
-	if c.replyString(it); it.Type != engine.None {
+	c.replyString(it)
+	if it.Type != engine.None {
 		it.Delete()
 	}
 	return nil
@@ -99,7 +100,8 @@ func setMany(c *call) error {
 
 func setIfAbsent(c *call) error {
 	it := c.tx.Open(c.db, &c.key)
-	if c.out.Int(oneIf(it.Type == engine.None)); it.Type == engine.None {
+	c.out.Int(oneIf(it.Type == engine.None))
+	if it.Type == engine.None {
 		it.SetText(c.args[2], engine.NoExpiry)
 	}
 	return nil
@@ -132,7 +134,8 @@ func getEx(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.replyString(it); it.Type == engine.None {
+	c.replyString(it)
+	if it.Type == engine.None {
 		return nil
 	}
 	switch expiry, err := option.parse(c); {

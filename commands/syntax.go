@@ -27,7 +27,8 @@ func parseSyntax(syntax string) []argument {
 func parseSequence(words []string) (sequence []argument, rest []string) {
 	for len(words) > 0 && !strings.Contains("]>|", words[0]) {
 		word, last := words[0], len(sequence)-1
-		switch words = words[1:]; {
+		words = words[1:]
+		switch {
 		case word == "...":
 			sequence[last].multiple = true
 		case word == "[" || word == "<":

@@ -16,7 +16,8 @@ type Lookahead struct {
 
 // Expect adds a command that the session is about to run to a look-ahead.
 func (s *Session) Expect(ahead *Lookahead, args [][]byte) {
-	if ahead.command.args = args; ahead.command.prepare() {
+	ahead.command.args = args
+	if ahead.command.prepare() {
 		s.expect(&ahead.Lookahead, &ahead.command)
 	}
 }

@@ -96,7 +96,8 @@ func (c *call) enqueue() error {
 		}
 		t.queue = append(t.queue, *c.pending)
 		p := &t.queue[len(t.queue)-1]
-		if p.args = t.args[first:]; p.firstKey() > 0 {
+		p.args = t.args[first:]
+		if p.firstKey() > 0 {
 			p.key.Name = p.args[p.firstKey()]
 		}
 	}
@@ -130,7 +131,8 @@ func (s *Session) endTransaction() {
 		t.unwatch(tx)
 		tx.End()
 	}
-	if s.host.Store.Budget().Resize(budget.Transactions, &t.hold, 0); t.size > keptQueued {
+	s.host.Store.Budget().Resize(budget.Transactions, &t.hold, 0)
+	if t.size > keptQueued {
 		*t = transaction{}
 	}
 	t.digests, t.written = nil, 0
@@ -262,7 +264,8 @@ func runQueue(c *call) error {
 	for i := range t.queue {
 		c.pending = &t.queue[i]
 		start := len(c.out.Buf)
-		if slow = slow || c.command.flags&fast == 0; c.replyTooLarge() && c.command.flags&reads != 0 {
+		slow = slow || c.command.flags&fast == 0
+		if c.replyTooLarge() && c.command.flags&reads != 0 {
 			c.fail(errReplyTooLarge)
 		} else {
 			c.answer(c.execute)

@@ -32,16 +32,19 @@ func TestGoRedis(t *testing.T) {
 				}
 			})
 		}
-		if wg.Wait(); admitted.Load() != 1234 {
+		wg.Wait()
+		if admitted.Load() != 1234 {
 			t.Errorf("RESP%d: 50 connections admitted %d", protocol, admitted.Load())
 		}
 
 		table, err := c.Command(t.Context()).Result()
-		if must(t, err); table["throttle"].FirstKeyPos != 1 {
+		must(t, err)
+		if table["throttle"].FirstKeyPos != 1 {
 			t.Errorf("THROTTLE is described as %+v", table["throttle"])
 		}
 		self, err := c.ClientInfo(t.Context()).Result()
-		if must(t, err); self.Name != "test" || self.DB != protocol || self.Resp != protocol {
+		must(t, err)
+		if self.Name != "test" || self.DB != protocol || self.Resp != protocol {
 			t.Errorf("the client is described as %+v", self)
 		}
 	}

@@ -94,7 +94,8 @@ func TestAnyNodeAnswersAsOneServerWould(t *testing.T) {
 	for i, want := range []int{http.StatusOK, http.StatusOK, http.StatusTooManyRequests} {
 		response, err := http.Post("http://"+c.members[i].httpAddr+"/v1/check", "application/json", strings.NewReader(`{"key":"web","limit":"SLIDE 2 1h"}`))
 		must(t, err)
-		if response.Body.Close(); response.StatusCode != want || response.Header.Get("RateLimit") == "" {
+		response.Body.Close()
+		if response.StatusCode != want || response.Header.Get("RateLimit") == "" {
 			t.Errorf("node %d: %d, %v", i, response.StatusCode, response.Header)
 		}
 	}
@@ -117,7 +118,8 @@ func TestRacingChainsAcrossNodesNeverOverAdmit(t *testing.T) {
 				}
 			})
 		}
-		if wg.Wait(); admitted.Load() != 10 {
+		wg.Wait()
+		if admitted.Load() != 10 {
 			t.Fatalf("admitted %d", admitted.Load())
 		}
 		c.members[2].client().expect(fmt.Sprintf("SLIDE {%s}%d 1000 1h PEEK", a, round), "[1 1000 990 ")
@@ -131,7 +133,8 @@ func TestEveryKindOfClientSharesOneLimit(t *testing.T) {
 	left := 100
 	expectLeft := func(name string, remaining []string) {
 		t.Helper()
-		if left--; strings.Join(remaining, " ") != strings.TrimSpace(strings.Repeat(fmt.Sprint(left, " "), len(keys))) {
+		left--
+		if strings.Join(remaining, " ") != strings.TrimSpace(strings.Repeat(fmt.Sprint(left, " "), len(keys))) {
 			t.Fatalf("%s: remaining %q, want %d", name, remaining, left)
 		}
 	}

@@ -86,7 +86,8 @@ func (f *fleet) admits(call string, times int) (passed int) {
 	f.t.Helper()
 	for i := range times {
 		reply := f.clients[i%len(f.clients)].do("%s", call)
-		if passed += strings.Count(reply, "[1 "); reply[0] != '[' {
+		passed += strings.Count(reply, "[1 ")
+		if reply[0] != '[' {
 			f.t.Fatalf("%s: %s", call, reply)
 		}
 	}
@@ -114,7 +115,8 @@ func (f *fleet) load(call string, rates []int, d time.Duration) *outcome {
 					sent := time.Now()
 					reply := f.clients[i].do("%s", call)
 					o.note(time.Since(sent))
-					if o.passed.Add(int64(strings.Count(reply, "[1 "))); reply[0] != '[' {
+					o.passed.Add(int64(strings.Count(reply, "[1 ")))
+					if reply[0] != '[' {
 						f.t.Errorf("%s: %s", call, reply)
 						return
 					}
@@ -128,7 +130,8 @@ func (f *fleet) load(call string, rates []int, d time.Duration) *outcome {
 }
 
 func (o *outcome) note(took time.Duration) {
-	if o.calls.Add(1); took > 100*time.Millisecond {
+	o.calls.Add(1)
+	if took > 100*time.Millisecond {
 		o.slow.Add(1)
 	}
 	o.mu.Lock()

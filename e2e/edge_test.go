@@ -220,7 +220,8 @@ func TestTheGateOfAnEdge(t *testing.T) {
 	}
 	got := []string{ask(f.edges[0]), ask(f.edges[1]), ask(f.edges[2])}
 	upstream.stop(syscall.SIGKILL)
-	if got = append(got, ask(f.edges[2])); fmt.Sprint(got) != "[200 1 false 200 0 false 503 0 true 503 0 true]" {
+	got = append(got, ask(f.edges[2]))
+	if fmt.Sprint(got) != "[200 1 false 200 0 false 503 0 true 503 0 true]" {
 		t.Errorf("got %q", got)
 	}
 }

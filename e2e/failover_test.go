@@ -110,7 +110,8 @@ func auditOf(answers []answer) (a audit) {
 		var lost []answer
 		for _, each := range all {
 			if first, twice := seen[each.used]; twice {
-				if lost = append(lost, first); tookOver.IsZero() || each.received.Before(tookOver) {
+				lost = append(lost, first)
+				if tookOver.IsZero() || each.received.Before(tookOver) {
 					tookOver = each.received
 				}
 			}
@@ -256,7 +257,8 @@ var faults = []fault{
 		c.awaitSettled()
 		plain := victim.client()
 		plain.expect("CLUSTER FORGET "+plain.do("CLUSTER MYID"), "OK")
-		if c.members = c.others(victim); victim.exitCode() != 0 {
+		c.members = c.others(victim)
+		if victim.exitCode() != 0 {
 			c.t.Fatal("the removed node failed")
 		}
 	}},
@@ -323,7 +325,8 @@ func TestFullLoadCausesNoFailover(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); strings.Count(c.logs(), "share has changed") != shares {
+	wg.Wait()
+	if strings.Count(c.logs(), "share has changed") != shares {
 		t.Fatal("slots moved")
 	}
 }
@@ -356,7 +359,8 @@ func TestRedisClusterForComparison(t *testing.T) {
 			nodes[0].stop(syscall.SIGKILL)
 			for moved := false; !moved; time.Sleep(10 * time.Millisecond) {
 				reply := survivor.do("INCR b")
-				if moved = strings.HasPrefix(reply, "MOVED") && !strings.HasSuffix(reply, addrs[0]); strings.HasPrefix(survivor.do("INCR c"), "CLUSTERDOWN") {
+				moved = strings.HasPrefix(reply, "MOVED") && !strings.HasSuffix(reply, addrs[0])
+				if strings.HasPrefix(survivor.do("INCR c"), "CLUSTERDOWN") {
 					othersStopped += 10 * time.Millisecond
 				}
 				if time.Since(killed) > time.Minute {

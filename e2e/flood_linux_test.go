@@ -75,7 +75,8 @@ func (c *crowd) dial(address string) net.Conn {
 		c.t.Fatal(err)
 	}
 	must(c.t, conn.SetDeadline(time.Now().Add(2*patience)))
-	if c.conns = append(c.conns, conn); c.secure != nil {
+	c.conns = append(c.conns, conn)
+	if c.secure != nil {
 		return tls.Client(conn, c.secure)
 	}
 	return conn

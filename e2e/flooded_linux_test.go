@@ -131,7 +131,8 @@ func (s *flooded) expectAlive() { s.peak() }
 func (s *flooded) figure(node *server, name string) float64 {
 	info := s.admins[node].do("INFO")
 	match := regexp.MustCompile(`\n` + name + `:(\d+)`).FindStringSubmatch(info)
-	if s.expectAlive(); match == nil {
+	s.expectAlive()
+	if match == nil {
 		s.t.Fatalf("no %s in %s", name, info)
 	}
 	n, err := strconv.ParseFloat(match[1], 64)
@@ -186,7 +187,8 @@ func (s *flooded) fill() {
 // recover empties the nodes, and returns the most resident memory that stays.
 func (s *flooded) recover() (rest int) {
 	const mostAtRest = 32
-	if s.awaitReplica(); s.replica != nil {
+	s.awaitReplica()
+	if s.replica != nil {
 		s.admins[s.replica].expect("REPLICAOF NO ONE", "OK")
 		must(s.t, (&witness{client: s.admins[s.replica], calls: s.witness.calls}).call())
 	}
@@ -218,7 +220,8 @@ func (s *flooded) expectReady() {
 	prober := http.Client{Transport: &http.Transport{TLSClientConfig: s.secure, DisableKeepAlives: true}}
 	response, err := prober.Get(scheme + s.httpAddr + "/readyz")
 	must(s.t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusOK {
+	response.Body.Close()
+	if response.StatusCode != http.StatusOK {
 		s.t.Error("/readyz:", response.Status)
 	}
 }

@@ -121,7 +121,8 @@ func startProcess(t testing.TB, cmd *exec.Cmd) *process {
 		close(p.ended)
 	}()
 	t.Cleanup(func() {
-		if p.stop(syscall.SIGKILL); t.Failed() {
+		p.stop(syscall.SIGKILL)
+		if t.Failed() {
 			t.Logf("%s:\n%s", cmd, p.log())
 		}
 	})

@@ -77,7 +77,8 @@ func TestTheImage(t *testing.T) {
 		pid, err := strconv.Atoi(regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(c.do("INFO server"))[1])
 		must(t, err)
 		defer func() {
-			if must(t, syscall.Kill(pid, syscall.SIGTERM)); s.exitCode() != 0 {
+			must(t, syscall.Kill(pid, syscall.SIGTERM))
+			if s.exitCode() != 0 {
 				t.Errorf("exit code %d after SIGTERM", s.exitCode())
 			}
 		}()

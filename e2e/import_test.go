@@ -66,7 +66,8 @@ func (c client) value(key string) string {
 func expectSameKeys(t *testing.T, from, to client) {
 	t.Helper()
 	keys := from.Keys(t.Context(), "*").Val()
-	if to.expect("DBSIZE", fmt.Sprint(len(keys))); len(keys) == 0 {
+	to.expect("DBSIZE", fmt.Sprint(len(keys)))
+	if len(keys) == 0 {
 		t.Fatal("the source is empty")
 	}
 	for _, key := range keys {
@@ -212,7 +213,8 @@ func TestImportOfKeysThatChange(t *testing.T) {
 		t.Errorf("a client saw a part of the set: %v", seen)
 	}
 	ring := m.to.LRange(t.Context(), "ring", 0, -1).Val()
-	if slices.Sort(ring); len(slices.Compact(ring)) != 40000 {
+	slices.Sort(ring)
+	if len(slices.Compact(ring)) != 40000 {
 		expectAll(t, output, `"ring" in database 0: it kept changing`)
 		m.to.expect("EXISTS ring", "0")
 	}

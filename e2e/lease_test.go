@@ -36,7 +36,8 @@ func TestAPausedNodeStopsNoOtherSlots(t *testing.T) {
 		probe.expect("SLIDE "+entrysKey+" 1 1 PEEK", "[1 ")
 		probe.expect("SLIDE {"+leadersKey+"}x 1 1 PEEK", "[1 ")
 	}
-	if wg.Wait(); strings.Count(leader.log(), "down=true") != 1 {
+	wg.Wait()
+	if strings.Count(leader.log(), "down=true") != 1 {
 		t.Fatal("the paused node alone should count as down")
 	}
 }
@@ -62,7 +63,8 @@ func TestANodeIsBackSoonAfterALongAbsence(t *testing.T) {
 	time.Sleep(11 * time.Second)
 	c.start(absent)
 	returned := time.Now()
-	if c.awaitSettled(); time.Since(returned) > 5*time.Second {
+	c.awaitSettled()
+	if time.Since(returned) > 5*time.Second {
 		t.Fatalf("the cluster settled after %s", time.Since(returned))
 	}
 }

@@ -68,7 +68,8 @@ func loadUntilItEnds(s *server, seed uint64) (wait func() []acknowledgement) {
 				for i, n := range used {
 					all = append(all, acknowledgement{time.Now(), pairs[i], n})
 				}
-				if mu.Unlock(); err != nil {
+				mu.Unlock()
+				if err != nil {
 					return
 				}
 			}
@@ -121,7 +122,8 @@ func TestAKillLosesAtMostASecond(t *testing.T) {
 				oldestLoss = max(oldestLoss, killed.Sub(a.at))
 			}
 		}
-		if calls += len(acknowledged); oldestLoss > time.Second || len(acknowledged) == 0 {
+		calls += len(acknowledged)
+		if oldestLoss > time.Second || len(acknowledged) == 0 {
 			t.Fatalf("run %d of %d calls lost one that was %s old", run, len(acknowledged), oldestLoss)
 		}
 	}

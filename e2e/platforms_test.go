@@ -44,7 +44,8 @@ func TestOtherPlatformsTypeCheck(t *testing.T) {
 					GoFiles         []string
 					Standard        bool
 				}
-				if must(t, packages.Decode(&p)); p.ImportPath == "unsafe" {
+				must(t, packages.Decode(&p))
+				if p.ImportPath == "unsafe" {
 					continue
 				}
 				var files []*ast.File

@@ -51,7 +51,8 @@ func TestEachWayToStopExitsZero(t *testing.T) {
 		s := startLimitd(t)
 		s.signal(syscall.SIGHUP)
 		s.client().expect("PING", "PONG")
-		if stop(s); s.exitCode() != 0 {
+		stop(s)
+		if s.exitCode() != 0 {
 			t.Errorf("exit code %d", s.exitCode())
 		}
 		if _, code := run(t, limitdProgram, "ping", "--listen", s.addr); code == 0 {

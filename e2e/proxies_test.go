@@ -89,7 +89,8 @@ func awaitSite(t *testing.T, site string) {
 // expectDenial checks a denial by SLIDE with a window of an hour.
 func expectDenial(t *testing.T, reply string) {
 	t.Helper()
-	if expectAll(t, reply, "status 429", `"error":"rate_limited"`); !regexp.MustCompile(`\nretry-after: (3600|35\d\d)\n`).MatchString(reply) {
+	expectAll(t, reply, "status 429", `"error":"rate_limited"`)
+	if !regexp.MustCompile(`\nretry-after: (3600|35\d\d)\n`).MatchString(reply) {
 		t.Errorf("Retry-After is not about an hour:\n%s", reply)
 	}
 }
@@ -217,7 +218,8 @@ func TestProxiesLimitByAddressAndFailOpen(t *testing.T) {
 		}
 		other := p.from("127.0.0.3")
 		expectAll(t, other.get("/"), "status 200")
-		if expectAll(t, other.get("/fail"), "status 502"); p.failures.Load() != 1 {
+		expectAll(t, other.get("/fail"), "status 502")
+		if p.failures.Load() != 1 {
 			t.Errorf("a failed request reached the application %d times", p.failures.Load())
 		}
 		if strings.HasSuffix(t.Name(), "nginx") {

@@ -79,7 +79,8 @@ func (s *soak) sendHTTP() error {
 			return err
 		}
 		body, _ := io.ReadAll(response.Body)
-		if response.Body.Close(); response.StatusCode != http.StatusOK && response.StatusCode != http.StatusTooManyRequests {
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusTooManyRequests {
 			return fmt.Errorf("%s: %s %s", request.URL, response.Status, body)
 		}
 		s.requests.Add(1)
@@ -209,7 +210,8 @@ func TestSoak(t *testing.T) {
 	}
 	for _, g := range gauges {
 		early, late, level := g.levels()
-		if t.Logf("%s: %.1f, then %.1f; at most %.1f", g.name, early, late, slices.Max(g.samples)); !level {
+		t.Logf("%s: %.1f, then %.1f; at most %.1f", g.name, early, late, slices.Max(g.samples))
+		if !level {
 			t.Errorf("%s has grown: %.0f", g.name, g.samples)
 		}
 	}

@@ -104,12 +104,14 @@ func (tx *Tx) applyChange(c *Change, key *Key, d *Delivery) error {
 		return nil
 	}
 	p := &tx.work.loose.place
-	switch tx.locate(p, space(c.Space), key); {
+	tx.locate(p, space(c.Space), key)
+	switch {
 	case c.Op == OpDelete:
 		tx.remove(p)
 	case c.Op == OpPut:
 		f, value := p.unpack(c.Value, &tx.store.memory)
-		if tx.put(p, f, value); p.Record != nil {
+		tx.put(p, f, value)
+		if p.Record != nil {
 			*p.Flags() &^= stale
 		}
 	case d.Copying.Has(c.Shard()): // the copy ends with the whole value

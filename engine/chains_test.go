@@ -77,7 +77,8 @@ func TestRacingChainsAreLinearizable(t *testing.T) {
 				}
 			})
 		}
-		if wg.Wait(); !porcupine.CheckOperations(chainModel, history) {
+		wg.Wait()
+		if !porcupine.CheckOperations(chainModel, history) {
 			t.Fatalf("round %d has no order in which its replies are right", round)
 		}
 	}

@@ -78,7 +78,8 @@ func (c Changes) All() iter.Seq[*Change] {
 	return func(yield func(*Change) bool) {
 		var change Change
 		for len(c) > 0 {
-			if c = c.Cut(&change); !yield(&change) {
+			c = c.Cut(&change)
+			if !yield(&change) {
 				return
 			}
 		}
@@ -116,7 +117,8 @@ func (r *Round) add(parts ...Changes) {
 func (r *Round) AppendFor(dst Changes, shards ShardSet) Changes {
 	var first Change
 	for _, part := range r.Parts {
-		if part.Cut(&first); first.Space >= spaceCount || shards.Has(first.Shard()) {
+		part.Cut(&first)
+		if first.Space >= spaceCount || shards.Has(first.Shard()) {
 			dst = append(dst, part...)
 		}
 	}

@@ -21,7 +21,8 @@ func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[Chang
 		for sp := range space(spaceCount) {
 			for i := range shards.All() {
 				for cursor, more := uint64(0), true; more; more = cursor != 0 {
-					if part, cursor = s.shards[i].copySome(part, partSize, sp, cursor); len(part) >= partSize {
+					part, cursor = s.shards[i].copySome(part, partSize, sp, cursor)
+					if len(part) >= partSize {
 						if !yield(part) {
 							return
 						}
@@ -63,7 +64,8 @@ func (sh *shard) copySome(part Changes, partSize int, sp space, cursor uint64) (
 	add := func(r table.Record) { part = sh.withRecord(part, OpPut, sp, slotIn(sp, r.Key()), r) }
 	start, fits := len(part), true
 	next = scan(func(r table.Record) {
-		if fits = len(part)-start < partSize; fits {
+		fits = len(part)-start < partSize
+		if fits {
 			add(r)
 		}
 	})

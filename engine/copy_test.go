@@ -45,7 +45,8 @@ func TestAMirrorKeepsNothingThatItHasAppliedAlive(t *testing.T) {
 	if err := m.Apply(&Delivery{Changes: changes, Shards: AllShards}); err != nil {
 		t.Fatal(err)
 	}
-	if runtime.GC(); delivered.Value() != nil {
+	runtime.GC()
+	if delivered.Value() != nil {
 		t.Error("the delivery is still held")
 	}
 	runtime.KeepAlive(m)

@@ -33,7 +33,8 @@ func (tx *Tx) decideExpanded(r *Request, d *Decision) error {
 	if mode != policy.Off && len(w.enforced) > 0 {
 		c, err := tx.settle(r, r.Action, w.enforced, id.remember, d)
 		if err == nil {
-			if allowed, deciding = d.Allowed, c.limit; !allowed && r.Action == limiter.Take {
+			allowed, deciding = d.Allowed, c.limit
+			if !allowed && r.Action == limiter.Take {
 				tx.noteDenial(r, c, resultOf(false, mode))
 			}
 		} else if mode == policy.Enforce {
@@ -56,7 +57,8 @@ func (tx *Tx) decideExpanded(r *Request, d *Decision) error {
 	}
 	if isTraffic(r.Action) {
 		count := &tx.store.shards[r.Keys[0].shard()].stats.decisions[deciding.Algorithm][result]
-		if *count++; tx.undo.active {
+		*count++
+		if tx.undo.active {
 			tx.undo.decisions = append(tx.undo.decisions, count)
 		}
 	}
@@ -97,14 +99,16 @@ func (tx *Tx) settlePolicies(r *Request, serverMode policy.Mode, allowed bool) (
 		default:
 			var would Decision
 			if c, err := tx.settle(r, action, w.shadow[use.first:use.end], false, &would); err == nil && !would.Allowed {
-				if passed, shadowDenier = false, c.limit; r.Action == limiter.Take {
+				passed, shadowDenier = false, c.limit
+				if r.Action == limiter.Take {
 					tx.noteDenial(r, c, policy.ShadowDenied)
 				}
 			}
 		}
 		if isTraffic(r.Action) {
 			count := use.policy.Counter(r.Keys[0].shard(), resultOf(passed, mode))
-			if count.Add(1); tx.undo.active {
+			count.Add(1)
+			if tx.undo.active {
 				tx.undo.results = append(tx.undo.results, count)
 			}
 		}

@@ -65,7 +65,8 @@ type deniedKey struct {
 // noteDenial counts that c denied r, or would have.
 func (tx *Tx) noteDenial(r *Request, c *check, result policy.Result) {
 	all, now := &tx.store.shards[c.key.shard()].denials, tx.now.Mono
-	if all.skip--; all.skip > 0 && now < all.secondEnd {
+	all.skip--
+	if all.skip > 0 && now < all.secondEnd {
 		return
 	}
 	weight := all.sample(now)
@@ -77,7 +78,8 @@ func (tx *Tx) noteDenial(r *Request, c *check, result policy.Result) {
 
 // sample returns how many denials the present one stands for, and picks the next.
 func (all *denials) sample(now limiter.Micros) (weight int64) {
-	if weight = all.gap; now >= all.secondEnd {
+	weight = all.gap
+	if now >= all.secondEnd {
 		// What is left of a flood's last gap must not be put down to whoever comes next.
 		weight, all.seen, all.secondEnd = 1, 0, now+limiter.Second
 		all.age(now)

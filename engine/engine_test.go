@@ -23,7 +23,8 @@ func newTestStore(t testing.TB, maxMemory int64, whenFull WhenFull) *testStore {
 	clock := fakeclock.New(fakeclock.Start)
 	s := &testStore{New(Config{Clock: clock, MaxMemory: maxMemory, WhenFull: whenFull}), t, clock}
 	t.Cleanup(func() {
-		if s.Close(); s.UsedMemory() != 0 {
+		s.Close()
+		if s.UsedMemory() != 0 {
 			t.Errorf("a closed store holds %d bytes", s.UsedMemory())
 		}
 	})
@@ -105,7 +106,8 @@ func TestRacingCallsAdmitExactlyTheLimit(t *testing.T) {
 				}
 			})
 		}
-		if wg.Wait(); admitted.Load() != 1500 {
+		wg.Wait()
+		if admitted.Load() != 1500 {
 			t.Errorf("%s admitted %d", limit, admitted.Load())
 		}
 	}
@@ -119,15 +121,18 @@ func TestExpiryGivesMemoryBack(t *testing.T) {
 	}
 	s.decide("SLIDE long 2000 1 ID a AND WINDOW day 1 day")
 	s.clock.Advance(time.Second - time.Microsecond)
-	if s.expire(); s.Stats().Keys[0] != keys+2 {
+	s.expire()
+	if s.Stats().Keys[0] != keys+2 {
 		t.Fatalf("%d keys are left early", s.Stats().Keys[0])
 	}
 	s.clock.Advance(10 * time.Second)
-	if s.expire(); s.Stats().Keys[0] != 1 || s.UsedMemory() > 16<<10 {
+	s.expire()
+	if s.Stats().Keys[0] != 1 || s.UsedMemory() > 16<<10 {
 		t.Fatalf("%d keys hold %d bytes", s.Stats().Keys[0], s.UsedMemory())
 	}
 	s.clock.StepWall(24 * time.Hour)
-	if s.expire(); s.UsedMemory() != 0 || s.Stats().Expired != uint64(keys+2) {
+	s.expire()
+	if s.UsedMemory() != 0 || s.Stats().Expired != uint64(keys+2) {
 		t.Fatalf("after a step of the wall clock, %d bytes are left and %d keys expired", s.UsedMemory(), s.Stats().Expired)
 	}
 }
@@ -137,7 +142,8 @@ func TestAShortenedKeyIsSweptOnTime(t *testing.T) {
 	s.decide("THROTTLE k 100 1 COST 100")
 	s.decide("THROTTLE k 100 1 COST 99 REFUND")
 	s.clock.Advance(time.Second)
-	if s.expire(); s.UsedMemory() != 0 {
+	s.expire()
+	if s.UsedMemory() != 0 {
 		t.Fatalf("%d bytes are left", s.UsedMemory())
 	}
 }

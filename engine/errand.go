@@ -93,7 +93,8 @@ func (tx *Tx) setMark(r *Request, name xxh3.Uint128, n uint64) {
 
 func (tx *Tx) runErrand(r *Request, d *Decision) (err error) {
 	w, e, term := &tx.work, r.Errand, &r.Terms[0]
-	if *d = (Decision{}); e.Serial != 0 && tx.hasReached(r, serialMark(e), e.Serial) {
+	*d = (Decision{})
+	if e.Serial != 0 && tx.hasReached(r, serialMark(e), e.Serial) {
 		return nil
 	}
 	w.reset()

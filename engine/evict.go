@@ -40,7 +40,8 @@ func (s *Store) evict() {
 			return
 		}
 		if e.horizon == 0 {
-			if e.horizon = s.soonestOfSample(); e.horizon == 0 {
+			e.horizon = s.soonestOfSample()
+			if e.horizon == 0 {
 				return
 			}
 		}

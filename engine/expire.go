@@ -72,7 +72,8 @@ func (s *Store) Tend(pause func()) {
 	e.Lock()
 	defer e.Unlock()
 	now := s.Now()
-	if e.skew = min(e.skew, now.Wall-now.Mono); now.Wall-now.Mono > e.skew+limiter.Second {
+	e.skew = min(e.skew, now.Wall-now.Mono)
+	if now.Wall-now.Mono > e.skew+limiter.Second {
 		// The wall clock stepped forward, and aligned windows ended early.
 		e.skew = now.Wall - now.Mono
 		s.eachTable((*table.Table).Reconsider)

@@ -175,7 +175,8 @@ func (s *Store) cut(pause func()) {
 		round.add(sh.feed.shipped)
 		f.lastSize[i], sh.feed.shipped, sh.feed.uncollected = min(len(sh.feed.shipped), largePart), nil, nil
 		sh.mu.Unlock()
-		if f.spare[i] = nil; len(marked) >= cap(marked)/4 && cap(marked) <= largePart {
+		f.spare[i] = nil
+		if len(marked) >= cap(marked)/4 && cap(marked) <= largePart {
 			f.spare[i] = marked[:0]
 		}
 	}
@@ -227,7 +228,8 @@ func (tx *Tx) clearSpace(sp space, shards ShardSet) {
 			sh.feed.uncollected = m.cutFrom(sh.feed.uncollected)
 			sh.collectOne(&m)
 		}
-		if sh.clear(sp, &tx.store.memory); sh.feed.mark != 0 {
+		sh.clear(sp, &tx.store.memory)
+		if sh.feed.mark != 0 {
 			sh.feed.open.removals = sh.feed.open.removals.with(OpClear, sp, uint16(i*SlotsPerShard), nil)
 		}
 	}

@@ -29,9 +29,11 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 				continue
 			}
 			clock.Advance(100 * time.Millisecond)
-			if s.expire(); disk != nil {
+			s.expire()
+			if disk != nil {
 				rounds, lost := disk.Next(func() {})
-				if disk.Done(rounds); lost {
+				disk.Done(rounds)
+				if lost {
 					t.Fatal("a follower that keeps up has lost changes")
 				}
 			}

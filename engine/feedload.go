@@ -104,7 +104,8 @@ func (s *Store) hasRoomForOverride(size int) bool {
 
 // weigh notes bytes that the next round will carry.
 func (f *shardFeed) weigh(bytes int) {
-	if f.weight += 2 * bytes; f.weight >= weightStep {
+	f.weight += 2 * bytes
+	if f.weight >= weightStep {
 		f.passWeightOn()
 	}
 }

@@ -82,7 +82,8 @@ func (tx *Tx) locateID(db int, owner *Key, digest xxh3.Uint128) (p *idPlace, con
 	binary.BigEndian.PutUint64(p.name[2:], digest.Hi)
 	binary.BigEndian.PutUint64(p.name[10:], digest.Lo)
 	p.hidden = Key{p.name[:], table.Hash(p.name[:]), owner.slot}
-	if tx.locate(&p.place, idSpace(db), &p.hidden); tx.timeLeft(&p.place) > 0 {
+	tx.locate(&p.place, idSpace(db), &p.hidden)
+	if tx.timeLeft(&p.place) > 0 {
 		s, _ := cutState(p.Value())
 		contents = s.contents()
 	}

@@ -19,7 +19,8 @@ func (tx *Tx) Inspect(db int, key *Key) (states []StateInfo, err error) {
 	}
 	for value := p.Value(); len(value) > 0; {
 		var s storedState
-		if s, value = cutState(value); s.deadline().Left(&tx.now) <= 0 {
+		s, value = cutState(value)
+		if s.deadline().Left(&tx.now) <= 0 {
 			continue
 		}
 		l, policyName, body, err := limiter.ParseIdentity(s.contents())

@@ -39,12 +39,14 @@ func (tx *Tx) Open(db int, key *Key) *Item {
 		return it
 	}
 	f := it.form()
-	if it.Type = f.valueType(); it.Type == Limiter {
+	it.Type = f.valueType()
+	if it.Type == Limiter {
 		it.Expiry = Expiry((tx.now.Wall + left).CeilTo(limiter.Millisecond))
 		return it
 	}
 	var contents []byte
-	switch it.Expiry, contents = f.split(it.Value()); {
+	it.Expiry, contents = f.split(it.Value())
+	switch {
 	case it.Type == String:
 		it.Text = contents
 	case f.isBoxed():
@@ -119,7 +121,8 @@ const expiryPatch = byte(collection.NumOps)
 // SetExpiry changes when a key that exists, and is no limiter, expires.
 func (it *Item) SetExpiry(expiry Expiry) {
 	tx, f := it.tx, it.form()
-	if tx.willWrite(&it.place); it.Large == nil {
+	tx.willWrite(&it.place)
+	if it.Large == nil {
 		it.markWhole()
 	} else if j := it.markPatched(it.Large.PackedSize()); j != nil {
 		j.pending, it.described = binary.LittleEndian.AppendUint64(append(j.pending, expiryPatch), uint64(expiry)), true

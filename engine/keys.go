@@ -33,7 +33,8 @@ func (tx *Tx) Rename(db int, from, to *Key) error {
 	}
 	f, value, expiry, large := it.form(), bytes.Clone(it.Value()), it.Expiry, it.Large
 	it.Delete()
-	if it = tx.Open(db, to); large != nil {
+	it = tx.Open(db, to)
+	if large != nil {
 		it.store(f, expiry, nil, large)
 	} else {
 		tx.put(&it.place, f, value)
@@ -77,7 +78,8 @@ func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte, t Type)) (next Cur
 	index, position := at>>32%ShardCount, uint64(0)
 	if t := tx.store.shards[index].tables[keySpace(db)].Load(); t != nil {
 		position = t.Scan(uint64(at)<<32, func(r table.Record) {
-			if seen++; formOf(*r.Flags()).left(r.Value(), &tx.now) > 0 {
+			seen++
+			if formOf(*r.Flags()).left(r.Value(), &tx.now) > 0 {
 				visit(r.Key(), formOf(*r.Flags()).valueType())
 			}
 		})

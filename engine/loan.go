@@ -14,7 +14,8 @@ func (tx *Tx) lend(r *Request, d *Decision) error {
 	if err := tx.settleErrand(r, limiter.Peek, 0, d); err != nil {
 		return err
 	}
-	switch tx.sizeLoan(e, term, d.Remaining); {
+	tx.sizeLoan(e, term, d.Remaining)
+	switch {
 	case e.Units == 0:
 	case tx.settleErrand(r, limiter.Take, e.Units, d) != nil:
 		e.Units = 0 // there is no room for a new key
@@ -44,7 +45,8 @@ func (tx *Tx) sizeLoan(e *Errand, term *limiter.Term, remaining int64) {
 	if e.Scarce || l.Algorithm != limiter.FixedWindow && float64(remaining) < refill {
 		spare = remaining - spare
 	}
-	if e.Units, e.Short = min(wanted, spare), spare < wanted; !l.Lends() || e.Units < 0 || e.Held+e.Units < term.Cost {
+	e.Units, e.Short = min(wanted, spare), spare < wanted
+	if !l.Lends() || e.Units < 0 || e.Held+e.Units < term.Cost {
 		e.Units = 0
 	}
 }

@@ -69,7 +69,8 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	*r.Flags() &^= bothMarks | unshipped
 	op, j := OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
-		if op = OpPatch; formOf(*r.Flags()) == form(Limiter) {
+		op = OpPatch
+		if formOf(*r.Flags()) == form(Limiter) {
 			op = OpPatchStates
 		}
 		f.shipped = f.shipped.with(op, sp, slot, r.Key(), j.pending)

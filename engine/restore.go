@@ -43,7 +43,8 @@ func (r *Restorer) Add(c *Change) error {
 		return catalog.Restore(c.Key, c.Value)
 	}
 	r.waiting = r.waiting.with(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
-	if r.count++; r.count < len(r.batch.changes) {
+	r.count++
+	if r.count < len(r.batch.changes) {
 		return nil
 	}
 	return r.flush()
@@ -70,7 +71,8 @@ func (r *Restorer) flush() error {
 			return err
 		}
 	}
-	if r.waiting, r.count = r.waiting[:0], 0; r.capLowered && r.store.UsedMemory() > r.store.MaxMemory() {
+	r.waiting, r.count = r.waiting[:0], 0
+	if r.capLowered && r.store.UsedMemory() > r.store.MaxMemory() {
 		return ErrTooMuchData
 	}
 	return nil
@@ -137,10 +139,12 @@ func (tx *Tx) patchCollection(c *Change, key *Key) error {
 	}
 	it.Save()
 	it = tx.Open(int(c.Space), key)
-	if patch.Require(it.Type != None); patch.OK() && expiry != it.Expiry {
+	patch.Require(it.Type != None)
+	if patch.OK() && expiry != it.Expiry {
 		it.SetExpiry(expiry)
 	}
-	if tx.now.Wall = wall; !patch.OK() {
+	tx.now.Wall = wall
+	if !patch.OK() {
 		return malformed(c)
 	}
 	it.table().Hasten(it.Entry, tx.expiryIn(it.TimeLeft()))

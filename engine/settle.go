@@ -21,11 +21,13 @@ func (tx *Tx) settle(r *Request, action limiter.Action, checks []check, remember
 			if r.Terms[c.term].ID == nil && action.NeedsLeaseID(c.demand.Cost) {
 				return nil, limiter.ErrNoLeaseID
 			}
-			if leases++; c.standing.Repeat && c.standing.Wait == 0 {
+			leases++
+			if c.standing.Repeat && c.standing.Wait == 0 {
 				repeats++
 			}
 		}
-		if c.turn = 0; c.limit.Algorithm == limiter.LeakyBucket && action != limiter.Refund {
+		c.turn = 0
+		if c.limit.Algorithm == limiter.LeakyBucket && action != limiter.Refund {
 			c.turn = c.standing.Reset
 		}
 	}
@@ -90,7 +92,8 @@ func (tx *Tx) admit(checks []check) error {
 		switch {
 		case c.demand.Cost == 0:
 		case c.stored != nil:
-			if growth += c.standing.Growth; c.standing.Growth > 0 && !tx.admitted && !tx.canRebuild(c.shard, c.standing.Growth) {
+			growth += c.standing.Growth
+			if c.standing.Growth > 0 && !tx.admitted && !tx.canRebuild(c.shard, c.standing.Growth) {
 				return errTooLargeToShip
 			}
 		case !tx.admitted && !tx.store.memory.roomForNewKey():

@@ -19,7 +19,8 @@ func (tx *Tx) willEdit(p *statePlace) *journal {
 	if p.Record == nil || p.form() != form(Limiter) {
 		return nil
 	}
-	if tx.willWrite(&p.place); p.shard.feed.mark == 0 {
+	tx.willWrite(&p.place)
+	if p.shard.feed.mark == 0 {
 		return nil
 	}
 	if size := len(p.Value()); size >= minPatchedSize {
@@ -69,7 +70,8 @@ func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 			continue
 		}
 		demand := limiter.ParseDemand(body)
-		if l.Period = entry.deadline().Left(&tx.now); l.Period > 0 {
+		l.Period = entry.deadline().Left(&tx.now)
+		if l.Period > 0 {
 			tx.saveState(p, l.Charge(p.state(), &tx.now, &demand, tx.work.spare[:0]))
 		} else if limiter.Holds(p.state(), &tx.now, demand.Lease) {
 			tx.saveState(p, limiter.Release(p.state(), &tx.now, demand.Lease, tx.work.spare[:0]))

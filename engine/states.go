@@ -85,13 +85,16 @@ func (tx *Tx) locateState(p *statePlace, db int, key *Key) (ok bool) {
 	}
 	for value := p.Value(); len(value) > 0; {
 		var s storedState
-		if s, value = cutState(value); s.deadline().Left(&tx.now) <= 0 {
-			if p.littered = p.littered || len(s) > maxLitter; s.is(p.identity) {
+		s, value = cutState(value)
+		if s.deadline().Left(&tx.now) <= 0 {
+			p.littered = p.littered || len(s) > maxLitter
+			if s.is(p.identity) {
 				p.expired = s
 			}
 			continue
 		}
-		if p.liveStates++; s.is(p.identity) {
+		p.liveStates++
+		if s.is(p.identity) {
 			p.stored = s
 		}
 	}
@@ -129,7 +132,8 @@ func (tx *Tx) rewriteStates(p *statePlace, next limiter.State) {
 	if p.Record != nil && p.form() == form(Limiter) {
 		for old := p.Value(); len(old) > 0; {
 			var s storedState
-			if s, old = cutState(old); s.deadline().Left(&tx.now) > 0 && !s.is(p.identity) {
+			s, old = cutState(old)
+			if s.deadline().Left(&tx.now) > 0 && !s.is(p.identity) {
 				value = appendState(value, s.deadline(), s.contents(), nil)
 			}
 		}

@@ -147,7 +147,8 @@ func (tx *Tx) End() {
 		sh.now = tx.now
 		sh.mu.Unlock()
 	}
-	if tx.shards = 0; tx.undo.used {
+	tx.shards = 0
+	if tx.undo.used {
 		tx.undo.reset()
 	}
 }

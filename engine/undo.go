@@ -115,7 +115,8 @@ func (tx *Tx) Rollback() {
 	it.tx = tx
 	for i := len(u.records) - 1; i >= 0; i-- {
 		r := &u.records[i]
-		switch tx.locate(&it.place, r.space, &r.key); {
+		tx.locate(&it.place, r.space, &r.key)
+		switch {
 		case !r.existed:
 			tx.remove(&it.place)
 		case r.large != nil:

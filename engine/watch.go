@@ -55,11 +55,13 @@ func (tx *Tx) Watch(db int, key *Key) Watch {
 func (tx *Tx) Unwatch(w *Watch) (changed bool) {
 	sh := &tx.store.shards[w.Key.shard()]
 	counts := sh.watches[w.name()]
-	if counts.watchers--; counts.watchers == 0 {
+	counts.watchers--
+	if counts.watchers == 0 {
 		delete(sh.watches, w.name())
 	}
 	// A map keeps the room that it once needed.
-	if sh.mostWatches = max(sh.mostWatches, len(sh.watches)); len(sh.watches) < sh.mostWatches/8 {
+	sh.mostWatches = max(sh.mostWatches, len(sh.watches))
+	if len(sh.watches) < sh.mostWatches/8 {
 		sh.watches, sh.mostWatches = maps.Collect(maps.All(sh.watches)), 0
 	}
 	return counts.writes != w.writes || w.existed && tx.Open(w.db, &w.Key).Type == None

@@ -146,7 +146,8 @@ func writeMarker(disk vfs.FS, dir string, number uint64, sync bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(encodeMarker(number), 0); err == nil && sync {
+	_, err = file.WriteAt(encodeMarker(number), 0)
+	if err == nil && sync {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
@@ -165,7 +166,8 @@ func (d *Dir) create() error {
 	first := head{generation: firstGeneration, number: 1}
 	first.at.Mono, first.at.Wall = d.Clock.Read()
 	err = db.apply(&update{generation: first.generation, head: &first}, &sorter{})
-	if db.close(); err != nil {
+	db.close()
+	if err != nil {
 		return err
 	}
 	if err := d.publish(unfinished, d.join(databaseName)); err != nil {

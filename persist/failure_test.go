@@ -74,7 +74,8 @@ func TestEveryPointOfFailure(t *testing.T) {
 		disk.allowance.Store(allowance)
 		err := n.Save()
 		restored := start(t, afterPowerLoss(disk.MemFS, uint64(allowance)), clock)
-		if failed = disk.allowance.Load() < 0; err == nil || restored.describe() != before {
+		failed = disk.allowance.Load() < 0
+		if err == nil || restored.describe() != before {
 			expectSame(t, restored.describe(), n.describe())
 		}
 		restored.stop()
@@ -128,7 +129,8 @@ func TestALongOutageEndsInAWholeCopy(t *testing.T) {
 	n.do("SELECT 7")
 	for i := range 25_000 {
 		n.do("SLIDE %04000d 1 1", i)
-		if n.do("DEL %04000d", i-2500); i%500 == 0 {
+		n.do("DEL %04000d", i-2500)
+		if i%500 == 0 {
 			n.host.Store.Tend(func() {})
 		}
 	}

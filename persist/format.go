@@ -144,7 +144,8 @@ func encodeMarker(number uint64) []byte { return fmt.Appendf(nil, markerLayout, 
 // decodeMarker returns 0 for a marker that cannot be read, which then vouches for nothing.
 func decodeMarker(text []byte) (number uint64, err error) {
 	var version int
-	if _, _ = fmt.Sscanf(string(text), markerLayout, &version, &number); version > format {
+	_, _ = fmt.Sscanf(string(text), markerLayout, &version, &number)
+	if version > format {
 		return 0, errNewerFormat
 	}
 	return number, nil

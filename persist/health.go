@@ -67,7 +67,8 @@ func (h *health) end(began engine.Instant, err error, log *slog.Logger) {
 	s, wasFailing := &h.status, h.status.Err != nil
 	s.InProgress, s.Err = false, err
 	if err != nil {
-		if s.Failures++; !wasFailing || now-h.reminded >= reminderInterval {
+		s.Failures++
+		if !wasFailing || now-h.reminded >= reminderInterval {
 			h.reminded = now
 			log.Error("snapshots are failing; limits go on, but a restart would lose recent usage",
 				"cause", err, "unsaved", duration(now-h.current).Round(time.Millisecond))

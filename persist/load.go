@@ -67,7 +67,8 @@ func (d *Dir) restore(ctx context.Context, db *database, into *engine.Restorer) 
 		if err := into.Add(&change); err != nil {
 			return err
 		}
-		if count++; count%checkEvery != 0 {
+		count++
+		if count%checkEvery != 0 {
 			continue
 		}
 		if ctx.Err() != nil {

@@ -15,7 +15,8 @@ import (
 func TestAnOpeningThatFailsLeavesNoCompaction(t *testing.T) {
 	const tables = 10
 	must := func(err error) {
-		if t.Helper(); err != nil {
+		t.Helper()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -41,7 +42,8 @@ func TestAnOpeningThatFailsLeavesNoCompaction(t *testing.T) {
 				}
 				return nil
 			})), "db", readWrite, func() {})
-			if opened = err == nil; opened {
+			opened = err == nil
+			if opened {
 				db.close()
 			}
 		}

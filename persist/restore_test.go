@@ -64,7 +64,8 @@ func TestRestartsChangeNothing(t *testing.T) {
 			n.expect(command, twin.do("%s", command).String())
 		}
 		n.host.Store.Tend(func() {})
-		if n.expect("SAVE", "OK"); random.IntN(5) == 0 {
+		n.expect("SAVE", "OK")
+		if random.IntN(5) == 0 {
 			left := afterPowerLoss(fs, round)
 			n.stop()
 			clock.Advance(time.Duration(random.IntN(5000)) * time.Millisecond)
@@ -122,7 +123,8 @@ func TestPowerLossLeavesAStateThatExisted(t *testing.T) {
 			}
 			total += 1e15 - remaining
 		}
-		if restored.stop(); total < atLeast {
+		restored.stop()
+		if total < atLeast {
 			t.Fatalf("%d calls were saved, and %d are there", atLeast, total)
 		}
 	}
@@ -198,7 +200,8 @@ func TestKeptDirectoriesOpen(t *testing.T) {
 		writeKeptDirectory(t, *keep)
 	}
 	descriptions, err := filepath.Glob("testdata/*.txt")
-	if must(t, err); len(descriptions) == 0 {
+	must(t, err)
+	if len(descriptions) == 0 {
 		t.Fatal("no directory is kept")
 	}
 	for _, description := range descriptions {

@@ -100,7 +100,8 @@ func (d *Dir) snapshot() (err error) {
 		d.head.generation = onDisk.generation
 	}
 	rounds, lost := d.follower.Next(engine.NewPacer().Pause)
-	if d.needsCopy = d.needsCopy || lost; d.needsCopy {
+	d.needsCopy = d.needsCopy || lost
+	if d.needsCopy {
 		d.follower.Done(rounds)
 		return d.copyAll()
 	}
@@ -154,7 +155,8 @@ func (d *Dir) updateFrom(rounds []*engine.Round, g generation) *update {
 // commit completes a snapshot of generation g with rounds.
 func (d *Dir) commit(rounds []*engine.Round, g generation) error {
 	u := d.updateFrom(rounds, g)
-	if u.head = &(head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()}); g != d.head.generation || !d.committed {
+	u.head = &(head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()})
+	if g != d.head.generation || !d.committed {
 		u.drop = g.other()
 	}
 	if err := d.db.apply(u, d.sorter); err != nil {

@@ -38,12 +38,14 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 	for i, part := range u.parts {
 		for rest := part; len(rest) > 0; {
 			offset := len(part) - len(rest)
-			if rest = rest.Cut(&c); c.Op == engine.OpClear {
+			rest = rest.Cut(&c)
+			if c.Op == engine.OpClear {
 				s.clearedAt[region{c.Space, c.Shard()}] = len(s.places)
 				continue
 			}
 			s.order = append(s.order, uint64(c.Space)<<56|uint64(c.Slot)<<placeBits|uint64(len(s.places)))
-			if s.places = append(s.places, changePlace{i, offset}); len(s.places)%pauseEvery == 0 {
+			s.places = append(s.places, changePlace{i, offset})
+			if len(s.places)%pauseEvery == 0 {
 				pause()
 			}
 		}

@@ -74,7 +74,8 @@ func (w *tableWriter) write() error {
 			if err := w.writeKey(changes[:n]); err != nil {
 				return err
 			}
-			if changes = changes[n:]; count%pauseEvery == 0 {
+			changes = changes[n:]
+			if count%pauseEvery == 0 {
 				w.pause()
 			}
 		}

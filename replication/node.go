@@ -88,7 +88,8 @@ func (n *Node) addReplica(sender *Sender, r replica) (err error) {
 	if n.IsReplica() {
 		return ErrIsReplica
 	}
-	if n.replicas[sender] = r; n.history.get() == "" {
+	n.replicas[sender] = r
+	if n.history.get() == "" {
 		err = n.store.SetInCatalog(engine.HistoryCatalog, []byte(historyKey), []byte(rand.Text()))
 	}
 	return err
@@ -141,7 +142,8 @@ func (n *Node) Replicas() (all []ReplicaStatus) {
 	defer n.mu.Unlock()
 	for sender, r := range n.replicas {
 		status, p := ReplicaStatus{Address: r.address}, sender.Progress()
-		if status.Copied = p.Tokens == everything.Tokens; status.Copied {
+		status.Copied = p.Tokens == everything.Tokens
+		if status.Copied {
 			status.Lag = time.Since(p.Through)
 		}
 		all = append(all, status)

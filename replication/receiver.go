@@ -88,7 +88,8 @@ func (r *Receiver) apply(mirror *engine.Mirror, h *frameHeader, d *engine.Delive
 		return err
 	}
 	err = r.Admit(h.Version, func(allowed engine.ShardSet) error {
-		if d.Shards = h.Shards & allowed; h.Begin != 0 {
+		d.Shards = h.Shards & allowed
+		if h.Begin != 0 {
 			mirror.BeginCopy(0, r.Catalogs)
 		}
 		return mirror.Apply(d)

@@ -124,7 +124,8 @@ func (s *Sender) step(ctx context.Context, urgent bool) error {
 			h.Copying |= h.Shards & (1 << i)
 		}
 	}
-	if h.Begin = h.Copying; h.Copying == 0 {
+	h.Begin = h.Copying
+	if h.Copying == 0 {
 		return s.send(ctx, nil, urgent)
 	}
 	for part := range s.store.Copy(h.Copying, copyPartSize, engine.NewPacer().Pause) {
@@ -156,7 +157,8 @@ func (s *Sender) send(ctx context.Context, part engine.Changes, urgent bool) err
 	for _, round := range rounds {
 		s.message = round.AppendFor(s.message, s.header.Shards)
 	}
-	if s.follower.Done(rounds); len(s.message) == start+frameHeaderSize && !urgent {
+	s.follower.Done(rounds)
+	if len(s.message) == start+frameHeaderSize && !urgent {
 		return nil
 	}
 	select {

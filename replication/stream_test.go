@@ -109,7 +109,8 @@ func TestAReplicaComesToEqualItsPrimary(t *testing.T) {
 			write := writes[random.IntN(len(writes))]
 			primary.do("%s", strings.Split(fmt.Sprintf(write+"|%[1]d%[2]d", random.IntN(30), random.IntN(3000)), "|")[0])
 		}
-		if primary.awaitReplica(); replica.contents() != primary.contents() {
+		primary.awaitReplica()
+		if replica.contents() != primary.contents() {
 			t.Fatalf("round %d:\n%.2000s\nwant:\n%.2000s", round, replica.contents(), primary.contents())
 		}
 	}

@@ -64,7 +64,8 @@ func (b *backlogs) closeLargest() {
 	for key := range b.holders.Range {
 		o := *key.(**outbox)
 		o.mu.Lock()
-		if count++; time.Since(o.progressed) >= stalledAfter {
+		count++
+		if time.Since(o.progressed) >= stalledAfter {
 			stalled = append(stalled, holder{o, o.queued})
 		}
 		o.mu.Unlock()

@@ -18,7 +18,8 @@ func (c *conn) noteRead(read, consumed, commands int) {
 	if commands == 0 {
 		return
 	}
-	if c.bulkRead = 0; read >= readSize && consumed/commands >= bulkyCommand {
+	c.bulkRead = 0
+	if read >= readSize && consumed/commands >= bulkyCommand {
 		c.bulkRead = largeCapacity(max(minBulkRead, consumed/commands))
 		c.startProbation() // a loop could only hand it back
 	}
@@ -42,7 +43,8 @@ func (c *conn) widen() (widened bool) {
 
 // narrow is keep for a read into a widened buffer. The connection then pays only for the command that is unfinished.
 func (c *conn) narrow(rest []byte, inPlace bool) error {
-	if inPlace = inPlace && len(rest) > smallPartial; inPlace {
+	inPlace = inPlace && len(rest) > smallPartial
+	if inPlace {
 		c.server.budget.Resize(budget.Input, &c.hold, inputPrice(cap(c.partial), c.framer.Args()))
 	}
 	return c.keep(rest, inPlace)

@@ -50,7 +50,8 @@ type conn struct {
 func newConn(s *Server, socket *net.TCPConn) *conn {
 	c := &conn{server: s, socket: socket, probation: s.loops.probation}
 	c.out.init(socket, &s.unread)
-	if c.stream = &c.out; s.tls != nil {
+	c.stream = &c.out
+	if s.tls != nil {
 		c.secure = newSecure(&c.out, s.tls)
 		c.stream = c.secure.Conn
 	}
@@ -169,7 +170,8 @@ func (c *conn) boundReads(timeout time.Duration) {
 		return
 	}
 	var deadline time.Time
-	if c.readTimeout = timeout; timeout > 0 {
+	c.readTimeout = timeout
+	if timeout > 0 {
 		deadline = time.Now().Add(timeout)
 	}
 	_ = c.socket.SetReadDeadline(deadline) // it fails only once reads do

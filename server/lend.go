@@ -53,13 +53,15 @@ func (ls *loops) smallest(connections int) (smallest *loop) {
 	open, least := ls.all[:0], 0
 	for _, l := range ls.all {
 		if members, isOpen := l.size(); isOpen {
-			if open = append(open, l); smallest == nil || members < least {
+			open = append(open, l)
+			if smallest == nil || members < least {
 				smallest, least = l, members
 			}
 		}
 	}
 	clear(ls.all[len(open):])
-	if ls.all = open; len(open) < min(runtime.GOMAXPROCS(0), connections/ls.crowd) {
+	ls.all = open
+	if len(open) < min(runtime.GOMAXPROCS(0), connections/ls.crowd) {
 		if l, err := startLoop(ls); err == nil {
 			ls.all, smallest = append(open, l), l
 		}
@@ -95,13 +97,15 @@ func (c *conn) lend() (lent bool, err error) {
 	if m == nil {
 		return false, nil
 	}
-	if <-m.back; m.err != nil {
+	<-m.back
+	if m.err != nil {
 		return true, m.err
 	}
 	w := workspaces.Get().(*workspace)
 	w.batch.Out.Buf = append(w.batch.Out.Buf, m.unsent...)
 	rest, err := c.answer(w, m.unanswered, false)
-	if w.release(); err != nil {
+	w.release()
+	if err != nil {
 		return true, err
 	}
 	return true, c.keep(rest, false)

@@ -86,8 +86,10 @@ func (l *loop) admit(c *conn) *member {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Whoever stops c either finds the loop, or is noticed here.
-	if c.loop.Store(l); l.members == nil || c.stopping.Load() || l.poller.Add(c.direct) != nil {
-		if c.loop.Store(nil); len(l.members) == 0 {
+	c.loop.Store(l)
+	if l.members == nil || c.stopping.Load() || l.poller.Add(c.direct) != nil {
+		c.loop.Store(nil)
+		if len(l.members) == 0 {
 			l.endLocked()
 		}
 		return nil
@@ -101,7 +103,8 @@ func (l *loop) admit(c *conn) *member {
 func (l *loop) dismiss(m *member) {
 	if l.members != nil {
 		_ = l.poller.Remove(m.direct) // a report for no member is ignored
-		if delete(l.members, m.direct.ID()); len(l.members) == 0 {
+		delete(l.members, m.direct.ID())
+		if len(l.members) == 0 {
 			l.endLocked()
 		}
 	}
@@ -132,7 +135,8 @@ func (l *loop) endLocked() {
 }
 
 func (l *loop) watch() {
-	if l.watched, l.checkedRuns = true, l.runs; l.watchdog == nil {
+	l.watched, l.checkedRuns = true, l.runs
+	if l.watchdog == nil {
 		l.watchdog = time.AfterFunc(l.all.stallCheck, l.check)
 	} else {
 		l.watchdog.Reset(l.all.stallCheck)
@@ -143,7 +147,8 @@ func (l *loop) watch() {
 func (l *loop) check() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.watched = false; l.runs != l.checkedRuns {
+	l.watched = false
+	if l.runs != l.checkedRuns {
 		l.watch()
 	} else if l.running != nil {
 		l.all.pause()
@@ -153,7 +158,8 @@ func (l *loop) check() {
 
 func (l *loop) serve(ready []sys.Ready) {
 	for {
-		if ready = l.takeTurn(ready); len(ready) == 0 {
+		ready = l.takeTurn(ready)
+		if len(ready) == 0 {
 			return
 		}
 		runtime.Gosched()
@@ -164,7 +170,8 @@ func (l *loop) serve(ready []sys.Ready) {
 func (l *loop) takeTurn(ready []sys.Ready) []sys.Ready {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if ready = l.read(ready); len(l.turn) > 0 && !l.watched {
+	ready = l.read(ready)
+	if len(l.turn) > 0 && !l.watched {
 		l.watch()
 	}
 	if len(l.turn) > 1 {
@@ -246,11 +253,13 @@ func (l *loop) run(m *member, start time.Duration) (end time.Duration) {
 	} else {
 		from := len(l.replies)
 		l.replies = append(l.replies, w.batch.Out.Buf...)
-		if m.unsent, w.batch.Out.Buf = l.replies[from:], w.batch.Out.Buf[:0]; !w.reusable() {
+		m.unsent, w.batch.Out.Buf = l.replies[from:], w.batch.Out.Buf[:0]
+		if !w.reusable() {
 			l.workspace = new(workspace)
 		}
 	}
-	if m.noteBatch(end - start); l.members == nil || m.err != nil || len(m.unanswered) > 0 || !m.isPlain() {
+	m.noteBatch(end - start)
+	if l.members == nil || m.err != nil || len(m.unanswered) > 0 || !m.isPlain() {
 		l.dismiss(m)
 	}
 	return end
@@ -268,9 +277,11 @@ func (m *member) answerLater(w *workspace) {
 }
 
 func (l *loop) write(m *member) {
-	if m.inTurn = false; len(m.unsent) > 0 {
+	m.inTurn = false
+	if len(m.unsent) > 0 {
 		n, _ := m.direct.Write(m.unsent) // its own goroutine meets a failure again
-		if m.unsent = m.unsent[n:]; len(m.unsent) > 0 {
+		m.unsent = m.unsent[n:]
+		if len(m.unsent) > 0 {
 			l.dismiss(m)
 			return
 		}

@@ -121,7 +121,8 @@ func TestASlowBatchKeepsItsConnectionOutOfLoopsForAWhile(t *testing.T) {
 	for range price + price/2 {
 		c.send("PING\r\n").expect("PONG")
 	}
-	if c.send("POLICY RELOAD\r\n").expect("OK"); s.lent() != 1 {
+	c.send("POLICY RELOAD\r\n").expect("OK")
+	if s.lent() != 1 {
 		t.Fatal("it had to leave")
 	}
 	c.send("POLICY RELOAD\r\n").expect("OK")

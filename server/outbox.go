@@ -48,7 +48,8 @@ func (o *outbox) init(socket net.Conn, unread *backlogs) {
 // Write is for one goroutine at a time.
 func (o *outbox) Write(b []byte) (sent int, err error) {
 	if !o.backedUp.Load() {
-		if sent, err = o.writeNow(b); sent == len(b) || err != nil {
+		sent, err = o.writeNow(b)
+		if sent == len(b) || err != nil {
 			return sent, err
 		}
 	}

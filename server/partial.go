@@ -18,13 +18,15 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 	case inPlace:
 		c.partial = rest
 	case len(rest) <= cap(c.partial) && !c.large:
-		if c.partial = append(c.partial[:0], rest...); len(rest) == 0 && c.partial != nil {
+		c.partial = append(c.partial[:0], rest...)
+		if len(rest) == 0 && c.partial != nil {
 			c.settlePartial()
 		}
 	default:
 		defer spare(c.partial)
 		// A command has ended, so the next has a new time to arrive in.
-		if c.dropPartial(); c.readTimeout == stallTimeout {
+		c.dropPartial()
+		if c.readTimeout == stallTimeout {
 			c.boundReads(0)
 		}
 		if len(rest) > 0 {
@@ -42,7 +44,8 @@ func (c *conn) keep(rest []byte, inPlace bool) error {
 // never the length that a client announces.
 func (c *conn) growPartial(size int) error {
 	capacity := max(size, 2*cap(c.partial))
-	if c.large = size > smallPartial; c.large {
+	c.large = size > smallPartial
+	if c.large {
 		capacity = max(size, largeCapacity(capacity))
 	} else {
 		capacity = min(capacity, smallPartial)

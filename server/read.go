@@ -70,7 +70,8 @@ func (c *conn) readDirectly() (served bool, err error) {
 	waitErr := raw.Read(func(fd uintptr) (done bool) {
 		if !served {
 			c.direct = sys.NewSocket(fd)
-			if served = c.direct != nil; !served {
+			served = c.direct != nil
+			if !served {
 				return true
 			}
 			c.out.direct = sys.NewSharedWriter(c.direct, raw)
@@ -82,14 +83,16 @@ func (c *conn) readDirectly() (served bool, err error) {
 			again, err = c.readOnce(w)
 			c.turn.End()
 			// Others get their turn only now, since thousands that yield with a workspace would take much memory.
-			if w.release(); again {
+			w.release()
+			if again {
 				runtime.Gosched()
 				continue
 			} else if err != nil || !c.isPlain() {
 				break
 			}
 			var lent bool
-			if lent, err = c.lend(); !lent {
+			lent, err = c.lend()
+			if !lent {
 				break
 			}
 		}
@@ -133,7 +136,8 @@ func (c *conn) readOnce(w *workspace) (again bool, err error) {
 	start := c.server.loops.now()
 	rest, err := c.answer(w, input, false)
 	c.noteBatch(c.server.loops.now() - start)
-	if c.noteRead(len(input), len(input)-len(rest), w.commands); err == nil {
+	c.noteRead(len(input), len(input)-len(rest), w.commands)
+	if err == nil {
 		err = keep(rest, owned && len(rest) == len(input))
 	}
 	// Without a reply to send, only another read would notice a reset connection.
@@ -189,7 +193,8 @@ func (c *conn) answer(w *workspace, input []byte, mayHold bool) (rest []byte, er
 		c.session.Commit(&w.batch)
 		return input, nil
 	}
-	switch err = errors.Join(err, c.send(w)); {
+	err = errors.Join(err, c.send(w))
+	switch {
 	case err != nil:
 		return nil, err
 	case c.session.Closing():
@@ -211,7 +216,8 @@ func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, er
 	p := resp.Pipeline{Framer: &c.framer, Limits: c.session.Limits(), Input: input, Args: w.args[:0]}
 	for more = true; more && len(p.Input) > 0; {
 		var args [][]byte
-		if args, err = p.Next(); args == nil {
+		args, err = p.Next()
+		if args == nil {
 			break
 		}
 		// Before AUTH, each command may change the limits on the next.
@@ -224,7 +230,8 @@ func (c *conn) fillBatch(w *workspace, input []byte) (rest []byte, more bool, er
 func (c *conn) send(w *workspace) (err error) {
 	if out := &w.batch.Out; len(out.Buf) > 0 {
 		c.session.Commit(&w.batch)
-		if _, err = c.stream.Write(out.Buf); len(out.Buf) > usualReplies/2 {
+		_, err = c.stream.Write(out.Buf)
+		if len(out.Buf) > usualReplies/2 {
 			w.uses = 0
 		}
 		out.Buf, w.replied = out.Buf[:0], true

@@ -24,7 +24,8 @@ func (t *ciphertext) Read(b []byte) (n int, err error) {
 		return t.outbox.Read(b)
 	}
 	if t.more || t.starved {
-		if n, t.more, err = t.direct.Read(b); err == nil || !errors.Is(err, sys.ErrWouldBlock) {
+		n, t.more, err = t.direct.Read(b)
+		if err == nil || !errors.Is(err, sys.ErrWouldBlock) {
 			return n, err
 		}
 	}

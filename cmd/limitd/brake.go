@@ -27,7 +27,8 @@ func (b *brake) apply(bytes int64) {
 		b.measured = time.Now()
 	}
 	taken := takenByGo()
-	if b.kept = min(b.kept, taken); taken+bytes > max(b.limit, b.kept)+b.slack {
+	b.kept = min(b.kept, taken)
+	if taken+bytes > max(b.limit, b.kept)+b.slack {
 		releaseGarbage()
 		b.kept = takenByGo()
 	}

@@ -37,7 +37,8 @@ func tuneCollector(ctx context.Context, store *engine.Store, available int64) {
 		store.Budget().PaceBy(c.brake.apply)
 	}
 	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
-		if c.measure(); os.Getenv("GOGC") == "" {
+		c.measure()
+		if os.Getenv("GOGC") == "" {
 			c.boundGarbage()
 		}
 		if limited {
@@ -49,7 +50,8 @@ func tuneCollector(ctx context.Context, store *engine.Store, available int64) {
 
 func (c *collector) measure() {
 	live, cycles := readMetrics("/gc/heap/live:bytes", "/gc/cycles/total:gc-cycles")
-	if c.live, c.taken = live, takenByGo(); cycles != c.cycles {
+	c.live, c.taken = live, takenByGo()
+	if cycles != c.cycles {
 		c.cycles, c.lastCycle = cycles, time.Now()
 	}
 }

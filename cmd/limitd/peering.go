@@ -161,7 +161,8 @@ func (n *node) startPeering(ctx context.Context) (failed <-chan struct{}, err er
 // stopPeering hands the node's slots over while it still serves, then drains its clients.
 func (n *node) stopPeering(drain func()) error {
 	if n.cluster == nil {
-		if drain(); n.host.Edge != nil {
+		drain()
+		if n.host.Edge != nil {
 			n.host.Edge.Stop()
 		}
 		return nil
@@ -169,7 +170,8 @@ func (n *node) stopPeering(drain func()) error {
 	err := n.cluster.Err()
 	n.cluster.Leave()
 	drain()
-	if n.cluster.Stop(); errors.Is(err, cluster.ErrRemoved) {
+	n.cluster.Stop()
+	if errors.Is(err, cluster.ErrRemoved) {
 		n.log.Warn(err.Error())
 		return nil
 	}

@@ -26,7 +26,8 @@ func (s *secret) define(flags *flag.FlagSet, name, purpose string) {
 }
 
 func (s *secret) read() (password string, err error) {
-	switch password = s.value; {
+	password = s.value
+	switch {
 	case s.file != "" && s.value != "":
 		return "", fmt.Errorf("give %s or %[1]s-file, not both", s.flag)
 	case s.file != "":
@@ -62,7 +63,8 @@ func (o *options) passwords() (p commands.Passwords, err error) {
 	if p.User, err = o.password.read(); err != nil {
 		return p, err
 	}
-	if p.Admin, err = o.admin.read(); err == nil && p.Admin != "" && p.Admin == p.User {
+	p.Admin, err = o.admin.read()
+	if err == nil && p.Admin != "" && p.Admin == p.User {
 		err = errors.New("--admin-password must differ from --password, or every client is an admin")
 	}
 	return p, err

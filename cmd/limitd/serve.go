@@ -72,7 +72,8 @@ func serve(o *options) error {
 	go tuneCollector(ctx, n.store, n.available)
 	drain := n.startServers()
 	if err := n.load(ctx); err != nil {
-		if drain(); errors.Is(err, context.Canceled) {
+		drain()
+		if errors.Is(err, context.Canceled) {
 			return nil
 		}
 		return err
@@ -150,7 +151,8 @@ func (n *node) setUp(ctx context.Context, shutdown func(save bool)) error {
 	}
 	config.Port = n.respListener.Addr().(*net.TCPAddr).Port
 	config.ClientCeiling = max(descriptorLimit()-n.reserveForHTTP()-reservedDescriptors, descriptorLimit()/2)
-	if config.MaxClients = min(n.maxClients, config.ClientCeiling); config.MaxClients < n.maxClients {
+	config.MaxClients = min(n.maxClients, config.ClientCeiling)
+	if config.MaxClients < n.maxClients {
 		n.log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-clients", "max_clients", config.MaxClients)
 	}
 	if err := n.setUpPeering(ctx, &config, open); err != nil {

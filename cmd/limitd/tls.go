@@ -53,7 +53,8 @@ func (o *options) serverTLS() (*tls.Config, *certificate, error) {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return cert.current.Load(), nil },
 	}
 	var err error
-	if config.ClientCAs, err = o.authorities(); config.ClientCAs != nil {
+	config.ClientCAs, err = o.authorities()
+	if config.ClientCAs != nil {
 		config.ClientAuth = tls.VerifyClientCertIfGiven
 	}
 	return config, cert, err

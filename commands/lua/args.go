@@ -20,7 +20,8 @@ func (s *State) FailArg(i int, problem string) {
 	if s.site != nil && s.site.scope != "" {
 		name = s.site.name
 		if s.site.scope == "method" {
-			if i--; i < 0 {
+			i--
+			if i < 0 {
 				s.Fail("calling '%s' on bad self (%s)", name, problem)
 			}
 		}

@@ -172,7 +172,8 @@ func (s *State) first(at int) Value {
 }
 
 func (s *State) enter(nesting int) {
-	if s.nesting += nesting; s.nesting > s.deepest || len(s.callers) >= maxCalls {
+	s.nesting += nesting
+	if s.nesting > s.deepest || len(s.callers) >= maxCalls {
 		s.deepen()
 	}
 	s.callers = append(s.callers, s.site)

@@ -51,7 +51,8 @@ func (s *State) Load(source, name string) (Value, error) {
 	const fixedSteps, stepsPerByte, stepsPerToken = 3000, 10, 400
 	s.Charge(fixedSteps + stepsPerByte*len(source) + len(name))
 	program, tokens, err := s.env.compile(source, strings.Clone(name))
-	if s.Charge(stepsPerToken * tokens); err != nil {
+	s.Charge(stepsPerToken * tokens)
+	if err != nil {
 		return Nil, err
 	}
 	s.Pin(program.bytes + len(name))

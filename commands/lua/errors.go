@@ -104,7 +104,8 @@ func (s *State) Protect(f func()) (failure *Error) {
 			return
 		}
 		var ok bool
-		if failure, ok = thrown.(*Error); !ok {
+		failure, ok = thrown.(*Error)
+		if !ok {
 			panic(thrown)
 		}
 		s.steps -= throwSteps + 30*(s.nesting-nesting)

@@ -254,7 +254,8 @@ func (c *compiler) concat(e *ast.StringConcatOpExpr) expression {
 	for more := true; more; {
 		parts = append(parts, e.Lhs)
 		last := e.Rhs
-		if e, more = last.(*ast.StringConcatOpExpr); !more {
+		e, more = last.(*ast.StringConcatOpExpr)
+		if !more {
 			parts = append(parts, last)
 		}
 	}

@@ -20,11 +20,13 @@ func (c *compiler) loop(line int, compile func() statement) *loop {
 
 // turn runs the body once. If the loop is over, it says how the loop statement ends.
 func (l *loop) turn(s *State) (outcome flow, over bool) {
-	if s.steps -= l.steps; s.steps < 0 {
+	s.steps -= l.steps
+	if s.steps < 0 {
 		s.site = l.at
 		s.poll()
 	}
-	if outcome = l.body(s); outcome == flowBreak {
+	outcome = l.body(s)
+	if outcome == flowBreak {
 		return flowNext, true
 	}
 	return outcome, outcome != flowNext
@@ -120,7 +122,8 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 			for i := range 3 {
 				s.Push(s.stack[control+i])
 			}
-			if s.site = call; s.stack[at].Kind() != KindFunction {
+			s.site = call
+			if s.stack[at].Kind() != KindFunction {
 				s.site = l.at
 			}
 			s.call(at)

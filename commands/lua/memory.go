@@ -143,7 +143,8 @@ func (s *State) Finish(start int) Value {
 // they do not fit. What the caller has made so far must be reachable from the stack.
 func (s *State) Allocate(n int) {
 	s.steps -= n >> 2
-	if s.bytes += n; s.bytes > s.room {
+	s.bytes += n
+	if s.bytes > s.room {
 		s.makeRoom(n)
 	}
 }
@@ -193,7 +194,8 @@ func (s *State) recount(pending int) {
 		c.pending = c.pending[:len(c.pending)-1]
 		c.explore(o)
 	}
-	if s.bytes = c.bytes; s.bytes > MaxBytes {
+	s.bytes = c.bytes
+	if s.bytes > MaxBytes {
 		s.Stop(ErrMemory)
 	}
 	// The fixed part keeps the number of censuses in a run below the range of a mark.

@@ -138,14 +138,16 @@ func (s *State) LimitSteps(steps int) { s.steps, s.reserve = 0, steps }
 
 // Charge spends steps, and stops the run if there are none left.
 func (s *State) Charge(steps int) {
-	if s.steps -= steps; s.steps < 0 {
+	s.steps -= steps
+	if s.steps < 0 {
 		s.poll()
 	}
 }
 
 //go:noinline
 func (s *State) poll() {
-	if s.reserve += s.steps; s.reserve < 0 {
+	s.reserve += s.steps
+	if s.reserve < 0 {
 		s.Stop(ErrSteps)
 	}
 	if s.killed != nil && s.killed.Load() {

@@ -204,7 +204,8 @@ func (c *compiler) assignment(stmt *ast.AssignStmt) statement {
 	var stores []func(*State, Value)
 	for _, e := range stmt.Lhs {
 		prepare, store := c.target(e, line)
-		if stores = append(stores, store); prepare != nil {
+		stores = append(stores, store)
+		if prepare != nil {
 			prepares = append(prepares, prepare)
 		}
 	}
@@ -240,7 +241,8 @@ func (c *compiler) conditional(stmt *ast.IfStmt) statement {
 	for stmt != nil {
 		clauses = append(clauses, clause{c.condition(stmt.Condition), c.branch(stmt.Then)})
 		rest := stmt.Else
-		if stmt = nil; len(rest) == 1 {
+		stmt = nil
+		if len(rest) == 1 {
 			stmt, _ = rest[0].(*ast.IfStmt)
 		}
 		if stmt == nil && len(rest) > 0 {

@@ -209,7 +209,8 @@ func (t *Table) rehash(extra Value) {
 	}
 	size, inArray, below := 0, 0, 0
 	for magnitude := 0; magnitude <= largestArray && 1<<magnitude/2 < whole; magnitude++ {
-		if below += int(byMagnitude[magnitude]); below > 1<<magnitude/2 {
+		below += int(byMagnitude[magnitude])
+		if below > 1<<magnitude/2 {
 			size, inArray = 1<<magnitude, below
 		}
 	}

@@ -89,7 +89,8 @@ func (c *Cache) makeRoom(size int64) {
 	for len(c.evaluated) >= MaxEvalScripts || len(c.evaluated) > 0 && c.Bytes()-c.loadedBytes+size > min(MaxEvalBytes, c.budget.Allowance()/8) {
 		oldest := c.evaluated[0]
 		c.evaluated = slices.Delete(c.evaluated, 0, 1)
-		if chances--; chances >= 0 && oldest.used.Swap(false) {
+		chances--
+		if chances >= 0 && oldest.used.Swap(false) {
 			c.evaluated = append(c.evaluated, oldest)
 		} else {
 			c.remove(oldest)
@@ -168,7 +169,8 @@ func (c *Cache) Find(sha []byte) *Script {
 	if e == nil && len(sha) == 2*sha1.Size {
 		var lower [2 * sha1.Size]byte
 		for i, digit := range sha {
-			if lower[i] = digit; digit-'A' < 26 {
+			lower[i] = digit
+			if digit-'A' < 26 {
 				lower[i] |= 0x20
 			}
 		}

@@ -34,7 +34,8 @@ func TestCacheFindsWhatItCompiled(t *testing.T) {
 	if n := testing.AllocsPerRun(10, func() { keep(t, c.Eval, source); c.Find(name) }); n != 0 {
 		t.Errorf("a hit allocates %v times", n)
 	}
-	if clear(source); script.Source() != "return 1" {
+	clear(source)
+	if script.Source() != "return 1" {
 		t.Errorf("the source became %q", script.Source())
 	}
 	for _, add := range []func([]byte) (*Script, error){c.Eval, c.Load} {
@@ -42,7 +43,8 @@ func TestCacheFindsWhatItCompiled(t *testing.T) {
 			t.Errorf("a broken script gave %v and left %d scripts", err, c.Len())
 		}
 	}
-	if c.Flush(); c.Find(name) != nil || c.Len() != 0 || c.Bytes() != 0 {
+	c.Flush()
+	if c.Find(name) != nil || c.Len() != 0 || c.Bytes() != 0 {
 		t.Errorf("Flush left %d scripts of %d bytes", c.Len(), c.Bytes())
 	}
 }
@@ -101,7 +103,8 @@ func TestCacheUnderConcurrentUse(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if c.Flush(); c.Bytes() != 0 {
+	c.Flush()
+	if c.Bytes() != 0 {
 		t.Errorf("%d bytes are left", c.Bytes())
 	}
 }

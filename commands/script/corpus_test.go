@@ -132,7 +132,8 @@ func replay(t *testing.T, runner *Runner, program string, want transcript) {
 			reply.Buf, pending = append(reply.Buf, pending[0].reply...), pending[1:]
 			return nil
 		}), protocol == 1)
-		if err = errors.Join(err, unsent(pending)); err != nil || !agree(got, result) {
+		err = errors.Join(err, unsent(pending))
+		if err != nil || !agree(got, result) {
 			t.Errorf("RESP%d: %s\n got %q, %v\nwant %q", protocol+2, program, got, err, result)
 			return
 		}

@@ -111,7 +111,8 @@ func (w *resultWriter) special(t *lua.Table, depth int) bool {
 
 func (w *resultWriter) members(t *lua.Table, withValues bool, depth int) {
 	for key, value, at := t.Next(0); !key.IsNil(); key, value, at = t.Next(at) {
-		if w.value(key, depth); withValues {
+		w.value(key, depth)
+		if withValues {
 			w.value(value, depth)
 		}
 	}

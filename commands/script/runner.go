@@ -83,7 +83,8 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 		w.value(result, 0)
 	})
 	if failure != nil {
-		if out.Buf = out.Buf[:start]; r.aborted == nil {
+		out.Buf = out.Buf[:start]
+		if r.aborted == nil {
 			out.Error(describeFailure(failure, script))
 		}
 	}

@@ -154,7 +154,8 @@ func (b *Budget) Add(use Use, bytes int) {
 func (b *Budget) add(use Use, bytes int64) {
 	b.held[use] += bytes
 	// The buffers of waiting work are used again.
-	if b.total += bytes; bytes > 0 && use != Waiting {
+	b.total += bytes
+	if bytes > 0 && use != Waiting {
 		b.unpaced += bytes
 	}
 	if loan := min(max(0, b.total-b.Allowance())-b.borrowed.Load(), b.credit()); loan != 0 {
@@ -183,7 +184,8 @@ func (b *Budget) unlockAndPace() {
 		return
 	}
 	b.unpaced = 0
-	if b.mu.Unlock(); pace != nil {
+	b.mu.Unlock()
+	if pace != nil {
 		pace(bytes)
 	}
 }

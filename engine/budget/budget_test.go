@@ -28,7 +28,8 @@ func TestALoanCountsAgainstTheCapUntilItIsBack(t *testing.T) {
 		if got := takeAll(b, Connections); got != want || used.Load() != (data+int64(want)-32)*mebibyte {
 			t.Errorf("beside %d MiB: took %d, want %d; %d bytes are used", data, got, want, used.Load())
 		}
-		if b.Add(Connections, -want*mebibyte); used.Load() != data*mebibyte || b.Total() != 0 {
+		b.Add(Connections, -want*mebibyte)
+		if used.Load() != data*mebibyte || b.Total() != 0 {
 			t.Errorf("beside %d MiB: %d bytes stay used", data, used.Load())
 		}
 	}
@@ -48,7 +49,8 @@ func TestSmallHoldsEscapeTheLimitOfTheirUse(t *testing.T) {
 	if takeAll(b, Input) != 32 || !b.Resize(Input, &h, smallHold) || b.Resize(Input, &h, 2*smallHold) {
 		t.Error("the limit of 32 MiB does not hold for large holds alone")
 	}
-	if b.Resize(Input, &h, 0); b.Held(Input) != 32*mebibyte {
+	b.Resize(Input, &h, 0)
+	if b.Held(Input) != 32*mebibyte {
 		t.Errorf("%d bytes are held", b.Held(Input))
 	}
 }

@@ -42,7 +42,8 @@ func (t *Turn) End() {
 	if t.turns == nil {
 		return
 	}
-	if t.turns.budget.Add(Waiting, -turnPrice); t.passing != nil && t.passing.Stop() {
+	t.turns.budget.Add(Waiting, -turnPrice)
+	if t.passing != nil && t.passing.Stop() {
 		<-t.turns.spare
 	}
 	*t = Turn{}

@@ -25,7 +25,8 @@ func TestWorkPastTheBudgetWaitsForATurnButNotBehindStalledWork(t *testing.T) {
 		}
 		expect := func(want int64) {
 			t.Helper()
-			if synctest.Wait(); started.Load() != want {
+			synctest.Wait()
+			if started.Load() != want {
 				t.Errorf("%d have started, want %d", started.Load(), want)
 			}
 		}
@@ -33,7 +34,8 @@ func TestWorkPastTheBudgetWaitsForATurnButNotBehindStalledWork(t *testing.T) {
 		time.Sleep(longestSpareTurn)
 		expect(paid + 2*spareTurns)
 		close(end)
-		if expect(paid + 3*spareTurns); b.Total() != 0 || len(turns.spare) != 0 {
+		expect(paid + 3*spareTurns)
+		if b.Total() != 0 || len(turns.spare) != 0 {
 			t.Errorf("%d bytes and %d turns stay held", b.Total(), len(turns.spare))
 		}
 	})

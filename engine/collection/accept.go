@@ -35,7 +35,8 @@ func (p Packed) IsSound(kind Kind) bool {
 
 // ReadEdit reads what Edit.Append wrote. It fails r unless that can be applied to c.
 func (c *Collection) ReadEdit(r *wire.Reader) (e Edit) {
-	if e.Op = Op(r.Byte()); e.Op == RemoveRange {
+	e.Op = Op(r.Byte())
+	if e.Op == RemoveRange {
 		from, to := r.Uvarint(), r.Uvarint()
 		r.Require(c.Kind != Hash && from < to && to <= uint64(c.Len()))
 		e.From, e.To = int(from), int(to)

@@ -68,7 +68,8 @@ func (c *cells) at(r ref) []byte {
 // take returns a cell of at least that size, which must not be 0.
 func (c *cells) take(size int) ref {
 	size = cellSize(size)
-	if c.used += size; size <= maxShared {
+	c.used += size
+	if size <= maxShared {
 		if spare := &c.spare[size/unit-1]; *spare != 0 {
 			r := *spare
 			*spare, c.idle = ref(binary.LittleEndian.Uint32(c.at(r)[4:])), c.idle-size
@@ -100,12 +101,14 @@ func (c *cells) addChunk() bool {
 func (c *cells) release(r ref, size int) {
 	size = cellSize(size)
 	cell := c.at(r)
-	if c.used, c.released = c.used-size, c.released+size; r >= apart {
+	c.used, c.released = c.used-size, c.released+size
+	if r >= apart {
 		c.held -= cap(cell)
 		c.own.remove(uint32(r - apart))
 		return
 	}
-	if binary.LittleEndian.PutUint32(cell, releasedMark|uint32(size/unit)<<16); !c.chunkOf(r).doomed {
+	binary.LittleEndian.PutUint32(cell, releasedMark|uint32(size/unit)<<16)
+	if !c.chunkOf(r).doomed {
 		spare := &c.spare[size/unit-1]
 		binary.LittleEndian.PutUint32(cell[4:], uint32(*spare))
 		*spare, c.idle = r, c.idle+size

@@ -66,7 +66,8 @@ func (c *Collection) Range(from, to int, visit func(Entry) bool) {
 	}
 	var e Entry
 	for at, i := c.Packed.skip(c.Kind, headerSize, from), from; i < to; i++ {
-		if at = c.Packed.read(c.Kind, at, &e); !visit(e) {
+		at = c.Packed.read(c.Kind, at, &e)
+		if !visit(e) {
 			return
 		}
 	}
@@ -79,7 +80,8 @@ func (c *Collection) Rank(name string) (position int, score float64, found bool)
 	}
 	var e Entry
 	for at := headerSize; at < len(c.Packed); position++ {
-		if at = c.Packed.read(SortedSet, at, &e); e.Name == name {
+		at = c.Packed.read(SortedSet, at, &e)
+		if e.Name == name {
 			return position, e.Score, true
 		}
 	}
@@ -103,7 +105,8 @@ func (c *Collection) Search(reached func(name string) bool) (position int) {
 	}
 	var e Entry
 	for at := headerSize; at < len(c.Packed); position++ {
-		if at = c.Packed.read(SortedSet, at, &e); reached(e.Name) {
+		at = c.Packed.read(SortedSet, at, &e)
+		if reached(e.Name) {
 			break
 		}
 	}
@@ -135,7 +138,8 @@ func (c *Collection) Apply(edit *Edit, undo *Undo) {
 		c.Large.apply(edit, undo)
 		return
 	}
-	if c.Packed = c.Packed.apply(c.Kind, edit); !c.Packed.canHold(c.Kind, &edit.Entry) {
+	c.Packed = c.Packed.apply(c.Kind, edit)
+	if !c.Packed.canHold(c.Kind, &edit.Entry) {
 		c.Large = Unpack(c.Kind, c.Packed)
 	}
 }

@@ -29,7 +29,8 @@ type Edit struct {
 
 // Append writes the edit: its op, then two uvarints for a range, or else its entry as Packed has it.
 func (e *Edit) Append(dst []byte, kind Kind) []byte {
-	if dst = append(dst, byte(e.Op)); e.Op == RemoveRange {
+	dst = append(dst, byte(e.Op))
+	if e.Op == RemoveRange {
 		return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.From)), uint64(e.To))
 	}
 	return appendEntry(dst, kind, &e.Entry)

@@ -74,7 +74,8 @@ func (x *index) find(name string, in *entries) spot {
 // add fills an empty spot.
 func (x *index) add(s spot, r ref) {
 	s.set(r)
-	if s.page.count++; s.page.count > len(s.page.slots)/4*3 {
+	s.page.count++
+	if s.page.count > len(s.page.slots)/4*3 {
 		x.grow(s.page, s.hash)
 	}
 }
@@ -141,7 +142,8 @@ func (x *index) walk(in *entries, visit func(Entry) bool) {
 		// Gathering them first takes no branch that the processor would guess wrong.
 		count := 0
 		for _, s := range x.pages[i].slots {
-			if refs[count] = s.ref; s.ref != 0 {
+			refs[count] = s.ref
+			if s.ref != 0 {
 				count++
 			}
 		}

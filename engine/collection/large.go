@@ -97,7 +97,8 @@ func (l *Large) set(s spot, e *Entry) {
 	switch r, isHash := s.ref(), l.entries.kind == Hash; {
 	case r == 0:
 		r = l.entries.add(e)
-		if l.names.add(s, r); !isHash {
+		l.names.add(s, r)
+		if !isHash {
 			l.order.insert(l.order.seek(e), r, e.Score)
 		}
 	case isHash:
@@ -114,7 +115,8 @@ func (l *Large) delete(s spot) {
 	if r == 0 {
 		return
 	}
-	if s.clear(); l.entries.kind == SortedSet {
+	s.clear()
+	if l.entries.kind == SortedSet {
 		l.order.remove(l.order.cursorOf(r), 1)
 	}
 	l.entries.remove(r)

@@ -73,7 +73,8 @@ func TestALargeHashEqualsAMap(t *testing.T) {
 			if got, found := c.Get(edit.Name); found != exists || got.Value != value {
 				t.Fatalf("%s is %q, not %q", edit.Name, got.Value, value)
 			}
-			if want[edit.Name] = edit.Value; random.IntN(10) < deletesInTen {
+			want[edit.Name] = edit.Value
+			if random.IntN(10) < deletesInTen {
 				edit.Op = Delete
 				delete(want, edit.Name)
 			}
@@ -108,7 +109,8 @@ func thinned(kind Kind, entries, length, lost int) *Large {
 	}
 	for n := range lost {
 		edit, position := numberedEdit(kind, n, length), n*7919%l.len()
-		if edit.Op = Delete; kind == List {
+		edit.Op = Delete
+		if kind == List {
 			edit = &Edit{Op: RemoveRange, From: position, To: position + 1}
 		}
 		l.apply(edit, nil)
@@ -162,7 +164,8 @@ func TestNoRemovalAllocatesMuch(t *testing.T) {
 	var before, after runtime.MemStats
 	for runtime.ReadMemStats(&before); l.len() > 0; before = after {
 		l.apply(&Edit{Op: RemoveRange, From: l.len()/2 - 50, To: l.len()/2 + 50}, nil)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > full/8 {
+		runtime.ReadMemStats(&after)
+		if after.TotalAlloc-before.TotalAlloc > full/8 {
 			t.Fatalf("with %d elements left, a removal allocates %d bytes beside %d", l.len(), after.TotalAlloc-before.TotalAlloc, full)
 		}
 	}

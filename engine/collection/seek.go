@@ -99,7 +99,8 @@ func (n *node) nextLeaf() *node {
 func (s *sequence) walk(c cursor, count int, visit func(Entry) bool) {
 	for {
 		refs := c.leaf.refs[c.at:min(c.at+count, c.leaf.width)]
-		if count -= len(refs); !s.entries.visit(refs, visit) || count == 0 {
+		count -= len(refs)
+		if !s.entries.visit(refs, visit) || count == 0 {
 			return
 		}
 		c = cursor{c.leaf.nextLeaf(), 0}

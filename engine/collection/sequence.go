@@ -45,7 +45,8 @@ type cursor struct {
 
 func (s *sequence) newNode(isLeaf bool) *node {
 	n := new(node)
-	if s.held += nodeSize; isLeaf {
+	s.held += nodeSize
+	if isLeaf {
 		n.number = s.leaves.add(n)
 	} else {
 		n.branch, s.held = new(branch), s.held+branchSize
@@ -54,7 +55,8 @@ func (s *sequence) newNode(isLeaf bool) *node {
 }
 
 func (s *sequence) forget(n *node) {
-	if s.held -= nodeSize; n.branch == nil {
+	s.held -= nodeSize
+	if n.branch == nil {
 		s.leaves.remove(n.number)
 	} else {
 		s.held -= branchSize
@@ -80,7 +82,8 @@ func (n *node) size() int {
 // note brings what its parent knows of n up to date, after it has gained that many items.
 func (n *node) note(gained int) {
 	p := n.parent
-	if p.sizes[n.place] += gained; n.width > 0 {
+	p.sizes[n.place] += gained
+	if n.width > 0 {
 		p.refs[n.place], p.scores[n.place] = n.refs[n.width-1], n.scores[n.width-1]
 	}
 }
@@ -98,7 +101,8 @@ func (n *node) copyItems(at int, from *node, start, end int) {
 		return
 	}
 	copy(n.refs[at:], from.refs[start:end])
-	if copy(n.scores[at:], from.scores[start:end]); n.branch != nil {
+	copy(n.scores[at:], from.scores[start:end])
+	if n.branch != nil {
 		copy(n.sizes[at:], from.sizes[start:end])
 		copy(n.children[at:], from.children[start:end])
 		for i := at; i < at+end-start; i++ {
@@ -116,7 +120,8 @@ func (n *node) open(at int) {
 // close takes out some items or children.
 func (n *node) close(at, count int) {
 	n.copyItems(at, n, at+count, n.width)
-	if n.width -= count; n.branch != nil {
+	n.width -= count
+	if n.branch != nil {
 		clear(n.children[n.width:])
 	}
 }
@@ -185,7 +190,8 @@ func (s *sequence) split(n *node, kept int) (next *node) {
 func (s *sequence) remove(c cursor, count int) {
 	c.leaf.close(c.at, count)
 	for n := c.leaf; n.parent != nil; n = n.parent {
-		if n.note(-count); n.width == 0 {
+		n.note(-count)
+		if n.width == 0 {
 			n.parent.close(int(n.place), 1)
 			s.forget(n)
 		} else if n.width < mergeWidth {
@@ -234,7 +240,8 @@ func (s *sequence) reorder(r ref, member *Entry) {
 	default:
 		leaf.copyItems(to+1, leaf, to, c.at)
 	}
-	if leaf.refs[to], leaf.scores[to] = r, member.Score; c.at == leaf.width-1 {
+	leaf.refs[to], leaf.scores[to] = r, member.Score
+	if c.at == leaf.width-1 {
 		leaf.noteAbove(0)
 	}
 }

@@ -96,7 +96,8 @@ func TestALargeEqualsASlice(t *testing.T) {
 					continue
 				}
 				depth, leaves := checkShape(t, &m.Large.order, m.Large.order.root)
-				if deepest = max(deepest, depth); leaves > 2+len(m.want)/10 {
+				deepest = max(deepest, depth)
+				if leaves > 2+len(m.want)/10 {
 					t.Fatalf("%d items take %d leaves", len(m.want), leaves)
 				}
 				var got []Entry

@@ -25,7 +25,8 @@ func (l *Large) giveBack() {
 		}
 		l.sweepChunk()
 	}
-	if c.released = min(c.released, 0); l.Footprint() > 4*int64(c.used+perEntry*l.len()+fixed) {
+	c.released = min(c.released, 0)
+	if l.Footprint() > 4*int64(c.used+perEntry*l.len()+fixed) {
 		l.fill(l.entries.kind, l.AppendPacked(make([]byte, 0, headerSize+c.used)))
 	}
 }
@@ -64,7 +65,8 @@ func (l *Large) move(old ref) (size int) {
 	size = cellSize(l.entries.read(old, &e))
 	l.entries.used -= size
 	moved := l.entries.take(size)
-	if copy(l.entries.at(moved), l.entries.at(old)[:size]); l.entries.kind != List {
+	copy(l.entries.at(moved), l.entries.at(old)[:size])
+	if l.entries.kind != List {
 		l.find(e.Name).set(moved)
 	}
 	if l.entries.kind != Hash {

@@ -44,7 +44,8 @@ func (u *Undo) add(l *Large, edit *Edit) bool {
 		return false
 	}
 	step, copied := l.inverse(edit)
-	if u.size += stepSize + copied; u.Full() {
+	u.size += stepSize + copied
+	if u.Full() {
 		return false
 	}
 	u.steps = append(u.steps, step)
@@ -75,7 +76,8 @@ func (l *Large) restorer(from, to int) (step func(), copied int) {
 	return func() {
 		var e Entry
 		for at, position := 0, from; at < len(saved); position++ {
-			if at = saved.read(l.entries.kind, at, &e); l.entries.kind == List {
+			at = saved.read(l.entries.kind, at, &e)
+			if l.entries.kind == List {
 				l.insert(position, &e)
 			} else {
 				l.set(l.find(e.Name), &e)

@@ -136,7 +136,8 @@ func (s leaseSet) acceptOrder(uses []nodeUse) bool {
 		if end, cost := s.end(n), s.cost(n); cost < 1 || cost > MaxUsage-units || end < -latestEnd || end > latestEnd || count > 0 && end < s.end(last) {
 			return false
 		}
-		if units += s.cost(n); n == cursor && units == s.total(setCursorUnits) {
+		units += s.cost(n)
+		if n == cursor && units == s.total(setCursorUnits) {
 			cursor = noLease
 		}
 		s.put(at(n, nodeSerial), count)

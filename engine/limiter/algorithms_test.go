@@ -226,7 +226,8 @@ func TestManyLeasesInAnyOrder(t *testing.T) {
 			want.Wait = left[want.Used-l.Max]
 		}
 		got := s.assess(l, 1, "another")
-		if got.Growth = 0; got != want {
+		got.Growth = 0
+		if got != want {
 			t.Fatalf("step %d: got %+v, want %+v", step, got, want)
 		}
 		if size := len(s.state.Body); size > setHeaderSize+16*nodeSize*(len(left)+1) {

@@ -105,7 +105,8 @@ func (c *Call) parse(args [][]byte, keyed bool) (err error) {
 		c.Terms = slices.Grow(c.Terms, 1)[:len(c.Terms)+1]
 		t := &c.Terms[len(c.Terms)-1]
 		t.Policy, t.ID, t.Cost, t.HasCost = nil, nil, 1, false
-		if args, err = c.parseTerm(t, args, keyed); err != nil || len(args) == 0 {
+		args, err = c.parseTerm(t, args, keyed)
+		if err != nil || len(args) == 0 {
 			return err
 		}
 		args = args[1:]

@@ -90,7 +90,8 @@ var ErrMalformed = errors.New("an encoded limit is malformed")
 // because this build does not know the time zone.
 func ParseIdentity(b []byte) (l Limit, policy, rest []byte, err error) {
 	r := wire.NewReader(b)
-	if policy, err = l.readIdentity(&r); !r.OK() {
+	policy, err = l.readIdentity(&r)
+	if !r.OK() {
 		err = ErrMalformed
 	}
 	return l, policy, r.Rest(), err
@@ -107,7 +108,8 @@ func (l *Limit) readIdentity(r *wire.Reader) (policy []byte, err error) {
 	case formCalendar:
 		l.Calendar = Calendar{Unit: CalendarUnit(r.Byte()), Month: r.Byte(), Day: r.Byte()}
 		zone := readString(r)
-		if r.Require(l.Calendar.Unit != NoCalendar && l.Calendar.Unit <= CalendarYear); !r.OK() {
+		r.Require(l.Calendar.Unit != NoCalendar && l.Calendar.Unit <= CalendarYear)
+		if !r.OK() {
 			return nil, ErrMalformed
 		}
 		l.Period = calendarUnits[l.Calendar.Unit].nominal

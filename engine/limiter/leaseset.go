@@ -195,7 +195,8 @@ func (s leaseSet) placeInOrder(n lease) {
 	}
 	for s.get(link) != noLease {
 		parent = s.get(link)
-		if link = at(parent, nodeRight); s.before(n, parent) {
+		link = at(parent, nodeRight)
+		if s.before(n, parent) {
 			link = at(parent, nodeLeft)
 		}
 	}

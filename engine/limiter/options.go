@@ -104,7 +104,8 @@ func (t *Term) setOption(o option, value []byte, align *alignment) (err error) {
 	switch o {
 	case optionCost:
 		t.HasCost = true
-		if t.Cost, err = ParseCount("cost", value); errors.Is(err, errNegative) {
+		t.Cost, err = ParseCount("cost", value)
+		if errors.Is(err, errNegative) {
 			err = invalid("cost", value, errors.New("it is negative; to give units back use REFUND, as in COST 5 REFUND"))
 		}
 	case optionID:

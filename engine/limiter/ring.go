@@ -60,7 +60,8 @@ func (r *ring) setField(offset, width int, n uint64) {
 func wrap(n uint64, width int) int64 { return int64(n & (1<<(uint(8*width)&63) - 1)) }
 
 func (r *ring) offset(i int) int {
-	if i += r.head; i >= r.capacity {
+	i += r.head
+	if i >= r.capacity {
 		i -= r.capacity
 	}
 	return ringHeaderSize + r.sumWidth + i*(r.tickWidth+r.sumWidth)
@@ -103,7 +104,8 @@ func (r *ring) keepYoungerThan(age int64) {
 		return
 	}
 	old := r.search(1, func(i int) bool { return r.age(i) < age })
-	if r.head += old; r.head >= r.capacity {
+	r.head += old
+	if r.head >= r.capacity {
 		r.head -= r.capacity
 	}
 	r.count -= old

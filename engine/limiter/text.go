@@ -24,7 +24,8 @@ func invalid(name string, arg []byte, cause error) error {
 
 var lowerCase = func() (table [256]byte) {
 	for c := range table {
-		if table[c] = byte(c); 'A' <= c && c <= 'Z' {
+		table[c] = byte(c)
+		if 'A' <= c && c <= 'Z' {
 			table[c] += 'a' - 'A'
 		}
 	}

@@ -40,14 +40,16 @@ func (l *Limit) Undo(s State, now, charged *Now, d *Demand, replaced HeldLease, 
 		var r ring
 		l.openLog(&r, s, now)
 		newest := s.Deadline.time() - l.Period
-		if newest -= Micros(r.remove(int64(newest-charged.Mono), d.Cost)); r.count == 0 {
+		newest -= Micros(r.remove(int64(newest-charged.Mono), d.Cost))
+		if r.count == 0 {
 			return State{}
 		}
 		return State{MonoDeadline(newest + l.Period), r.close()}
 	case SlidingCounter:
 		var c counter
 		l.openCounter(&c, s, now)
-		if c.newest -= c.remove(c.newest-int64(charged.WallHigh)*c.buckets/c.period, d.Cost); c.count == 0 {
+		c.newest -= c.remove(c.newest-int64(charged.WallHigh)*c.buckets/c.period, d.Cost)
+		if c.count == 0 {
 			return State{}
 		}
 		return State{WallDeadline(c.timeAtWeight(c.newest, 0)), c.close()}

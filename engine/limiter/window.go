@@ -18,7 +18,8 @@ func (l *Limit) windowEnd(now *Now) Micros {
 }
 
 func (l *Limit) assessWindow(s State, now *Now, cost int64, out *Standing) {
-	if out.Used = windowUsage(s, now); out.Used > 0 {
+	out.Used = windowUsage(s, now)
+	if out.Used > 0 {
 		out.Reset = s.Deadline.Left(now)
 	}
 	if l.mustWait(out.Used, cost) {

@@ -135,7 +135,8 @@ func (r *fileReader) readPolicy(name string, n *yaml.Node) error {
 	r.policies[name] = p
 	err := fields(n, map[string]func(*yaml.Node) error{
 		"limits": func(n *yaml.Node) (err error) {
-			if p.plan, err = r.readPlan(n); err == nil && p.plan.use != "" {
+			p.plan, err = r.readPlan(n)
+			if err == nil && p.plan.use != "" {
 				return errUseInPolicy
 			}
 			return err
@@ -188,7 +189,8 @@ func (r *fileReader) readPlan(n *yaml.Node) (*Plan, error) {
 	}
 	lines := make([]string, len(items))
 	for i, item := range items {
-		if item = resolved(item); item.Kind != yaml.ScalarNode || isNull(item) {
+		item = resolved(item)
+		if item.Kind != yaml.ScalarNode || isNull(item) {
 			return nil, at(item, errors.New("a limit must be one line of text, such as THROTTLE 20 10/s"))
 		}
 		lines[i] = item.Value
@@ -208,7 +210,8 @@ func (r *fileReader) readPlan(n *yaml.Node) (*Plan, error) {
 
 func (r *fileReader) parsePlan(lines []string) (plan *Plan, err error) {
 	text := strings.Join(lines, " AND ")
-	if plan = r.plans[text]; plan == nil {
+	plan = r.plans[text]
+	if plan == nil {
 		if plan, err = ParsePlan(text); err == nil {
 			r.plans[text] = plan
 		}

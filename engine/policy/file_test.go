@@ -44,7 +44,8 @@ func newFixture(t *testing.T) fixture {
 	used := new(atomic.Int64)
 	r := NewRegistry(Host{Used: used, HasRoom: func(int) bool { return true }, Exclusively: func(f func()) { f() }, Note: func(_, _ []byte) {}})
 	t.Cleanup(func() {
-		if r.Close(); used.Load() != 0 {
+		r.Close()
+		if used.Load() != 0 {
 			t.Errorf("a closed registry holds %d bytes", used.Load())
 		}
 	})
@@ -76,7 +77,8 @@ func (f fixture) expectMax(want map[string]int64) {
 	f.t.Helper()
 	for key, limit := range want {
 		_, limits, err := f.Resolve([]byte("api"), table.Hash([]byte(key)), []byte(key))
-		if f.must(err); limits[0].Limit.Max != limit {
+		f.must(err)
+		if limits[0].Limit.Max != limit {
 			f.t.Errorf("%s has the limit %d, want %d", key, limits[0].Limit.Max, limit)
 		}
 	}
@@ -159,7 +161,8 @@ func TestCommandsLieOverTheFile(t *testing.T) {
 	_, err := f.Delete("api")
 	f.must(err)
 	f.expectMax(map[string]int64{"any": 20, "zoë": 4})
-	if f.must(f.loadText("policies: {}")); len(f.List()) != 0 {
+	f.must(f.loadText("policies: {}"))
+	if len(f.List()) != 0 {
 		t.Fatalf("left: %v", f.List())
 	}
 }

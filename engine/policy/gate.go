@@ -67,14 +67,16 @@ func (g *Gate) setKey(text string) error {
 }
 
 func (g *Gate) setStatus(text string) (err error) {
-	if g.Status, err = strconv.Atoi(text); err != nil || g.Status < 400 || g.Status > 599 {
+	g.Status, err = strconv.Atoi(text)
+	if err != nil || g.Status < 400 || g.Status > 599 {
 		return errors.New("invalid status " + quote(text) + ": use one from 400 to 599, such as 429, 503 or 403")
 	}
 	return nil
 }
 
 func (g *Gate) setOnError(text string) error {
-	if g.DenyOnError = strings.EqualFold(text, "deny"); !g.DenyOnError && !strings.EqualFold(text, "allow") {
+	g.DenyOnError = strings.EqualFold(text, "deny")
+	if !g.DenyOnError && !strings.EqualFold(text, "allow") {
 		return errors.New("invalid on_error " + quote(text) + ": use allow or deny")
 	}
 	return nil

@@ -32,7 +32,8 @@ type journal struct {
 func (j *journal) start() { j.registry = rand.Uint64() | 1 }
 
 func (j *journal) add(name, value []byte) {
-	if j.changes.Add(1); !j.followed {
+	j.changes.Add(1)
+	if !j.followed {
 		return
 	}
 	if len(j.latest) == maxJournal {
@@ -85,7 +86,8 @@ func (r *Registry) Follow(settings []Setting, whole bool) error {
 	}
 	var file []byte
 	for _, s := range settings {
-		if delete(gone, string(s.Name)); string(s.Name) == fileName {
+		delete(gone, string(s.Name))
+		if string(s.Name) == fileName {
 			file = s.Value
 		} else if err := r.Restore(s.Name, s.Value); err != nil {
 			return err

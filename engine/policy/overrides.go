@@ -100,12 +100,14 @@ func (o *overrides) share(plan *Plan) uint32 {
 
 func (o *overrides) unshare(n uint32) {
 	shared := &o.plans[n]
-	if shared.keys--; shared.keys > 0 {
+	shared.keys--
+	if shared.keys > 0 {
 		return
 	}
 	o.used.Add(-footprint(shared.Plan))
 	delete(o.numbers, shared.text)
-	if o.uses[shared.use]--; o.uses[shared.use] <= 0 {
+	o.uses[shared.use]--
+	if o.uses[shared.use] <= 0 {
 		delete(o.uses, shared.use)
 	}
 	*shared, o.free = sharedPlan{}, append(o.free, n)

@@ -43,7 +43,8 @@ func (t *Table) Sweep(horizon Time, work int, owner Sweeper) (done bool) {
 	for ; work > 0; work -= workToSkip {
 		if at.class < len(t.cells) {
 			list := &t.cells[at.class]
-			if at.remaining = min(at.remaining, len(list.pages)) - 1; at.remaining < 0 {
+			at.remaining = min(at.remaining, len(list.pages)) - 1
+			if at.remaining < 0 {
 				at.class, at.remaining = at.class+1, math.MaxInt
 			} else {
 				work -= t.sweepPage(list, at.remaining, cellSizes[at.class], horizon, owner)
@@ -52,7 +53,8 @@ func (t *Table) Sweep(horizon Time, work int, owner Sweeper) (done bool) {
 			at.class = len(cellSizes)
 			work -= t.sweepLarge(at.remaining, horizon, owner)
 		} else {
-			if at.active = false; t.count == 0 {
+			at.active = false
+			if t.count == 0 {
 				t.Clear()
 			}
 			return true
@@ -85,7 +87,8 @@ func (t *Table) sweepPage(list *cellList, i, size int, horizon Time, owner Sweep
 func (t *Table) sweepLarge(i int, horizon Time, owner Sweeper) (work int) {
 	due := t.large[i].due
 	if due <= horizon {
-		if due, work = t.sweepRecord(largeRef|ref(i), horizon, owner); work == workToRead {
+		due, work = t.sweepRecord(largeRef|ref(i), horizon, owner)
+		if work == workToRead {
 			t.large[i].due = due
 		}
 	}
@@ -96,7 +99,8 @@ func (t *Table) sweepLarge(i int, horizon Time, owner Sweeper) (work int) {
 // sweepRecord returns the expiry of a record, or removes it and returns Forever.
 func (t *Table) sweepRecord(r ref, horizon Time, owner Sweeper) (expiry Time, work int) {
 	record := t.record(r)
-	if expiry = owner.Expiry(record); expiry > horizon {
+	expiry = owner.Expiry(record)
+	if expiry > horizon {
 		return expiry, workToRead
 	}
 	owner.Removing(record)

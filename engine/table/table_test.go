@@ -21,7 +21,8 @@ func newTwin(t *testing.T) *twin {
 	w := &twin{t: t, values: map[string][]byte{}}
 	w.Table = New(&w.used)
 	t.Cleanup(func() {
-		if w.Clear(); w.used.Load() != 0 {
+		w.Clear()
+		if w.used.Load() != 0 {
 			t.Errorf("a cleared table holds %d bytes", w.used.Load())
 		}
 	})
@@ -44,7 +45,8 @@ func (w *twin) find(key string) Entry {
 func (w *twin) put(key string, expiry Time, padding int) {
 	value := append(binary.LittleEndian.AppendUint64(nil, uint64(expiry)), bytes.Repeat([]byte{byte(expiry)}, padding)...)
 	e := w.Put(w.find(key), Hash([]byte(key)), 7, []byte(key), value, expiry)
-	if w.values[key] = value; w.find(key).ref != e.ref || *e.Flags() != 7 {
+	w.values[key] = value
+	if w.find(key).ref != e.ref || *e.Flags() != 7 {
 		w.t.Fatalf("%q: Put returned another place than Find", key)
 	}
 }
@@ -82,7 +84,8 @@ func TestTableAgreesWithAMap(t *testing.T) {
 		if step%5000 == 0 {
 			w.sweepAll(step)
 			for key, value := range w.values {
-				if w.find(key); expiryOf(value) <= step {
+				w.find(key)
+				if expiryOf(value) <= step {
 					t.Fatalf("%q outlived a sweep", key)
 				}
 			}
@@ -125,7 +128,8 @@ func TestMemoryFollowsTheRecords(t *testing.T) {
 	if perKey := w.used.Load() / keys; perKey > 47 {
 		t.Fatalf("a record of 32 bytes takes %d", perKey)
 	}
-	if w.sweepAll(99); w.Len() != keys/100 || w.used.Load() > 100*keys/100 {
+	w.sweepAll(99)
+	if w.Len() != keys/100 || w.used.Load() > 100*keys/100 {
 		t.Fatalf("%d records hold %d bytes", w.Len(), w.used.Load())
 	}
 	Trim(func() {})
@@ -136,7 +140,8 @@ func TestMemoryFollowsTheRecords(t *testing.T) {
 	for key := range w.values {
 		w.find(key)
 	}
-	if w.sweepAll(100); w.used.Load() != 0 {
+	w.sweepAll(100)
+	if w.used.Load() != 0 {
 		t.Fatalf("an empty table holds %d bytes", w.used.Load())
 	}
 }
@@ -148,7 +153,8 @@ func TestReconsiderFindsExpiriesThatMovedWithoutNotice(t *testing.T) {
 		w.find(fmt.Sprint(padding)).Value()[0] = 5
 	}
 	w.Reconsider()
-	if w.sweepAll(5); w.Len() != 0 {
+	w.sweepAll(5)
+	if w.Len() != 0 {
 		t.Fatalf("%d records are left", w.Len())
 	}
 }

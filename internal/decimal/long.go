@@ -33,7 +33,8 @@ func ParseLong(text string) (mantissa uint64, exponent int, ok bool) {
 	shift := bits.LeadingZeros64(high)
 	mantissa, exponent = high<<shift|low>>(64-shift), exponent-shift
 	if roundsUp(mantissa, low<<shift, rest) {
-		if mantissa++; mantissa == 0 {
+		mantissa++
+		if mantissa == 0 {
 			return 1, exponent + 64, true
 		}
 	}
@@ -59,10 +60,12 @@ func AppendLong(dst []byte, mantissa uint64, exponent int) []byte {
 	fraction, places := bits.Mul64(high, unit)
 	carried, more := bits.Mul64(low, unit)
 	places, carry := bits.Add64(places, carried, 0)
-	if fraction += carry; roundsUp(fraction, places, more) {
+	fraction += carry
+	if roundsUp(fraction, places, more) {
 		fraction++
 	}
-	if dst = appendUint(dst, whole+fraction/unit); fraction%unit == 0 {
+	dst = appendUint(dst, whole+fraction/unit)
+	if fraction%unit == 0 {
 		return dst
 	}
 	// A leading 1 keeps the zeros after the point, and then becomes the point.

@@ -40,13 +40,15 @@ func (n signedLong) plus(other signedLong) (sum signedLong, ok bool) {
 	}
 	low, carry := combine(n.mantissa<<63, other.mantissa<<(63-gap), 0)
 	high, _ := combine(n.mantissa>>1, other.mantissa>>(gap+1), carry)
-	if n.exponent++; high == 0 {
+	n.exponent++
+	if high == 0 {
 		high, low, n.exponent = low, 0, n.exponent-64
 	}
 	shift := bits.LeadingZeros64(high)
 	n.mantissa, n.exponent = high<<shift|low>>(64-shift), n.exponent-shift
 	if roundsUp(n.mantissa, low<<shift, 0) {
-		if n.mantissa++; n.mantissa == 0 {
+		n.mantissa++
+		if n.mantissa == 0 {
 			n.mantissa, n.exponent = 1<<63, n.exponent+1
 		}
 	}

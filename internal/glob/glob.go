@@ -14,7 +14,8 @@ func Match(pattern, text string) bool {
 	p, t, afterStar, starTakesTo := 0, 0, -1, 0
 	for t < len(text) {
 		if p < len(pattern) && pattern[p] == '*' {
-			if p++; p == len(pattern) {
+			p++
+			if p == len(pattern) {
 				return true
 			}
 			afterStar, starTakesTo = p, t
@@ -23,9 +24,11 @@ func Match(pattern, text string) bool {
 		} else if size, ok := matchOne(pattern[p:], text[t]); ok {
 			p, t = p+size, t+1
 		} else if afterStar >= 0 {
-			if starTakesTo++; isPlain(pattern[afterStar]) {
+			starTakesTo++
+			if isPlain(pattern[afterStar]) {
 				skipped := strings.IndexByte(text[starTakesTo:], pattern[afterStar])
-				if starTakesTo += skipped; skipped < 0 {
+				starTakesTo += skipped
+				if skipped < 0 {
 					return false
 				}
 			}

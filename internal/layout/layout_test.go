@@ -76,7 +76,8 @@ func TestImportsPointDownTheTable(t *testing.T) {
 		for _, spec := range file.Imports {
 			imported := strings.Trim(spec.Path.Value, `"`)
 			if to, isOwn := strings.CutPrefix(imported, "limitd/"); isOwn {
-				if own++; rows.row(t, to) < rows.row(t, from) {
+				own++
+				if rows.row(t, to) < rows.row(t, from) {
 					t.Errorf("%s imports %s, which is above it", name, to)
 				}
 			}

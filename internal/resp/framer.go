@@ -97,11 +97,13 @@ func (f *Framer) checkArray(input []byte, limits *Limits) (size int, err error) 
 	if at == 0 {
 		// Redis takes a negative length as an empty command.
 		negative := len(input) > 1 && input[1] == '-'
-		if at = 1; negative {
+		at = 1
+		if negative {
 			at++
 		}
 		start := at
-		if missing, at = readShortLength(input, start); at == unfinished {
+		missing, at = readShortLength(input, start)
+		if at == unfinished {
 			missing, at = readLength(input, start)
 		}
 		switch {
@@ -122,7 +124,8 @@ func (f *Framer) checkArray(input []byte, limits *Limits) (size int, err error) 
 		}
 		length, start := readShortLength(input, at+1)
 		if start == unfinished {
-			if length, start = readLength(input, at+1); start == invalid {
+			length, start = readLength(input, at+1)
+			if start == invalid {
 				return 0, errBulkLength
 			} else if start == unfinished {
 				break

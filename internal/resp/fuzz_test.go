@@ -34,7 +34,8 @@ func FuzzPipeline(f *testing.F) {
 		p := Pipeline{Framer: new(Framer), Limits: &Authenticated, Input: bytes.Clone(input)}
 		for {
 			want, size, wantErr := new(Framer).Next(input, &Authenticated, nil)
-			if input = input[size:]; size > 0 && len(want) == 0 && wantErr == nil {
+			input = input[size:]
+			if size > 0 && len(want) == 0 && wantErr == nil {
 				continue
 			}
 			got, err := p.Next()

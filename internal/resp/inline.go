@@ -40,7 +40,8 @@ func (f *Framer) nextInline(input []byte, limits *Limits, args [][]byte) (_ [][]
 	}
 	split := args
 	for line := input[:length]; ; {
-		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
 			return split, length + 1, nil
 		}
 		if len(split)-len(args) == limits.Args {

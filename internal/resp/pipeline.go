@@ -23,7 +23,8 @@ func (p *Pipeline) Next() (args [][]byte, err error) {
 		var repeated bool
 		size := len(p.lastFrame)
 		if p.Args, repeated = p.repeat(p.Input, p.Args); !repeated {
-			if p.Args, size, err = p.Framer.Next(p.Input, p.Limits, p.Args); size == 0 || err != nil {
+			p.Args, size, err = p.Framer.Next(p.Input, p.Limits, p.Args)
+			if size == 0 || err != nil {
 				return nil, err
 			}
 		}

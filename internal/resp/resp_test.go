@@ -22,7 +22,8 @@ func feed(input string, piece int, limits *Limits) string {
 			if err != nil {
 				return strings.Join(append(got, err.Error()), " ")
 			}
-			if pending = p.Input; args == nil {
+			pending = p.Input
+			if args == nil {
 				break
 			}
 			got = append(got, fmt.Sprintf("%q", args))
@@ -128,7 +129,8 @@ func TestInts(t *testing.T) {
 	}
 	for _, n := range values {
 		var w Writer
-		if w.Ints(n, n); !bytes.Equal(w.Buf, fmt.Appendf(nil, "*2\r\n:%d\r\n:%d\r\n", n, n)) {
+		w.Ints(n, n)
+		if !bytes.Equal(w.Buf, fmt.Appendf(nil, "*2\r\n:%d\r\n:%d\r\n", n, n)) {
 			t.Fatalf("%d: got %q", n, w.Buf)
 		}
 	}

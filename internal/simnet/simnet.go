@@ -33,7 +33,8 @@ const (
 func (p *Path) Listen(serve func(net.Conn)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.serve = serve; p.cut == nil {
+	p.serve = serve
+	if p.cut == nil {
 		p.cut = make(chan struct{})
 	}
 }
@@ -61,7 +62,8 @@ func (p *Path) Resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for d, held := range p.held {
-		if p.held[d] = nil; held != nil {
+		p.held[d] = nil
+		if held != nil {
 			close(held)
 		}
 	}

@@ -23,7 +23,8 @@ func NewSharedWriter(s *Socket, raw syscall.RawConn) *SharedWriter {
 func (w *SharedWriter) Write(b []byte) (int, error) {
 	w.bytes = b
 	err := w.raw.Control(w.write)
-	if w.bytes = nil; err != nil {
+	w.bytes = nil
+	if err != nil {
 		return 0, err
 	}
 	return w.sent, w.err

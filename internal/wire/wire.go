@@ -31,7 +31,8 @@ func (r *Reader) Require(holds bool) {
 
 // Take reads n bytes.
 func (r *Reader) Take(n uint64) (b []byte) {
-	if r.Require(n <= uint64(len(r.rest))); !r.failed {
+	r.Require(n <= uint64(len(r.rest)))
+	if !r.failed {
 		b, r.rest = r.rest[:n:n], r.rest[n:]
 	}
 	return b
@@ -39,7 +40,8 @@ func (r *Reader) Take(n uint64) (b []byte) {
 
 // Byte reads one byte.
 func (r *Reader) Byte() (b byte) {
-	if r.Require(len(r.rest) > 0); !r.failed {
+	r.Require(len(r.rest) > 0)
+	if !r.failed {
 		b, r.rest = r.rest[0], r.rest[1:]
 	}
 	return b
@@ -56,7 +58,8 @@ func (r *Reader) Word(order binary.ByteOrder) uint64 {
 // Uvarint reads what binary.AppendUvarint wrote.
 func (r *Reader) Uvarint() uint64 {
 	n, size := binary.Uvarint(r.rest)
-	if r.Require(size > 0); !r.failed {
+	r.Require(size > 0)
+	if !r.failed {
 		r.rest = r.rest[size:]
 	}
 	return n

@@ -35,7 +35,8 @@ func (c *Cluster) bootstrap() {
 			}
 		}
 		slices.SortFunc(servers, func(a, b raft.Server) int { return cmp.Compare(a.Address, b.Address) })
-		if servers = slices.Compact(servers); len(servers) == c.Founders {
+		servers = slices.Compact(servers)
+		if len(servers) == c.Founders {
 			err := c.raft.BootstrapCluster(raft.Configuration{Servers: servers}).Error()
 			if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 				c.fail(fmt.Errorf("cannot found the cluster: %w", err))

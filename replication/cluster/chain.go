@@ -91,7 +91,8 @@ func split(r *engine.Request) []*part {
 		p := spareParts.Get().(*part)
 		p.state = engine.Part{Call: id}
 		p.request.Terms, p.request.Action, p.request.DB = append(p.request.Terms[:0], term), r.Action, r.DB
-		if p.request.Part, p.request.Quota = &p.state, nil; r.Quota != nil {
+		p.request.Part, p.request.Quota = &p.state, nil
+		if r.Quota != nil {
 			p.request.Quota = &p.quota
 		}
 		p.request.LocateKeys(&r.Keys[i])
@@ -180,16 +181,19 @@ func combine(parts []*part, d *engine.Decision, quota *engine.Quota) {
 	before, position, term := 0, 0, 0
 	for i, p := range parts {
 		if own := &p.decision; own.Allowed == allowed && p.state.Enforced == anyEnforced {
-			if longestTurn = max(longestTurn, own.Wait); deciding == nil || own.Outranks(&deciding.decision) {
+			longestTurn = max(longestTurn, own.Wait)
+			if deciding == nil || own.Outranks(&deciding.decision) {
 				deciding, position, term = p, before+own.Position, i
 			}
 		}
 		before += p.state.Limits
 	}
-	if *d = deciding.decision; allowed {
+	*d = deciding.decision
+	if allowed {
 		d.Wait = longestTurn
 	}
-	if d.Position = position; quota != nil {
+	d.Position = position
+	if quota != nil {
 		*quota = deciding.quota
 		quota.Term = term
 	}

@@ -87,7 +87,8 @@ func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision
 	lost := started.finish(callTimeout, func(message []byte) error {
 		var answer remote.Answer
 		answer.Read(message, remote.FormOf(r))
-		if err = answer.Fill(r, d); errors.Is(err, remote.ErrMalformedAnswer) {
+		err = answer.Fill(r, d)
+		if errors.Is(err, remote.ErrMalformedAnswer) {
 			return err
 		}
 		return nil

@@ -93,7 +93,8 @@ func (c *Cluster) forwardOnce(f *Forwarder, requests []remote.Forwarded) {
 	held := 0
 	for i := range requests {
 		r := &requests[i]
-		if held += len(r.Reply); r.Done() {
+		held += len(r.Reply)
+		if r.Done() {
 			continue
 		}
 		owner, err := c.owner(r.Shard)
@@ -180,7 +181,8 @@ func (c *Cluster) serveForward(requests, answer []byte, short bool) []byte {
 			break
 		}
 		// Once one request of a shard is refused, a later one must not overtake it.
-		if answer = append(answer, 0, 0, 0, 0); !refused.Has(shard) && (!short || start < remote.EnoughReplies) {
+		answer = append(answer, 0, 0, 0, 0)
+		if !refused.Has(shard) && (!short || start < remote.EnoughReplies) {
 			var served bool
 			if answer, served = execute(request, answer); !served {
 				refused |= 1 << shard

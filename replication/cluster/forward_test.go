@@ -80,7 +80,8 @@ func (p *pair) forward(requests []remote.Forwarded) (results []any, most int) {
 		for _, r := range requests {
 			held += len(r.Reply)
 		}
-		if most, results = max(most, held), append(results, len(requests[i].Reply)); requests[i].Err != nil {
+		most, results = max(most, held), append(results, len(requests[i].Reply))
+		if requests[i].Err != nil {
 			results[i] = requests[i].Err
 		}
 		requests[i].Release()
@@ -160,7 +161,8 @@ func TestALargeMessageIsPublishedOnlyWhereThereIsRoom(t *testing.T) {
 			publish()
 			relent()
 		}
-		if publish(); fmt.Sprint(delivered) != "[5 5 5 1048576]" {
+		publish()
+		if fmt.Sprint(delivered) != "[5 5 5 1048576]" {
 			t.Errorf("got %v", delivered)
 		}
 	})
@@ -194,7 +196,8 @@ func TestAReplicaEvictsForItsOwnerThoughItHasNoWritesOfItsOwn(t *testing.T) {
 		p.owner.Store.CountMemory(3 * room)
 		n, padding := &loneNode{Cluster: p.caller, t: t}, strings.Repeat("x", 500)
 		for i := range 2 * room / len(padding) {
-			if n.expect(fmt.Sprintf("THROTTLE {b}%s%d 9 1/h", padding, i), true, 8); i%100 == 0 {
+			n.expect(fmt.Sprintf("THROTTLE {b}%s%d 9 1/h", padding, i), true, 8)
+			if i%100 == 0 {
 				time.Sleep(time.Second)
 			}
 		}

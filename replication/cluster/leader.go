@@ -138,7 +138,8 @@ func (c *Cluster) takeOffice() bool {
 	l, term := &c.leader, c.raft.CurrentTerm()
 	l.mu.Lock()
 	known := l.term == term
-	if l.mu.Unlock(); known {
+	l.mu.Unlock()
+	if known {
 		return true
 	}
 	if c.raft.Barrier(callTimeout).Error() != nil || c.raft.CurrentTerm() != term {

@@ -68,7 +68,8 @@ func (c *Cluster) renewOnce(attempt int) error {
 	defer cancel()
 	if g.Version > 0 && c.changed.Await(ctx, func() bool { return c.Topology().Version >= g.Version }) {
 		wasReady := c.Ready()
-		if c.Store.ServeUntil(asked + limiter.Micros(leaseTime.Microseconds())); c.Ready() && !wasReady {
+		c.Store.ServeUntil(asked + limiter.Micros(leaseTime.Microseconds()))
+		if c.Ready() && !wasReady {
 			c.Log.Info("this node is in touch with the cluster", "node", c.self.ID)
 			c.changed.Raise()
 		}

@@ -82,7 +82,8 @@ func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	if err = c.Security.Call(conn, purpose); !stop() || err != nil {
+	err = c.Security.Call(conn, purpose)
+	if !stop() || err != nil {
 		conn.Close()
 		return nil, errors.Join(ctx.Err(), err)
 	}
@@ -122,7 +123,8 @@ func (c *Cluster) connection(p *peer, address string) (*link.Conn, error) {
 		return conn, nil
 	}
 	failure, recent := p.failure, time.Since(p.failedAt) < redialDelay
-	if p.mu.Unlock(); recent {
+	p.mu.Unlock()
+	if recent {
 		return nil, failure
 	}
 	conn, err := c.dialForCalls(address)
@@ -149,7 +151,8 @@ func (c *Cluster) send(address string, message []byte) (call, error) {
 		}
 	}
 	started, err := c.sendAtOnce(address, message)
-	if started.hasTurn = err == nil; !started.hasTurn {
+	started.hasTurn = err == nil
+	if !started.hasTurn {
 		<-p.turns
 	}
 	return started, err
@@ -194,7 +197,8 @@ func (c call) end(err error) {
 		c.conn.Close()
 		delete(p.conns, c.conn)
 	}
-	if p.mu.Unlock(); err != nil {
+	p.mu.Unlock()
+	if err != nil {
 		p.hangUp(false) // the idle ones are as dead
 	}
 	if c.hasTurn {

@@ -73,7 +73,8 @@ func plan(present *Topology, k knowledge) *Topology {
 		p.Formed = p.Formed || p.Where(func(a *Assignment) bool { return !a.Current }) == 0
 		p.dropRemoved()
 	}
-	if p.Version--; reflect.DeepEqual(p.Topology, present) {
+	p.Version--
+	if reflect.DeepEqual(p.Topology, present) {
 		return nil
 	}
 	p.Version++
@@ -171,7 +172,8 @@ func (p *planner) absorbReport(shard int) {
 		restarted := p.alive[h.Node] != nil && !p.isUp(h.Node)
 		return h.Node != "" && r.Current[h.Node][shard] == a.token(h) && !restarted
 	}
-	switch a.Current = keepsUp(a.Replica); {
+	a.Current = keepsUp(a.Replica)
+	switch {
 	case a.Handover != 0 && r.Drained[shard] == a.Handover && a.Current && p.isUp(a.Replica.Node):
 		p.promote(a)
 		a.Former = a.Replica

@@ -90,7 +90,8 @@ func (w *world) work() {
 
 func (w *world) settle() {
 	for steps := 0; ; steps++ {
-		if w.work(); !w.step() {
+		w.work()
+		if !w.step() {
 			return
 		} else if steps > 100 {
 			w.t.Fatalf("the planner does not come to rest: %+v", w.Topology)
@@ -140,7 +141,8 @@ func TestThePlannerComesToRestAfterAnyFaults(t *testing.T) {
 				}
 			}
 			for range random.IntN(4) {
-				if w.step(); random.IntN(2) == 0 {
+				w.step()
+				if random.IntN(2) == 0 {
 					w.work()
 				}
 			}
@@ -165,11 +167,13 @@ func TestAShardWithoutACurrentReplicaWaitsForItsOwner(t *testing.T) {
 	})
 	w.kill("n0")
 	w.kill("n1")
-	if w.settle(); both == 0 || w.Deciding() != ^both {
+	w.settle()
+	if both == 0 || w.Deciding() != ^both {
 		t.Fatalf("deciding %x, though %x had no other holder", w.Deciding(), both)
 	}
 	w.removing = []NodeID{"n0", "n1"}
-	if w.settle(); len(w.Nodes) != 2 {
+	w.settle()
+	if len(w.Nodes) != 2 {
 		t.Fatalf("left: %+v", w.Nodes)
 	}
 	w.expectFairAndSafe()
@@ -180,7 +184,8 @@ func TestANodeThatLostItsDirectoryTakesItsOwnPlace(t *testing.T) {
 	w.kill("n0")
 	w.start("new")
 	w.alive["new"].PeerAddress = "n0"
-	if w.settle(); w.Node("n0") != nil || w.Node("new") == nil {
+	w.settle()
+	if w.Node("n0") != nil || w.Node("new") == nil {
 		t.Fatalf("members: %+v", w.Nodes)
 	}
 	w.expectFairAndSafe()
@@ -195,7 +200,8 @@ func TestANewOwnerThatCrashesGivesTheShardBack(t *testing.T) {
 	}
 	taken := w.OwnedBy("new")
 	w.start("new")
-	if w.step(); taken == 0 || w.OwnedBy("new")&taken != 0 {
+	w.step()
+	if taken == 0 || w.OwnedBy("new")&taken != 0 {
 		t.Fatalf("it took %x, and has %x after its restart", taken, w.OwnedBy("new"))
 	}
 }
@@ -214,7 +220,8 @@ func TestNewReplicasGoOnlyWhereThereIsRoom(t *testing.T) {
 			t.Errorf("with %d MiB each: %d shards are to have a replica, want %v", data, n, want)
 		}
 		w.start("n2")
-		if w.settle(); w.Protected() != engine.AllShards {
+		w.settle()
+		if w.Protected() != engine.AllShards {
 			t.Errorf("with %d MiB each: some shards stay unprotected", data)
 		}
 	}

@@ -45,7 +45,8 @@ func (c *Cluster) sendPublished(address string, o *outgoing) {
 		o.mu.Lock()
 		batch, charge := o.waiting, o.charge
 		o.waiting, o.charge, o.sending = nil, link.Charge{}, batch != nil
-		if o.mu.Unlock(); batch == nil {
+		o.mu.Unlock()
+		if batch == nil {
 			return
 		}
 		// As in Redis, a message is delivered at most once.

@@ -56,7 +56,8 @@ func (c *Cluster) adopt(t *Topology) {
 func (c *Cluster) report() *report {
 	t := c.Topology()
 	r := &report{Identity: c.self, Cluster: t.Name, Version: t.Version, Leaving: c.leaving.Load(), Current: map[NodeID]replication.Tokens{}}
-	if r.Data = c.Store.DataMemory(); c.Store.WhenFull() == engine.Refuse {
+	r.Data = c.Store.DataMemory()
+	if c.Store.WhenFull() == engine.Refuse {
 		r.Room = c.Store.ReserveStart()
 	}
 	c.roles.streamsMu.Lock()

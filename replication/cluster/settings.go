@@ -33,7 +33,8 @@ func (c *Cluster) agree(e *entry) (o outcome, err error) {
 			wg.Go(func() { _ = c.ask(n.PeerAddress, askApplied, o.Index, new(bool)) })
 		}
 	}
-	if wg.Wait(); o.Refusal != "" {
+	wg.Wait()
+	if o.Refusal != "" {
 		err = fmt.Errorf("%w: %s", ErrRefused, o.Refusal)
 	}
 	return o, err

@@ -96,7 +96,8 @@ func (s *state) Apply(log *raft.Log) any {
 		s.cluster.fail(errUnknownFormat)
 		return result
 	}
-	switch s.Index = log.Index; {
+	s.Index = log.Index
+	switch {
 	case e.Topology != nil && e.Topology.Version != s.Topology.Version+1:
 		result.Refusal = "the topology has changed meanwhile"
 	case e.Topology != nil:

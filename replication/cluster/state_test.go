@@ -85,7 +85,8 @@ func FuzzAgreedState(f *testing.F) {
 		s.use()
 		k := knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: 3}
 		for i, n := range s.Topology.Nodes {
-			if k.dead[n.ID] = dead>>i&1 != 0; !k.dead[n.ID] {
+			k.dead[n.ID] = dead>>i&1 != 0
+			if !k.dead[n.ID] {
 				k.alive[n.ID] = &report{Identity: n.Identity}
 			}
 		}

@@ -88,7 +88,8 @@ func (e *Edge) receive(a *account, loan *engine.Errand, d *engine.Decision, cost
 	if now >= a.heldUntil || loan.Tenure != a.tenure {
 		e.giveBack(a)
 	}
-	if a.lowWater = -1; loan.Units > 0 {
+	a.lowWater = -1
+	if loan.Units > 0 {
 		a.held, a.heldUntil, a.chargedAt, a.tenure = a.held+loan.Units, sent+loan.Lasts, loan.ChargedAt, loan.Tenure
 		a.lowWater = a.held / 4
 	}
@@ -101,7 +102,8 @@ func (e *Edge) receive(a *account, loan *engine.Errand, d *engine.Decision, cost
 	}
 	a.adjustPace(loan.Units)
 	// A fixed window has no refill to wait for.
-	if a.starved = loan.Short && (a.starved || !d.Allowed) && a.limit.Algorithm != limiter.FixedWindow; a.starved {
+	a.starved = loan.Short && (a.starved || !d.Allowed) && a.limit.Algorithm != limiter.FixedWindow
+	if a.starved {
 		a.holdOff(cost, sent)
 	}
 }
@@ -142,7 +144,8 @@ func (e *Edge) sweepAccounts() {
 		e.locked(&tx, 1<<i, func() {
 			now := tx.Clocks().Mono
 			e.shards[i].accounts.removeIf(func(a *account) bool {
-				if a.closed = a.isCold(now) || e.stopping.Load(); a.closed || now >= a.heldUntil {
+				a.closed = a.isCold(now) || e.stopping.Load()
+				if a.closed || now >= a.heldUntil {
 					e.giveBack(a)
 				}
 				if a.closed {

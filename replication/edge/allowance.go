@@ -26,7 +26,8 @@ func (e *Edge) accountsSuffice(r *engine.Request, claims []engine.Claim, canAsk 
 		if a == nil && c.Limit.Lends() {
 			a = e.openIfHot(c)
 		}
-		if worthLoans = worthLoans && a != nil && c.Demand.Cost <= c.Limit.Max/minCallsInLimit; a != nil {
+		worthLoans = worthLoans && a != nil && c.Demand.Cost <= c.Limit.Max/minCallsInLimit
+		if a != nil {
 			c.Entry = a
 		}
 	}
@@ -39,7 +40,8 @@ func (e *Edge) accountsSuffice(r *engine.Request, claims []engine.Claim, canAsk 
 			continue
 		}
 		cost := c.Demand.Cost
-		if a.calls.add(1, now); worthLoans {
+		a.calls.add(1, now)
+		if worthLoans {
 			a.demand.add(cost, now)
 		}
 		switch {
@@ -48,7 +50,8 @@ func (e *Edge) accountsSuffice(r *engine.Request, claims []engine.Claim, canAsk 
 			denied = denied || c.Mode == policy.Enforce
 		default:
 			// One caller asks for all.
-			if settled = false; a.starved && canAsk && worthLoans {
+			settled = false
+			if a.starved && canAsk && worthLoans {
 				a.holdOff(cost, now)
 			}
 		}
@@ -60,7 +63,8 @@ func (e *Edge) accountsSuffice(r *engine.Request, claims []engine.Claim, canAsk 
 func (e *Edge) resetAccounts(action limiter.Action, claims []engine.Claim) {
 	for i := 0; i < len(claims) && (action == limiter.Refund || action == limiter.Clear); i++ {
 		if a := e.accountOf(&claims[i]); a != nil {
-			if a.refusedUntil, a.starved = 0, false; action == limiter.Clear {
+			a.refusedUntil, a.starved = 0, false
+			if action == limiter.Clear {
 				a.held = 0
 			}
 		}

@@ -227,7 +227,8 @@ func TestALoanThatABucketHasRefilledIsNotGivenBack(t *testing.T) {
 		passed := f.upstream.admits(call, 2000)
 		f.each(f.reconnect)
 		time.Sleep(300 * time.Millisecond)
-		if passed += f.upstream.admits(call, 2000); passed > 1031 {
+		passed += f.upstream.admits(call, 2000)
+		if passed > 1031 {
 			f.Errorf("%d passed in 300 ms, where 1030 may", passed)
 		}
 	})

@@ -19,7 +19,8 @@ func (e *Edge) arrive(t *trip, late bool) {
 	for i := range t.stops {
 		s := &t.stops[i]
 		var a remote.Answer
-		if a.Err = t.exchange.err; a.Err == nil {
+		a.Err = t.exchange.err
+		if a.Err == nil {
 			a.Read(answers.Field(), s.answerForm())
 		}
 		served := !errors.Is(a.Err, engine.ErrUnavailable)
@@ -47,7 +48,8 @@ func (s *stop) answerForm() remote.Form {
 
 func (e *Edge) takeDecision(t *trip, s *stop, a *remote.Answer) {
 	r, d := s.call.Request, s.call.Decision
-	if s.call.answered, s.call.Err = true, a.Fill(r, d); s.call.Err != nil {
+	s.call.answered, s.call.Err = true, a.Fill(r, d)
+	if s.call.Err != nil {
 		return
 	}
 	switch {

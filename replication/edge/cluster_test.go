@@ -83,7 +83,8 @@ func TestOnlyTheFirstCallerWaitsForAFrozenNode(t *testing.T) {
 		slow, start := 0, time.Now()
 		for i := range 1000 {
 			at := time.Now()
-			if f.edges[0].admits(fmt.Sprint("SLIDE user", i, " 5 1m"), 1); time.Since(at) > 100*time.Millisecond {
+			f.edges[0].admits(fmt.Sprint("SLIDE user", i, " 5 1m"), 1)
+			if time.Since(at) > 100*time.Millisecond {
 				slow++
 			}
 		}

@@ -120,10 +120,12 @@ func (shares) Assess(c *engine.Claim, action limiter.Action, demand *limiter.Dem
 	}
 	if d.isLeases() {
 		own := d.limit
-		if own.Max = ceilDiv(most, d.edges); now.Mono < d.others.End && action != limiter.Clear {
+		own.Max = ceilDiv(most, d.edges)
+		if now.Mono < d.others.End && action != limiter.Clear {
 			own.Max = min(d.room, most)
 		}
-		if own.Assess(state, now, demand, out); demand.Cost <= min(out.Held, most) {
+		own.Assess(state, now, demand, out)
+		if demand.Cost <= min(out.Held, most) {
 			out.Wait = 0
 		}
 		out.Used += most - own.Max
@@ -168,7 +170,8 @@ func (l shares) Apply(c *engine.Claim, action limiter.Action, demand *limiter.De
 		d.state = d.limit.Charge(d.state, now, &limiter.Demand{Cost: cost}, nil)
 	default:
 		d.refundedUntil = d.limit.Charge(limiter.State{}, now, &limiter.Demand{Cost: max(1, d.limit.Max)}, nil).Deadline
-		if d.refunded = min(d.refunded+max(0, cost-d.usage(d.state, now)), limiter.MaxUsage); d.state.Body != nil {
+		d.refunded = min(d.refunded+max(0, cost-d.usage(d.state, now)), limiter.MaxUsage)
+		if d.state.Body != nil {
 			d.state = d.limit.Charge(d.state, now, &limiter.Demand{Cost: -cost}, nil)
 		}
 	}

@@ -66,7 +66,8 @@ func (e *Edge) wasDarkLately(r *engine.Request) bool {
 // fallBack decides without the upstream.
 func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) error {
 	e.countAnswer(r, FromFallback)
-	if e.shards[r.Keys[0].Shard()].lastFallback = r.At.Mono; r.Errand != nil {
+	e.shards[r.Keys[0].Shard()].lastFallback = r.At.Mono
+	if r.Errand != nil {
 		*d = engine.Decision{Allowed: e.release(tx, r, true)}
 		return nil
 	}
@@ -94,7 +95,8 @@ func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) er
 func (e *Edge) DecideAll(calls []*Call) {
 	t := e.newTrip()
 	for _, call := range calls {
-		if call.answered = false; !e.IsDark(call.Request.Shards()) {
+		call.answered = false
+		if !e.IsDark(call.Request.Shards()) {
 			e.board(t, call)
 		}
 	}
@@ -130,7 +132,8 @@ func (e *Edge) board(t *trip, call *Call) {
 		c := &claims[i]
 		if a := e.accountOf(c); a != nil && c.Mode != policy.Off {
 			// The call must not be denied for want of units that lie here.
-			if c.Entry = a; a.held > 0 && (a.held < c.Demand.Cost || a.limit.Max-a.used < a.held+c.Demand.Cost) {
+			c.Entry = a
+			if a.held > 0 && (a.held < c.Demand.Cost || a.limit.Max-a.used < a.held+c.Demand.Cost) {
 				t.addReturn(a.takeHeld())
 			}
 		}

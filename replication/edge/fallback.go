@@ -43,8 +43,10 @@ const outageWait = limiter.Second
 type blanket Fallback
 
 func (b blanket) Assess(c *engine.Claim, _ limiter.Action, d *limiter.Demand, out *limiter.Standing) {
-	if *out = (limiter.Standing{}); Fallback(b) == Deny {
-		if out.Used, out.Reset = c.Limit.Max, outageWait; d.Cost > 0 {
+	*out = (limiter.Standing{})
+	if Fallback(b) == Deny {
+		out.Used, out.Reset = c.Limit.Max, outageWait
+		if d.Cost > 0 {
 			out.Wait = outageWait
 		}
 	}

@@ -95,7 +95,8 @@ func (f *fleet) addEdge(fallback Fallback, reachable bool) *testEdge {
 		Store: newStore(), Addresses: []string{"upstream"}, Fallback: fallback, Log: slog.New(slog.DiscardHandler),
 		Dial: func(context.Context, string) (net.Conn, error) { return e.path.Dial() },
 	})
-	if e.node = (node{f.T, e.Store, e.Edge}); reachable {
+	e.node = (node{f.T, e.Store, e.Edge})
+	if reachable {
 		f.reconnect(&e.path)
 	}
 	f.must(e.Start(func([]byte) {}))

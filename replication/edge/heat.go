@@ -28,7 +28,8 @@ func (h *heat) note(name *engine.StateName, mono limiter.Micros) bool {
 	case cell.mark != mark:
 		cell.calls--
 	default:
-		if cell.calls++; cell.calls >= hotCalls {
+		cell.calls++
+		if cell.calls >= hotCalls {
 			cell.calls = 0
 			return true
 		}

@@ -163,7 +163,8 @@ func (c *edgeConn) serve() {
 			message.Release()
 		default:
 			var turn budget.Turn
-			if turns <- struct{}{}; kind == askCommands {
+			turns <- struct{}{}
+			if kind == askCommands {
 				turn = c.commandTurns.Take()
 			}
 			question := r.Rest()
@@ -194,7 +195,8 @@ func (c *edgeConn) answer(number uint64, kind byte, question []byte) {
 	var charge link.Charge
 	defer charge.Release()
 	c.work(w, kind, question, c.admin, &charge)
-	if c.outbox.add(number, answer, w.answer); cap(w.answer)+cap(w.field) <= 2*link.Small {
+	c.outbox.add(number, answer, w.answer)
+	if cap(w.answer)+cap(w.field) <= 2*link.Small {
 		c.workers.Put(w)
 	}
 }
@@ -202,7 +204,8 @@ func (c *edgeConn) answer(number uint64, kind byte, question []byte) {
 // work fills w.answer, and has the charge cover it.
 func (h *Hub) work(w *worker, kind byte, question []byte, admin bool, charge *link.Charge) {
 	r := wire.NewReader(question)
-	switch w.answer = w.answer[:0]; kind {
+	w.answer = w.answer[:0]
+	switch kind {
 	case askSettings:
 		w.answer = appendSettings(w.answer, h.Store.Policies(), readVersion(&r))
 	case askCommands:
@@ -216,7 +219,8 @@ func (h *Hub) work(w *worker, kind byte, question []byte, admin bool, charge *li
 		}
 	case askDecisions:
 		at := h.Store.Now()
-		if w.answer = binary.AppendVarint(w.answer, int64(at.Wall)); h.Cluster != nil {
+		w.answer = binary.AppendVarint(w.answer, int64(at.Wall))
+		if h.Cluster != nil {
 			h.decideInCluster(w, &r)
 		} else {
 			h.decideHere(w, &r, at)

@@ -31,7 +31,8 @@ func (o *inOrder) decide(decider engine.Decider, r *engine.Request, d *engine.De
 func (h *Hub) decideHere(w *worker, requests *wire.Reader, at engine.Instant) {
 	var order inOrder
 	decide := func(r *engine.Request, d *engine.Decision) error {
-		if r.At = at; r.Errand != nil && r.Errand.Task == engine.Borrow {
+		r.At = at
+		if r.Errand != nil && r.Errand.Task == engine.Borrow {
 			r.Errand.Tenure = h.tenure
 		}
 		return order.decide(h.Store, r, d)

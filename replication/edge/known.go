@@ -11,7 +11,8 @@ var othersLease = limiter.NewLeaseID(nil)
 
 // withoutOthers takes the others' lease out of a state, in place.
 func withoutOthers(s limiter.State, now *limiter.Now) (own limiter.State, others limiter.HeldLease) {
-	if others = limiter.FindLease(s, now, othersLease); others.Cost > 0 {
+	others = limiter.FindLease(s, now, othersLease)
+	if others.Cost > 0 {
 		s = limiter.Release(s, now, othersLease, nil)
 	}
 	return s, others

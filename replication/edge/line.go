@@ -62,7 +62,8 @@ func newLine(conn net.Conn, b *budget.Budget, deliver func(message []byte)) *lin
 func (l *line) send(x *exchange, kind byte, question []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if x.answer, x.err = x.answer[:0], nil; l.err != nil {
+	x.answer, x.err = x.answer[:0], nil
+	if l.err != nil {
 		x.err = ErrDown
 		x.done <- struct{}{}
 		return
@@ -82,7 +83,8 @@ func (l *line) isBusy() bool {
 func (l *line) retire() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.retired = true; len(l.waiting) == 0 {
+	l.retired = true
+	if len(l.waiting) == 0 {
 		l.conn.Close()
 	}
 }
@@ -119,7 +121,8 @@ func (l *line) answer(number uint64, answer []byte, message *link.Message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	x := l.waiting[number]
-	switch delete(l.waiting, number); {
+	delete(l.waiting, number)
+	switch {
 	case x == nil:
 		message.Release()
 	case x.forCommands:

@@ -70,7 +70,8 @@ func TestASilentConnectionForCommandsIsReplaced(t *testing.T) {
 		e, second, dials := &testEdge{}, new(simnet.Path), 0
 		e.Edge = New(Config{Store: newStore(), Addresses: []string{"u"}, Log: slog.New(slog.DiscardHandler),
 			Dial: func(context.Context, string) (net.Conn, error) {
-				if dials++; dials == 2 {
+				dials++
+				if dials == 2 {
 					return second.Dial()
 				}
 				return e.path.Dial()

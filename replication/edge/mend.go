@@ -45,7 +45,8 @@ func (e *Edge) IsUnserved(shards engine.ShardSet) bool {
 
 // darken makes shards go without the upstream until it answers for them again.
 func (e *Edge) darken(shards engine.ShardSet) {
-	if shards &^= engine.ShardSet(e.dark.Load()); shards == 0 {
+	shards &^= engine.ShardSet(e.dark.Load())
+	if shards == 0 {
 		return
 	}
 	tx := new(engine.Tx)
@@ -76,7 +77,8 @@ func (e *Edge) mend(shard int) {
 		now := e.Store.Now().Mono
 		wait = mendInterval
 		if s == nil || !e.answersFor(shard, s) || !e.report(tx, shard, s) {
-			if graceEnd = 0; time.Since(pruned) >= pruneInterval {
+			graceEnd = 0
+			if time.Since(pruned) >= pruneInterval {
 				e.locked(tx, 1<<shard, func() { e.dropDebts(tx, sh, false) })
 				pruned = time.Now()
 			}
@@ -85,7 +87,8 @@ func (e *Edge) mend(shard int) {
 		e.locked(tx, 1<<shard, func() {
 			if !e.IsDark(1 << shard) {
 				e.dropDebts(tx, sh, true)
-				if done = len(sh.debts)+len(sh.releases) == 0; done {
+				done = len(sh.debts)+len(sh.releases) == 0
+				if done {
 					sh.releases, sh.unconfirmed = nil, nil
 					e.mending.And(^(1 << shard))
 				}
@@ -95,7 +98,8 @@ func (e *Edge) mend(shard int) {
 				graceEnd = now + min(now-sh.darkSince, maxGrace)
 			}
 			e.unserved.And(^(1 << shard))
-			if wait = min(wait, time.Duration(graceEnd-now)*time.Microsecond); tx.Clocks().Mono >= graceEnd || e.Fallback != Local || e.stopping.Load() {
+			wait = min(wait, time.Duration(graceEnd-now)*time.Microsecond)
+			if tx.Clocks().Mono >= graceEnd || e.Fallback != Local || e.stopping.Load() {
 				e.dark.And(^(1 << shard))
 				graceEnd, wait = 0, 0
 			}

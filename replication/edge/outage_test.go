@@ -57,7 +57,8 @@ func TestTheRefillIsSharedToo(t *testing.T) {
 		}
 		// The bucket is still empty, though the upstream's has had time to fill.
 		f.restart()
-		if _, passed, _ = f.load(call, []int{100, 100, 100}, 5*time.Second); passed < 110 || passed > 155 {
+		_, passed, _ = f.load(call, []int{100, 100, 100}, 5*time.Second)
+		if passed < 110 || passed > 155 {
 			t.Fatalf("%d passed after the return", passed)
 		}
 	})

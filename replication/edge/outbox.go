@@ -77,7 +77,8 @@ func (o *outbox) run() {
 		charge := o.charge
 		batch, o.waiting, o.charge = o.waiting, batch[:0], link.Charge{}
 		o.changed.Broadcast()
-		if o.mu.Unlock(); len(batch) == 0 {
+		o.mu.Unlock()
+		if len(batch) == 0 {
 			return
 		}
 		// After a failure, what still waits fails too.
@@ -85,7 +86,8 @@ func (o *outbox) run() {
 			o.conn.Close()
 			o.close()
 		}
-		if charge.Release(); cap(batch) > maxKept {
+		charge.Release()
+		if cap(batch) > maxKept {
 			batch = nil
 		}
 	}

@@ -36,7 +36,8 @@ func (e *Edge) release(tx *engine.Tx, r *engine.Request, alone bool) (released b
 	released, _ = tx.Release(r.DB, key, id) // the store has only limits
 	inDebt, known := false, released
 	for _, d := range sh.debts[key.Hash()] {
-		if d.expire(now); d.isOn(r.DB, key) && d.isLeases() && limiter.Holds(d.state, now, lease) {
+		d.expire(now)
+		if d.isOn(r.DB, key) && d.isLeases() && limiter.Holds(d.state, now, lease) {
 			reported, noted := d.taken[string(id)]
 			inDebt, known = true, known || reported || !noted
 			d.state = limiter.Release(d.state, now, lease, nil)

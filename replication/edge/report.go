@@ -37,7 +37,8 @@ func (e *Edge) owe(d *debt) {
 		d.subject, _ = copySubject(&d.StateName, &d.limit, nil)
 		sh.debts.add(d)
 	}
-	if e.recount(d); !d.listed {
+	e.recount(d)
+	if !d.listed {
 		d.listed, sh.listed = true, append(sh.listed, d)
 		e.debts.Add(1)
 		e.startMending(shard)
@@ -147,13 +148,15 @@ func (e *Edge) dropDebts(tx *engine.Tx, sh *shard, reportedToo bool) {
 			return false
 		}
 		tx.SetState(&d.StateName, withOthers(d.state, now, d.others))
-		if e.count(-d.size); d.listed {
+		e.count(-d.size)
+		if d.listed {
 			e.debts.Add(-1)
 		}
 		d.listed = false
 		return true
 	})
-	if sh.listed = slices.DeleteFunc(sh.listed, func(d *debt) bool { return !d.listed }); len(sh.listed) == 0 {
+	sh.listed = slices.DeleteFunc(sh.listed, func(d *debt) bool { return !d.listed })
+	if len(sh.listed) == 0 {
 		sh.listed = nil
 	}
 }

@@ -38,7 +38,8 @@ func (r *roster) leave(c *edgeConn) {
 	r.listening.Store(len(r.listeners) > 0)
 	if id, known := r.ids[c]; known {
 		delete(r.ids, c)
-		if r.connections[id]--; r.connections[id] == 0 {
+		r.connections[id]--
+		if r.connections[id] == 0 {
 			delete(r.connections, id)
 		}
 	}

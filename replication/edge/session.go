@@ -46,7 +46,8 @@ type census struct {
 
 func (c *census) note(edges int64) {
 	const pulsesToFall = 20
-	if c.fewer++; edges >= c.edges.Load() || c.fewer > pulsesToFall {
+	c.fewer++
+	if edges >= c.edges.Load() || c.fewer > pulsesToFall {
 		c.edges.Store(max(1, edges))
 		c.fewer = 0
 	}
@@ -164,7 +165,8 @@ func (w *commandWatch) tick(e *Edge, l *line) (alive bool) {
 	if heard := l.heard.Load(); heard != w.heard {
 		w.quiet, w.heard = 0, heard
 	}
-	if w.quiet++; w.quiet >= commandPulseTicks && !w.asking {
+	w.quiet++
+	if w.quiet >= commandPulseTicks && !w.asking {
 		w.asking = true
 		e.askPulse(l, &w.pulse)
 	}
@@ -179,7 +181,8 @@ func (e *Edge) takePulse(x *exchange) error {
 	case !p.ready:
 		return errNotReady
 	}
-	if e.census.note(int64(p.edges)); len(p.owners) == engine.ShardCount {
+	e.census.note(int64(p.edges))
+	if len(p.owners) == engine.ShardCount {
 		e.owners.Store(new([engine.ShardCount]byte(p.owners)))
 	} else {
 		e.owners.Store(nil)

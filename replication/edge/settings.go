@@ -42,7 +42,8 @@ func (e *Edge) FollowSettings() {
 		return
 	}
 	version, err := applySettings(e.Store.Policies(), &r)
-	if f.version.Store(&version); err != nil {
+	f.version.Store(&version)
+	if err != nil {
 		e.Log.Error("cannot follow the upstream's policies; run the same version as it does", "cause", err)
 	}
 }

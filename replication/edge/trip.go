@@ -76,7 +76,8 @@ func (t *trip) addCall(call *Call, claims []engine.Claim) {
 	r, first := call.Request, len(t.stakes)
 	for i := range claims {
 		c := &claims[i]
-		if t.addStake(&c.StateName, c.Limit, c.Demand, c.Mode); c.Limit.Algorithm == limiter.Concurrency {
+		t.addStake(&c.StateName, c.Limit, c.Demand, c.Mode)
+		if c.Limit.Algorithm == limiter.Concurrency {
 			t.stakes[first+i].id = string(c.ID)
 		}
 	}
@@ -101,7 +102,8 @@ func (t *trip) addAsk(s *subject, a *account, cost int64, now limiter.Micros) {
 
 func (t *trip) ask(stake int, a *account, now limiter.Micros) {
 	s, errand := &t.stakes[stake], engine.Errand{Task: engine.Borrow}
-	if s.asked = true; a != nil {
+	s.asked = true
+	if a != nil {
 		errand = a.ask(now)
 	}
 	t.request = remote.AppendErrand(t.request[:0], s.DB, s.term(s.demand.Cost), &errand)

@@ -87,7 +87,8 @@ func (c *Conn) ReceiveWithin(b *budget.Budget, patience time.Duration, mayCut fu
 	}
 	m := messages.Get().(*Message)
 	m.small, err = c.readUpTo(min(size, Small), m.small[:0], patience)
-	switch m.Body = m.small; {
+	m.Body = m.small
+	switch {
 	case err != nil || size <= Small:
 	case !mayCut(m.Body):
 		m.Body, err = c.readUpTo(size, slices.Clip(m.Body), patience)
@@ -110,7 +111,8 @@ func (c *Conn) ReceiveWithin(b *budget.Budget, patience time.Duration, mayCut fu
 func (c *Conn) skipAndVerify(start []byte, rest int, checksum uint32, patience time.Duration) error {
 	sum := crc32.Checksum(start, castagnoli)
 	for skipped := make([]byte, min(rest, Small)); rest > 0; rest -= len(skipped) {
-		if skipped = skipped[:min(rest, Small)]; c.read(skipped, patience) != nil {
+		skipped = skipped[:min(rest, Small)]
+		if c.read(skipped, patience) != nil {
 			return io.ErrUnexpectedEOF
 		}
 		sum = crc32.Update(sum, castagnoli, skipped)

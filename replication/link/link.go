@@ -113,7 +113,8 @@ func (c *Conn) readUpTo(size int, body []byte, patience time.Duration) ([]byte, 
 	const step = 1 << 20
 	for len(body) < size {
 		start, n := len(body), min(step, size-len(body))
-		if body = slices.Grow(body, n)[:start+n]; c.read(body[start:], patience) != nil {
+		body = slices.Grow(body, n)[:start+n]
+		if c.read(body[start:], patience) != nil {
 			return nil, io.ErrUnexpectedEOF
 		}
 	}

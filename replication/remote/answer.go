@@ -83,7 +83,8 @@ func (a *Answer) Fill(r *engine.Request, d *engine.Decision) error {
 	case r.Errand != nil:
 		*r.Errand = a.Errand
 	}
-	if *d = a.Decision; r.Quota != nil {
+	*d = a.Decision
+	if r.Quota != nil {
 		*r.Quota = a.Quota
 	}
 	return nil

@@ -37,7 +37,8 @@ func (f *Forwarded) Done() bool { return f.Reply != nil || f.Err != nil }
 
 // LoseReply is for a command whose reply there was no memory for.
 func (f *Forwarded) LoseReply() {
-	if f.Err = ErrReplyLost; f.OnlyReads {
+	f.Err = ErrReplyLost
+	if f.OnlyReads {
 		f.Err = ErrNoRoomForReply
 	}
 }

@@ -62,10 +62,12 @@ func (s *Server) read(message []byte) error {
 	var policy []byte
 	r.Quota, r.Part, r.Errand = nil, nil, nil
 	number(&t, &r.DB)
-	if t.flag(&quota); quota {
+	t.flag(&quota)
+	if quota {
 		r.Quota = &s.answer.Quota
 	}
-	switch number(&t, &kind); kind {
+	number(&t, &kind)
+	switch kind {
 	case partOfChain:
 		r.Part = &s.answer.Part
 		t.part(r.Part)
@@ -106,7 +108,8 @@ func (s *Server) Errand() *engine.Errand { return s.request.Errand }
 // Answer decides the request that was read, and appends the answer.
 func (s *Server) Answer(dst []byte, decide func(*engine.Request, *engine.Decision) error) []byte {
 	a := &s.answer
-	if a.Decision = (engine.Decision{}); a.Err == nil {
+	a.Decision = (engine.Decision{})
+	if a.Err == nil {
 		a.Err = decide(&s.request, &a.Decision)
 	}
 	return a.append(dst, FormOf(&s.request))

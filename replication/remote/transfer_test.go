@@ -17,7 +17,8 @@ func TestAPartCrossesTheWireWhole(t *testing.T) {
 	var out transfer
 	var got engine.Part
 	out.part(&sent)
-	if (&transfer{from: new(wire.NewReader(out.bytes))}).part(&got); !reflect.DeepEqual(got, sent) {
+	(&transfer{from: new(wire.NewReader(out.bytes))}).part(&got)
+	if !reflect.DeepEqual(got, sent) {
 		t.Fatalf("got %+v, want %+v", got, sent)
 	}
 }

@@ -17,7 +17,8 @@ const mappedBits = 96
 // Add reads addresses and CIDR ranges with commas between them.
 func (p *Proxies) Add(list string) error {
 	for text := range strings.SplitSeq(list, ",") {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		prefix, err := netip.ParsePrefix(text)

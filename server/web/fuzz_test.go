@@ -25,7 +25,8 @@ func FuzzRequests(f *testing.F) {
 			r, w := httptest.NewRequest(method, "/", strings.NewReader(body)), httptest.NewRecorder()
 			r.URL.Path, r.URL.RawQuery, _ = strings.Cut(path, "?")
 			r.Host, r.Header = header, http.Header{"X-Forwarded-For": {header}, "X-Api-Key": {header}, "Authorization": {header}}
-			if s.Handler.ServeHTTP(w, r); w.Code >= http.StatusInternalServerError {
+			s.Handler.ServeHTTP(w, r)
+			if w.Code >= http.StatusInternalServerError {
 				t.Fatalf("%s: %d %s", path, w.Code, w.Body)
 			}
 			return w

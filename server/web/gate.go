@@ -43,7 +43,8 @@ func (s *site) gate(x *exchange, w http.ResponseWriter, r *http.Request) outcome
 		x.decision.Allowed = false
 		return x.answer(w, gate.Status, queueFull)
 	}
-	if err = s.decide(x); err == nil && x.decision.Allowed && x.decision.Wait > 0 {
+	err = s.decide(x)
+	if err == nil && x.decision.Allowed && x.decision.Wait > 0 {
 		err = s.hold(x, w, r)
 	}
 	switch {

@@ -105,7 +105,8 @@ func TestTheGateHoldsARequestForItsTurn(t *testing.T) {
 		fourth.ask(gatePath + "queue")
 		// These waits are far beyond the time-outs of a request.
 		for i, conn := range []testConn{second, third, fourth} {
-			if conn.read().is(200, `"queue";r=`); time.Since(start) != time.Duration(i+1)*time.Minute {
+			conn.read().is(200, `"queue";r=`)
+			if time.Since(start) != time.Duration(i+1)*time.Minute {
 				t.Errorf("request %d was let through after %s", i+2, time.Since(start))
 			}
 			conn.ask("/healthz").read().is(200)
@@ -128,7 +129,8 @@ func TestHeldRequestsAreBoundedAndLetGo(t *testing.T) {
 		synctest.Wait()
 		s.get("/metrics").is(200, "limitd_http_held_requests 1\n")
 		go func() { _ = s.Shutdown(t.Context()) }() // the reply shows its effect
-		if staying.read().is(429, `"error":"unavailable"`); time.Since(start) != 0 {
+		staying.read().is(429, `"error":"unavailable"`)
+		if time.Since(start) != 0 {
 			t.Errorf("the stop took %s", time.Since(start))
 		}
 	})
@@ -150,7 +152,8 @@ func TestConnectionsAreBounded(t *testing.T) {
 		dial().read().is(0)
 		synctest.Wait()
 		s.get("/metrics").is(200, "limitd_http_connections 4\n", "limitd_http_connections_refused_total 1\n")
-		if slow.read().is(400, "timeout"); time.Since(start) != requestTimeout {
+		slow.read().is(400, "timeout")
+		if time.Since(start) != requestTimeout {
 			t.Errorf("a half-sent request lasted %s", time.Since(start))
 		}
 		time.Sleep(idleTimeout)

@@ -131,10 +131,12 @@ func TestALaneKeepsItsPlaceInTheInput(t *testing.T) {
 		idle, halfSent := dial(), dial()
 		idle.ask(gatePath + "unused").read().is(200)
 		halfSent.ask(gatePath + "unused").read().is(200)
-		if halfSent.write(gateLine).read().is(0); time.Since(start) != requestTimeout {
+		halfSent.write(gateLine).read().is(0)
+		if time.Since(start) != requestTimeout {
 			t.Errorf("a half-sent request lasted %s", time.Since(start))
 		}
-		if idle.read().is(0); time.Since(start) != idleTimeout {
+		idle.read().is(0)
+		if time.Since(start) != idleTimeout {
 			t.Errorf("an idle connection lasted %s", time.Since(start))
 		}
 	})
@@ -151,7 +153,8 @@ func TestALaneTakesChecks(t *testing.T) {
 		conn.write(head+strings.Repeat("?", len(body))).read().is(400, "invalid body")
 		conn.write(head+body).read().is(200, `"remaining":0`)
 		conn.write(head+body).read().is(429, "rate_limited")
-		if conn.write(head+body[1:]).read().is(400, "shorter than its Content-Length"); time.Since(start) != requestTimeout {
+		conn.write(head+body[1:]).read().is(400, "shorter than its Content-Length")
+		if time.Since(start) != requestTimeout {
 			t.Errorf("half a body lasted %s", time.Since(start))
 		}
 		conn.read().is(0)
@@ -173,7 +176,8 @@ func TestAStopWaitsForTheBodyOfACheck(t *testing.T) {
 			synctest.Wait()
 			go func() { _, _ = io.WriteString(conn, checkText) }() // the reply tells whether it was taken
 			conn.read().is(200)
-			if s.must(<-stopped); time.Since(start) > time.Second {
+			s.must(<-stopped)
+			if time.Since(start) > time.Second {
 				t.Errorf("the stop took %s", time.Since(start))
 			}
 		})

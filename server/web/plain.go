@@ -83,7 +83,8 @@ func (r *plainRequest) parse(head string) bool {
 	}
 	if lengths := r.Header["Content-Length"]; lengths != nil {
 		length, err := strconv.ParseUint(lengths[0], 10, 31)
-		if r.ContentLength = int64(length); err != nil || len(lengths) > 1 {
+		r.ContentLength = int64(length)
+		if err != nil || len(lengths) > 1 {
 			return false
 		}
 	}

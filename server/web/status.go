@@ -128,7 +128,8 @@ func (s *site) status() status {
 	for _, n := range stats.Keys {
 		now.Keys += n
 	}
-	if now.Role, now.Nodes = s.nodes(); s.host.Edge != nil {
+	now.Role, now.Nodes = s.nodes()
+	if s.host.Edge != nil {
 		now.Fallback = s.host.Edge.Fallback.String()
 		if err := s.host.Edge.Status().Err; err != nil {
 			now.UpstreamError = err.Error()
@@ -160,7 +161,8 @@ func mostDenied(all []engine.DeniedKey) []deniedKeyInfo {
 	shown := []deniedKeyInfo{}
 	var taken [policy.NumResults]int
 	for _, k := range all {
-		if taken[k.Result]++; taken[k.Result] <= maxKeysShown {
+		taken[k.Result]++
+		if taken[k.Result] <= maxKeysShown {
 			shown = append(shown, deniedKeyInfo{
 				legible(k.Key), k.DB, k.Policy, k.Limit.Text(), k.Result == policy.ShadowDenied, k.Count, k.Idle.CeilTo(limiter.Millisecond),
 			})

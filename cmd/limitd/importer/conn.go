@@ -60,7 +60,8 @@ func dial(role string, server Server) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.name, err)
 	}
-	if c.socket = (patientConn{socket}); server.TLS != nil {
+	c.socket = (patientConn{socket})
+	if server.TLS != nil {
 		c.socket = tls.Client(c.socket, server.TLS)
 	}
 	c.in = bufio.NewReaderSize(c.socket, 64<<10)
@@ -95,7 +96,8 @@ func (c *conn) flush() {
 
 // receiveWithin returns the next reply, which may be an error, unless it does not fit in budget.
 func (c *conn) receiveWithin(budget *int) (reply resp.Reply, fits bool) {
-	if c.flush(); c.err != nil {
+	c.flush()
+	if c.err != nil {
 		return reply, true
 	}
 	reply, err := resp.ReadReply(c.in, budget)

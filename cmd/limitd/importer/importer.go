@@ -110,7 +110,8 @@ func (im *importer) copyDatabase(db int, match string) {
 		return
 	}
 	fmt.Fprintf(im.report.progress, "database %d has %d keys\n", db, size)
-	if im.db = db; db < engine.Databases {
+	im.db = db
+	if db < engine.Databases {
 		im.target.do("SELECT", strconv.Itoa(db))
 	}
 	for cursor, more := start, true; more; more = cursor != start && im.err() == nil {
@@ -131,7 +132,8 @@ func (im *importer) copyPage(page []entry) {
 	}
 	im.source.readTypes(page)
 	im.source.readPieces(page, shallow)
-	if im.settle(); im.err() != nil {
+	im.settle()
+	if im.err() != nil {
 		return
 	}
 	im.target.clock = im.target.readClock()

@@ -46,7 +46,8 @@ func newReport(out, progress io.Writer) *report {
 
 func (r *report) add(db int, key string, result outcome) {
 	r.counts[result]++
-	if r.seen++; result.skips() {
+	r.seen++
+	if result.skips() {
 		r.skipped++
 		fmt.Fprintf(r.out, "skipped %.200q in database %d: %s\n", key, db, result)
 	}

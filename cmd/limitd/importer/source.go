@@ -92,7 +92,8 @@ func (s *source) readTypes(page []entry) {
 	}
 	for i := range page {
 		e, reply := &page[i], s.receive()
-		switch e.kind = kinds[reply.Text]; {
+		e.kind = kinds[reply.Text]
+		switch {
 		case strings.HasPrefix(reply.Text, "NOPERM") && strings.Contains(reply.Text, "key"):
 			e.problem = forbidden
 		case s.good(reply).Text == "none":
@@ -157,13 +158,16 @@ func (s *source) takePiece(e *entry, piece resp.Reply, r reach) {
 		e.problem = unsteady
 		return
 	}
-	switch s.good(piece); e.kind {
+	s.good(piece)
+	switch e.kind {
 	case stringKind:
-		if piece.Items = []resp.Reply{piece}; len(piece.Text) > r.stringBytes {
+		piece.Items = []resp.Reply{piece}
+		if len(piece.Text) > r.stringBytes {
 			e.problem = tooLarge
 		}
 	case listKind:
-		if e.cursor = advance(e.cursor, r.elements); len(piece.Items) < r.elements {
+		e.cursor = advance(e.cursor, r.elements)
+		if len(piece.Items) < r.elements {
 			e.cursor = start
 		}
 	default:
@@ -182,7 +186,8 @@ func (s *source) takePiece(e *entry, piece resp.Reply, r reach) {
 }
 
 func (s *source) takeExpiry(e *entry, ttl resp.Reply, asked time.Time) {
-	if e.ttl, e.readAt = s.integer(ttl), asked; e.ttl == absent {
+	e.ttl, e.readAt = s.integer(ttl), asked
+	if e.ttl == absent {
 		e.problem = gone
 	}
 }
@@ -236,7 +241,8 @@ func (s *source) readValue(one []entry, take func(*entry)) {
 			s.readLongList(e, take)
 			return
 		}
-		if take(e); e.cursor == start || e.problem != "" {
+		take(e)
+		if e.cursor == start || e.problem != "" {
 			return
 		}
 	}

@@ -62,7 +62,8 @@ func (m *Matcher) Capture(i int) Capture {
 }
 
 func (m *Matcher) spend(steps int) {
-	if m.unpaid += steps; m.unpaid > 4096 {
+	m.unpaid += steps
+	if m.unpaid > 4096 {
 		m.pay()
 	}
 }
@@ -82,7 +83,8 @@ func (m *Matcher) at(p int) byte {
 
 // match matches the pattern from p on against the subject from s on.
 func (m *Matcher) match(s, p int) int {
-	if m.depth++; m.depth > maxDepth {
+	m.depth++
+	if m.depth > maxDepth {
 		m.host.Fail("pattern too complex")
 	}
 	end := m.matchItems(s, p)
@@ -124,7 +126,8 @@ func (m *Matcher) matchItems(s, p int) int {
 			case quantifier == '-':
 				return m.shortest(s, class, p+1)
 			case quantifier == '?':
-				if p++; m.accepts(class, s) {
+				p++
+				if m.accepts(class, s) {
 					if end := m.match(s+1, p); end >= 0 {
 						return end
 					}
@@ -180,7 +183,8 @@ func (m *Matcher) balanced(s, p int) int {
 		m.spend(1)
 		switch m.subject[s] {
 		case closer:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return s + 1
 			}
 		case opener:

@@ -34,7 +34,8 @@ func format(s *lua.State, args []lua.Value) lua.Value {
 			template = rest[1:]
 			continue
 		}
-		if i++; i >= len(args) {
+		i++
+		if i >= len(args) {
 			s.FailArg(i, "no value")
 		}
 		var d directive
@@ -47,7 +48,8 @@ func format(s *lua.State, args []lua.Value) lua.Value {
 func (d *directive) parse(s *lua.State, text string) string {
 	flags := 0
 	for flags < len(text) && strings.IndexByte("-+ #0", text[flags]) >= 0 {
-		if flags++; flags > 5 {
+		flags++
+		if flags > 5 {
 			s.Fail("invalid format (repeated flags)")
 		}
 	}
@@ -162,7 +164,8 @@ func (d *directive) appendInteger(b []byte, n float64) (_ []byte, digitsAt int) 
 	case 'o':
 		base = 8
 	case 'x', 'X':
-		if base = 16; d.has('#') && magnitude != 0 {
+		base = 16
+		if d.has('#') && magnitude != 0 {
 			b = append(b, "0x"...)
 		}
 	}

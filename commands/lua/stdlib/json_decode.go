@@ -96,12 +96,14 @@ func (d *jsonDecoder) value(depth int) lua.Value {
 }
 
 func (d *jsonDecoder) members(closer, expectation string, member func(i int)) {
-	if d.advance(); d.kind == closer {
+	d.advance()
+	if d.kind == closer {
 		return
 	}
 	for i := 1; ; i++ {
 		member(i)
-		if d.advance(); d.kind == closer {
+		d.advance()
+		if d.kind == closer {
 			return
 		}
 		d.expect(tokenComma, expectation)
@@ -138,7 +140,8 @@ func (d *jsonDecoder) advance() {
 	case d.kind != "":
 		d.at++
 	case c == '"':
-		if d.kind = d.readString(); d.kind != tokenString {
+		d.kind = d.readString()
+		if d.kind != tokenString {
 			d.start = d.at
 		}
 	default:
@@ -217,7 +220,8 @@ func unicodeEscape(text string) (r rune, length int) {
 		return first, 6
 	}
 	second, _ := codeUnit(text[6:])
-	if r = utf16.DecodeRune(first, second); r == utf8.RuneError {
+	r = utf16.DecodeRune(first, second)
+	if r == utf8.RuneError {
 		return 0, 0
 	}
 	return r, 12

@@ -24,7 +24,8 @@ func newSearch(s *lua.State, args []lua.Value) search {
 // from finds the first match at or after a position.
 func (m *search) from(position int) bool {
 	for m.start = position; m.start <= len(m.subject); m.start++ {
-		if m.end = m.MatchAt(m.start); m.end >= 0 || m.anchored {
+		m.end = m.MatchAt(m.start)
+		if m.end >= 0 || m.anchored {
 			return m.end >= 0
 		}
 	}
@@ -87,7 +88,8 @@ func indexFrom(s *lua.State, text, wanted string, start int) int {
 			break
 		}
 		s.Charge(4 + skipped/2 + len(wanted)/lua.BytesPerStep)
-		if start += skipped; strings.HasPrefix(text[start:], wanted) {
+		start += skipped
+		if strings.HasPrefix(text[start:], wanted) {
 			return start
 		}
 	}
@@ -120,7 +122,8 @@ func substitute(s *lua.State, args []lua.Value) int {
 		s.Write(m.subject[copied:m.start])
 		m.writeReplacement(s, replacement)
 		copied = m.end
-		if count++; m.anchored {
+		count++
+		if m.anchored {
 			break
 		}
 	}

@@ -82,7 +82,8 @@ func changeCase(first byte) lua.Value {
 		s.Charge(len(text) / 2)
 		v, room := s.Blank(len(text))
 		for i := range room {
-			if room[i] = text[i]; text[i]-first < 26 {
+			room[i] = text[i]
+			if text[i]-first < 26 {
 				room[i] ^= 0x20
 			}
 		}

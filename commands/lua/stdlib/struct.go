@@ -66,19 +66,22 @@ func (l *layout) next() bool {
 	const largestInteger = 32
 	for l.rest != "" {
 		l.letter, l.rest = l.rest[0], l.rest[1:]
-		switch l.size = fieldSizes[l.letter]; l.letter {
+		l.size = fieldSizes[l.letter]
+		switch l.letter {
 		case ' ':
 		case '<', '>':
 			l.bigEndian = l.letter == '>'
 		case '!':
-			if l.alignment = l.number(8); l.alignment == 0 || l.alignment&(l.alignment-1) != 0 {
+			l.alignment = l.number(8)
+			if l.alignment == 0 || l.alignment&(l.alignment-1) != 0 {
 				l.s.Fail("alignment %d is not a power of 2", l.alignment)
 			}
 		case 'c':
 			l.size = l.number(1)
 			return true
 		case 'i', 'I':
-			if l.size = l.number(4); l.size > largestInteger {
+			l.size = l.number(4)
+			if l.size > largestInteger {
 				l.s.Fail("integral size %d is larger than limit of %d", l.size, largestInteger)
 			}
 			return true
@@ -98,7 +101,8 @@ func (l *layout) number(fallback int) int {
 	}
 	var n int64
 	for ; l.rest != "" && l.rest[0]-'0' < 10; l.rest = l.rest[1:] {
-		if n = 10*n + int64(l.rest[0]-'0'); n > math.MaxInt32 {
+		n = 10*n + int64(l.rest[0]-'0')
+		if n > math.MaxInt32 {
 			l.s.Fail("integral size overflow")
 		}
 	}
@@ -165,7 +169,8 @@ func unpackStruct(s *lua.State, args []lua.Value) int {
 			l.size = l.popLength(count)
 			count--
 		case l.letter == 's':
-			if l.size = strings.IndexByte(data[at:], 0) + 1; l.size == 0 {
+			l.size = strings.IndexByte(data[at:], 0) + 1
+			if l.size == 0 {
 				s.Fail("unfinished string in data")
 			}
 		}

@@ -29,7 +29,8 @@ func concat(s *lua.State, args []lua.Value) lua.Value {
 			s.Fail("invalid value (%s) at index %d in table for 'concat'", v.Kind(), i)
 		}
 		s.Charge(2)
-		if s.WriteValue(v); i < last {
+		s.WriteValue(v)
+		if i < last {
 			s.Write(separator)
 		}
 	}
@@ -58,7 +59,8 @@ func forEachItem(s *lua.State, args []lua.Value) int {
 
 // moveItem copies one item of a table to another place.
 func moveItem(s *lua.State, t *lua.Table, from, to int) {
-	if s.Charge(2); to < 1 {
+	s.Charge(2)
+	if to < 1 {
 		s.Charge(12) // outside the array
 	}
 	s.SetAt(t, to, t.At(from))
@@ -129,7 +131,8 @@ func sortTable(s *lua.State, args []lua.Value) int {
 }
 
 func (q *sorter) less(a, b lua.Value) bool {
-	if q.s.Charge(5); q.compare.IsNil() {
+	q.s.Charge(5)
+	if q.compare.IsNil() {
 		return q.s.Less(a, b)
 	}
 	return q.s.Call(q.compare, a, b).Truthy()
@@ -152,7 +155,8 @@ func (q *sorter) order(earlier, later int) bool {
 
 func (q *sorter) sort(low, high int) {
 	for low < high {
-		if q.order(low, high); high-low == 1 {
+		q.order(low, high)
+		if high-low == 1 {
 			return
 		}
 		middle := (low + high) / 2

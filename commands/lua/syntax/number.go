@@ -81,7 +81,8 @@ func scanMantissa(text string, digit func(byte) bool) int {
 	if end == len(text) || text[end] != '.' {
 		return end
 	}
-	if end = skip(text, end+1, digit); end == 1 {
+	end = skip(text, end+1, digit)
+	if end == 1 {
 		return 0
 	}
 	return end

@@ -72,7 +72,8 @@ func (sc *screen) run() *Error {
 
 // track follows the nesting, and refuses the sequences that only the parser allows.
 func (sc *screen) track(token string) *Error {
-	if sc.tokens++; sc.tokens > MaxTokens {
+	sc.tokens++
+	if sc.tokens > MaxTokens {
 		return &Error{sc.line, fmt.Sprintf("chunk has more than %d tokens", MaxTokens)}
 	}
 	last := len(sc.open) - 1
@@ -80,7 +81,8 @@ func (sc *screen) track(token string) *Error {
 	case "not", "-", "#", "^", "..":
 		sc.pending++
 	case ",", ";", "=", "and", "or", "then", "do", "if", "while", "repeat", "return", ")", "}", "]", "end", "until":
-		if sc.pending = 0; last >= 0 {
+		sc.pending = 0
+		if last >= 0 {
 			sc.pending = sc.open[last].pending
 		}
 	}
@@ -260,7 +262,8 @@ func (sc *screen) copyLong(level int, what string) *Error {
 			sc.out = append(sc.out, text...)
 		}
 	}
-	if sc.at += level + 2; isNewline(sc.peek(0)) {
+	sc.at += level + 2
+	if isNewline(sc.peek(0)) {
 		sc.newline()
 	}
 	write('"', ' ')
