@@ -6,7 +6,7 @@ import (
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/resp"
-	"limitd/replication/remote"
+	"limitd/replication/backend"
 )
 
 // pending is a command that is ready to run.
@@ -102,7 +102,7 @@ const replyCopies = 3
 
 func (c *call) growReplyRoom(size int) error {
 	if !c.store.Budget().Take(budget.LargeReplies, replyCopies*(size-c.replyRoom)) {
-		return remote.ErrNoRoomForReply
+		return backend.ErrNoRoomForReply
 	}
 	c.replyRoom = size
 	return nil

@@ -8,8 +8,8 @@ import (
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/internal/resp"
+	"limitd/replication/backend"
 	"limitd/replication/edge"
-	"limitd/replication/remote"
 )
 
 // outbound is the calls of a batch that wait for an edge's upstream to decide them. No forwarded command waits beside them.
@@ -69,7 +69,7 @@ func (c *call) decideAtEdge(reply replyForm) error {
 	r.DB, r.At = c.db, c.at
 	r.LocateKeys(&c.key)
 	if o.ordered&r.Shards() == 0 {
-		decided, err := c.host.Edge.DecideHere(r, &c.decision)
+		decided, err := c.host.Edge.TryDecide(r, &c.decision)
 		c.at = r.At
 		if decided {
 			if err == nil {
@@ -115,9 +115,9 @@ func (c *call) forwardUpstream(followUps []func(), watches []digestWatch, comman
 }
 
 // followUp is for a waiting command that is done.
-func (r *router) followUp(i int, f *remote.Forwarded) {
+func (r *router) followUp(i int, f *backend.Command) {
 	// A null is that of an EXEC which has not run.
-	if f.Err == nil && f.Reply[0] != '-' && f.Reply[0] != '_' && string(f.Reply) != "*-1\r\n" || errors.Is(f.Err, remote.ErrReplyLost) {
+	if f.Err == nil && f.Reply[0] != '-' && f.Reply[0] != '_' && string(f.Reply) != "*-1\r\n" || errors.Is(f.Err, backend.ErrReplyLost) {
 		for _, followUp := range r.followUps[i] {
 			followUp()
 		}

@@ -9,9 +9,9 @@ import (
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/engine/policy"
+	"limitd/replication/backend"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
-	"limitd/replication/remote"
 )
 
 // replyError is an error whose text, with its code, is the reply as it stands. Any other
@@ -53,7 +53,7 @@ func replyText(err error) string {
 		return "CLUSTERDOWN " + err.Error()
 	case errors.Is(err, edge.ErrDown):
 		return "UPSTREAMDOWN " + err.Error()
-	case errors.Is(err, remote.ErrReplyLost):
+	case errors.Is(err, backend.ErrReplyLost):
 		return "UNCERTAIN " + err.Error()
 	case errors.Is(err, edge.ErrUncertain):
 		return "UNCERTAIN " + edge.ErrUncertain.Error()

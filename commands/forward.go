@@ -8,16 +8,15 @@ import (
 
 	"limitd/engine"
 	"limitd/internal/resp"
+	"limitd/replication/backend"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
 	"limitd/replication/link"
-	"limitd/replication/remote"
 )
 
 // router is the commands of a batch that wait for other nodes. Their replies are put into the output at the next settle.
 type router struct {
-	forwarder cluster.Forwarder
-	waiting   []remote.Forwarded
+	waiting []backend.Command
 	// followUps has, on an edge, what is to be done if each succeeds.
 	followUps [][]func()
 	// settings wait for Raft. They and waiting are never both filled.
@@ -36,7 +35,7 @@ func (c *call) encodeRequest(watches []digestWatch, commands ...[][]byte) ([]byt
 	r := &c.router
 	start, size := len(r.requests), requestSize(watches, commands)
 	if !r.charge.Cover(c.store.Budget(), start+size) {
-		return nil, remote.ErrNoRoomForCommand
+		return nil, backend.ErrNoRoomForCommand
 	}
 	w := resp.Writer{Buf: append(slices.Grow(r.requests, size), byte(c.db), byte(oneIf(c.resp3)), byte(c.role))}
 	w.Buf = binary.AppendUvarint(w.Buf, uint64(len(watches)))
@@ -75,20 +74,20 @@ func (c *call) forward(shard int, watches []digestWatch, commands ...[][]byte) e
 	request, err := c.encodeRequest(watches, commands...)
 	if r := &c.router; err == nil {
 		onlyReads := c.command.flags&(reads|writes|runsScript) == reads && len(commands) == 1
-		r.waiting = append(r.waiting, remote.Forwarded{Shard: shard, Request: request, OnlyReads: onlyReads})
+		r.waiting = append(r.waiting, backend.Command{Shard: shard, Request: request, OnlyReads: onlyReads})
 		r.positions, r.shards = append(r.positions, len(c.out.Buf)), r.shards|1<<shard
 	}
 	return err
 }
 
 // await returns a waiting command once it is done. Those before it must have been released.
-func (c *call) await(i int) *remote.Forwarded {
+func (c *call) await(i int) *backend.Command {
 	switch r := &c.router; {
 	case r.waiting[i].Done():
 	case c.host.Edge != nil:
 		c.host.Edge.Forward(r.waiting[i:])
 	default:
-		c.host.Cluster.Forward(&r.forwarder, r.waiting[i:])
+		c.host.Cluster.Forward(r.waiting[i:])
 	}
 	return &c.router.waiting[i]
 }
@@ -106,7 +105,7 @@ func (c *call) settle() {
 	if len(r.settings) > 0 {
 		replies, err := c.host.Cluster.RunEverywhere(r.settings)
 		for i := range r.settings {
-			r.waiting = append(r.waiting, remote.Forwarded{Err: err})
+			r.waiting = append(r.waiting, backend.Command{Err: err})
 			if err == nil {
 				r.waiting[i].Reply = replies[i]
 			}
@@ -173,7 +172,7 @@ func (c *call) forEach(name []byte, keys [][]byte, read func(i int, reply []byte
 		err = c.forSome(name, keys[first:min(first+atOnce, len(keys))], func(i int, reply []byte) error { return read(first+i, reply) })
 	}
 	switch {
-	case c.command.flags&writes != 0 && len(keys) > 1 && (errors.Is(err, cluster.ErrDown) || errors.Is(err, remote.ErrNoRoomForCommand)):
+	case c.command.flags&writes != 0 && len(keys) > 1 && (errors.Is(err, cluster.ErrDown) || errors.Is(err, backend.ErrNoRoomForCommand)):
 		return cluster.ErrUncertain
 	case errors.Is(err, edge.ErrUncertain): // an edge sends only reads in this way
 		return edge.ErrDown

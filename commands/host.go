@@ -103,3 +103,6 @@ func (h *Host) SetLoading(loading bool) { h.loading.Store(loading) }
 func (h *Host) Ready() bool {
 	return !h.loading.Load() && !h.isReplica() && (h.Cluster == nil || h.Cluster.Ready())
 }
+
+// Forwards says whether commands may have to wait for other nodes.
+func (h *Host) Forwards() bool { return h.Cluster != nil || h.Edge != nil }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,6 +25,8 @@ type Peer struct {
 	Notify func()
 	// Send writes replies from within Run, ahead of those in the batch. The next write reports a failure.
 	Send func(replies []byte)
+	// Blocked comes before a command waits. ctx ends if the client goes meanwhile, and done ends the watch.
+	Blocked func() (ctx context.Context, done func())
 	// Price is the memory that the connection takes while it is idle.
 	Price int
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"limitd/engine"
+	"limitd/replication/backend"
 	"limitd/replication/link"
 	"limitd/replication/remote"
 )
@@ -97,4 +98,20 @@ func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision
 		return fmt.Errorf("%w (%w)", ErrUncertain, lost)
 	}
 	return err
+}
+
+// TryDecide decides a request if this node serves all of its keys.
+func (c *Cluster) TryDecide(r *engine.Request, d *engine.Decision) (decided bool, err error) {
+	if len(r.Keys) > 1 && r.Shards() != r.Keys[0].Shards() && r.HasID() || !c.Store.Serves(r.Shards(), r.At) {
+		return false, nil
+	}
+	err = c.Store.Decide(r, d)
+	return !errors.Is(err, engine.ErrNotServed), err
+}
+
+// DecideAll decides calls wherever their keys are.
+func (c *Cluster) DecideAll(calls []*backend.Call) {
+	for _, call := range calls {
+		call.Err = c.Decide(call.Request, call.Decision)
+	}
 }

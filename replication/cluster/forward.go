@@ -11,6 +11,7 @@ import (
 
 	"limitd/engine"
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 	"limitd/replication/link"
 	"limitd/replication/remote"
 )
@@ -20,9 +21,9 @@ const handoverPatience = 1500 * time.Millisecond
 
 var (
 	// ErrDown is wrapped by the error of a request that has not run, and may be repeated.
-	ErrDown error = engine.Unavailable("no node decides for the key just now")
+	ErrDown = backend.ErrClusterDown
 	// ErrUncertain is wrapped by the error of a request that may have run, and so must not be repeated.
-	ErrUncertain error = engine.Unavailable("a node did not answer, or a part of the chain failed, so the call may or may not have taken effect")
+	ErrUncertain error = backend.Error{Kind: backend.ErrUncertain, Text: "a node did not answer, or a part of the chain failed, so the call may or may not have taken effect"}
 
 	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
 )
@@ -34,7 +35,7 @@ type Forwarder struct{ legs []leg }
 type leg struct {
 	owner    *Node
 	shards   engine.ShardSet
-	requests []*remote.Forwarded
+	requests []*backend.Command
 	message  []byte
 }
 
@@ -74,7 +75,8 @@ func (c *Cluster) untilServed(try func() (served bool)) bool {
 //
 // It returns once the first is done. Others may be left, so that large replies do not pile up. The caller releases those before
 // the first that is, and calls again with the rest.
-func (c *Cluster) Forward(f *Forwarder, requests []remote.Forwarded) {
+func (c *Cluster) Forward(requests []backend.Command) {
+	f := new(Forwarder)
 	if c.untilServed(func() bool { c.forwardOnce(f, requests); return requests[0].Done() }) {
 		return
 	}
@@ -88,7 +90,7 @@ func (c *Cluster) Forward(f *Forwarder, requests []remote.Forwarded) {
 	}
 }
 
-func (c *Cluster) forwardOnce(f *Forwarder, requests []remote.Forwarded) {
+func (c *Cluster) forwardOnce(f *Forwarder, requests []backend.Command) {
 	f.legs = f.legs[:0]
 	held := 0
 	for i := range requests {
@@ -196,7 +198,7 @@ func (c *Cluster) serveForward(requests, answer []byte, short bool) []byte {
 
 // read hands the replies out, and the answer with the last of them.
 func (l *leg) read(answer *link.Message) error {
-	var last *remote.Forwarded
+	var last *backend.Command
 	defer func() {
 		if last == nil {
 			answer.Release()
@@ -206,7 +208,7 @@ func (l *leg) read(answer *link.Message) error {
 	}()
 	body, left := answer.Body, len(answer.Body)+answer.Dropped
 	if left == 0 {
-		l.requests[0].Err = remote.ErrNoRoomForCommand
+		l.requests[0].Err = backend.ErrNoRoomForCommand
 	}
 	for i, r := range l.requests {
 		// With that much left, each of the rest has an empty reply.

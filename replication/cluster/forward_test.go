@@ -16,8 +16,8 @@ import (
 	"limitd/engine/budget"
 	"limitd/internal/simnet"
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 	"limitd/replication/link"
-	"limitd/replication/remote"
 )
 
 func echo(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
@@ -70,11 +70,10 @@ func (p *pair) execute(request, reply []byte) ([]byte, bool) {
 }
 
 // forward returns the size of each reply or its error, and the most bytes of replies that were held at once.
-func (p *pair) forward(requests []remote.Forwarded) (results []any, most int) {
-	var f Forwarder
+func (p *pair) forward(requests []backend.Command) (results []any, most int) {
 	for i := range requests {
 		if !requests[i].Done() {
-			p.caller.Forward(&f, requests[i:])
+			p.caller.Forward(requests[i:])
 		}
 		held := 0
 		for _, r := range requests {
@@ -89,8 +88,8 @@ func (p *pair) forward(requests []remote.Forwarded) (results []any, most int) {
 	return results, most
 }
 
-func asking(shard, size int) remote.Forwarded {
-	return remote.Forwarded{Shard: shard, Request: fmt.Append(nil, size)}
+func asking(shard, size int) backend.Command {
+	return backend.Command{Shard: shard, Request: fmt.Append(nil, size)}
 }
 
 // crowdOut leaves nothing for large messages, until the function that it returns is called.
@@ -103,7 +102,7 @@ func crowdOut(c *Cluster) (relent func()) {
 func TestLargeRepliesComeOneForEachNodeAtATime(t *testing.T) {
 	inPair(t, func(t *testing.T, p *pair) {
 		const large = 1 << 20
-		var requests []remote.Forwarded
+		var requests []backend.Command
 		var want []any
 		for i := range 30 {
 			size := []int{large + i, 5, large + i}[i%3]
@@ -121,9 +120,9 @@ func TestAReplyWithoutRoomFailsAloneAndIsNotAskedForAgain(t *testing.T) {
 	for _, size := range []int{1 << 20, link.Small - 12, link.Small - 13, link.Small - 15} {
 		inPair(t, func(t *testing.T, p *pair) {
 			defer crowdOut(p.caller)()
-			requests := []remote.Forwarded{asking(1, 5), asking(1, size), asking(1, 1<<20), asking(1, 7)}
+			requests := []backend.Command{asking(1, 5), asking(1, size), asking(1, 1<<20), asking(1, 7)}
 			requests[2].OnlyReads = true
-			want := []any{5, remote.ErrReplyLost, remote.ErrNoRoomForReply, 7}
+			want := []any{5, backend.ErrReplyLost, backend.ErrNoRoomForReply, 7}
 			if size <= link.Small-13 {
 				want[1] = size
 			}
@@ -139,8 +138,8 @@ func TestACommandThatItsOwnerHasNoRoomForIsRefusedAlone(t *testing.T) {
 		defer crowdOut(p.owner)()
 		large := asking(1, 6)
 		large.Request = append(large.Request, bytes.Repeat([]byte(" "), 1<<20)...)
-		got, _ := p.forward([]remote.Forwarded{asking(1, 5), large, asking(1, 7)})
-		if fmt.Sprint(got) != fmt.Sprint([]any{5, remote.ErrNoRoomForCommand, 7}) || len(p.ran) != 2 {
+		got, _ := p.forward([]backend.Command{asking(1, 5), large, asking(1, 7)})
+		if fmt.Sprint(got) != fmt.Sprint([]any{5, backend.ErrNoRoomForCommand, 7}) || len(p.ran) != 2 {
 			t.Errorf("got %v from %d runs", got, len(p.ran))
 		}
 	})
@@ -233,7 +232,7 @@ func TestASlotThatIsNotServedFailsNoLargeRepliesFromOtherNodes(t *testing.T) {
 	inPair(t, func(t *testing.T, p *pair) {
 		const large = 1 << 20
 		start := time.Now()
-		got, _ := p.forward([]remote.Forwarded{asking(1, unserved), asking(0, large), asking(3, unserved), asking(0, large)})
+		got, _ := p.forward([]backend.Command{asking(1, unserved), asking(0, large), asking(3, unserved), asking(0, large)})
 		if fmt.Sprint(got) != fmt.Sprint([]any{ErrDown, large, ErrDown, large}) || time.Since(start) >= 2*handoverPatience {
 			t.Errorf("got %v in %s", got, time.Since(start))
 		}

@@ -8,6 +8,7 @@ import (
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 	"limitd/replication/link"
 	"limitd/replication/remote"
 )
@@ -43,7 +44,7 @@ func FuzzCalls(f *testing.F) {
 			if readAnswer(message, r) == nil && r.Quota.Term != 0 {
 				t.Fatalf("an answer names term %d of one", r.Quota.Term)
 			}
-			_ = (&leg{requests: []*remote.Forwarded{{}, {}}}).read(&link.Message{Body: message, Dropped: len(second) % 16})
+			_ = (&leg{requests: []*backend.Command{{}, {}}}).read(&link.Message{Body: message, Dropped: len(second) % 16})
 			n.clock.Advance(1e9)
 		}
 		n.expect("SLIDE untouched 2 1", true, 1)

@@ -48,7 +48,7 @@ func (s *stop) answerForm() remote.Form {
 
 func (e *Edge) takeDecision(t *trip, s *stop, a *remote.Answer) {
 	r, d := s.call.Request, s.call.Decision
-	s.call.answered, s.call.Err = true, a.Fill(r, d)
+	s.call.Err = a.Fill(r, d)
 	if s.call.Err != nil {
 		return
 	}

@@ -2,6 +2,7 @@ package edge
 
 import (
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 	"limitd/replication/remote"
 )
 
@@ -35,7 +36,7 @@ func (e *Edge) runErrands(s *session, errands [][]byte) (results []error, err er
 
 // Forward has the upstream run commands in order. It returns once the first is done. Those that are left have not run: the
 // upstream stops when its answer grows large. The caller releases the others, and calls again.
-func (e *Edge) Forward(commands []remote.Forwarded) {
+func (e *Edge) Forward(commands []backend.Command) {
 	x := newExchange()
 	if err := e.askCommands(&x, commands); err != nil {
 		for i := range commands {
@@ -55,12 +56,12 @@ func (e *Edge) Forward(commands []remote.Forwarded) {
 		}
 	}
 	if done == 0 {
-		commands[0].Err = remote.ErrNoRoomForCommand
+		commands[0].Err = backend.ErrNoRoomForCommand
 	}
 	commands[max(0, done-1)].Answer = x.message
 }
 
-func (e *Edge) askCommands(x *exchange, commands []remote.Forwarded) error {
+func (e *Edge) askCommands(x *exchange, commands []backend.Command) error {
 	s := e.session.Load()
 	if s == nil {
 		return ErrDown

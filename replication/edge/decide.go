@@ -7,20 +7,18 @@ import (
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
+	"limitd/replication/backend"
 )
 
-// Call is a request on its way through DecideAll. One whose Errand is a Release stands for the command RELEASE.
-type Call struct {
-	Request  *engine.Request
-	Decision *engine.Decision
-	Err      error
+// Call is a request on its way through DecideAll.
+type Call = backend.Call
 
-	answered bool
-}
+// errUnanswered marks a call that the upstream has not answered.
+var errUnanswered = errors.New("no answer")
 
 // Decide decides a request, here if it can.
 func (e *Edge) Decide(r *engine.Request, d *engine.Decision) error {
-	if decided, err := e.DecideHere(r, d); decided {
+	if decided, err := e.TryDecide(r, d); decided {
 		return err
 	}
 	call := Call{Request: r, Decision: d}
@@ -35,8 +33,8 @@ func (e *Edge) countAnswer(r *engine.Request, source Source) {
 	e.shards[r.Keys[0].Shard()].answers[source].Add(1)
 }
 
-// DecideHere decides a request if that takes no waiting. Otherwise the caller must pass it to DecideAll.
-func (e *Edge) DecideHere(r *engine.Request, d *engine.Decision) (decided bool, err error) {
+// TryDecide decides a request if that takes no waiting. Otherwise the caller must pass it to DecideAll.
+func (e *Edge) TryDecide(r *engine.Request, d *engine.Decision) (decided bool, err error) {
 	tx := e.Store.Lock(r)
 	defer tx.End()
 	if e.IsDark(r.Shards()) {
@@ -95,14 +93,14 @@ func (e *Edge) fallBack(tx *engine.Tx, r *engine.Request, d *engine.Decision) er
 func (e *Edge) DecideAll(calls []*Call) {
 	t := e.newTrip()
 	for _, call := range calls {
-		call.answered = false
+		call.Err = errUnanswered
 		if !e.IsDark(call.Request.Shards()) {
 			e.board(t, call)
 		}
 	}
 	e.travel(t)
 	for _, call := range calls {
-		if r := call.Request; call.answered {
+		if r := call.Request; call.Err != errUnanswered {
 			e.countAnswer(r, FromUpstream)
 		} else {
 			r.At = e.Store.Now()

@@ -17,14 +17,15 @@ import (
 
 	"limitd/engine"
 	"limitd/replication"
+	"limitd/replication/backend"
 	"limitd/replication/link"
 )
 
 var (
 	// ErrDown is the error of a call that needs the upstream, and has not run.
-	ErrDown error = engine.Unavailable("this edge has no upstream just now, and the call needs one")
+	ErrDown = backend.ErrUpstreamDown
 	// ErrUncertain is the error of a command that may have run.
-	ErrUncertain error = engine.Unavailable("the upstream did not answer, so the command may or may not have taken effect")
+	ErrUncertain error = backend.Error{Kind: backend.ErrUncertain, Text: "the upstream did not answer, so the command may or may not have taken effect"}
 )
 
 // Config sets an Edge up.

@@ -13,7 +13,7 @@ import (
 
 	"limitd/engine/policy"
 	"limitd/internal/simnet"
-	"limitd/replication/remote"
+	"limitd/replication/backend"
 )
 
 func TestNobodyWaitsLongForASilentUpstreamAndNothingCountsTwice(t *testing.T) {
@@ -83,7 +83,7 @@ func TestASilentConnectionForCommandsIsReplaced(t *testing.T) {
 		f.edges = append(f.edges, e)
 		second.Hold(simnet.ToServer, simnet.ToClient)
 		var answered atomic.Bool
-		go func() { e.Forward([]remote.Forwarded{{Request: []byte("x")}}); answered.Store(true) }()
+		go func() { e.Forward([]backend.Command{{Request: []byte("x")}}); answered.Store(true) }()
 		f.setPolicy("api", "WINDOW 5 1h")
 		time.Sleep(7 * time.Second)
 		if n := len(e.Store.Policies().List()); !answered.Load() || n == 0 {

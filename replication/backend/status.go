@@ -1,0 +1,4 @@
+package backend
+
+// Status describes a node.
+type Status struct{}
