@@ -5,6 +5,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/budget"
+	"limitd/engine/decide"
 	"limitd/internal/resp"
 	"limitd/replication/backend"
 )
@@ -67,9 +68,9 @@ type call struct {
 	outbound outbound
 
 	keys    []engine.Key
-	request engine.Request
+	request decide.Request
 	// decision lives here, because one on the stack would escape through the Decider.
-	decision engine.Decision
+	decision decide.Decision
 	digits   [32]byte
 	// underWay stays set if a command panics.
 	underWay bool

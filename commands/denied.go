@@ -20,7 +20,7 @@ func topDenied(c *call) (err error) {
 			return err
 		}
 	}
-	keys := c.tx.MostDenied()
+	keys := c.host.Decider.MostDenied(&c.tx)
 	keys = keys[:min(int64(len(keys)), most)]
 	c.out.Array(len(keys))
 	for _, k := range keys {

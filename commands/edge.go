@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/internal/resp"
 	"limitd/replication/backend"
@@ -15,7 +16,7 @@ import (
 // outbound is the calls of a batch that wait for an edge's upstream to decide them. No forwarded command waits beside them.
 // Their replies are put into the output at the next settle.
 type outbound struct {
-	calls []*edge.Call
+	calls []*backend.Call
 	// parked is the memory of calls, kept for reuse.
 	parked []*parkedCall
 	// ordered has the shards of calls that no later one may overtake, such as a CLEAR.
@@ -23,9 +24,9 @@ type outbound struct {
 }
 
 type parkedCall struct {
-	edge.Call
-	request  engine.Request
-	decision engine.Decision
+	backend.Call
+	request  decide.Request
+	decision decide.Decision
 	reply    replyForm
 }
 
@@ -78,7 +79,7 @@ func (c *call) decideAtEdge(reply replyForm) error {
 			return err
 		}
 	}
-	if r.Action != limiter.Take || r.Errand != nil || o.ordered&r.Shards() != 0 {
+	if r.Action != limiter.Take || c.command.flags&releases != 0 || o.ordered&r.Shards() != 0 {
 		o.ordered |= r.Shards()
 	}
 	if len(o.calls) == len(o.parked) {
@@ -92,17 +93,7 @@ func (c *call) decideAtEdge(reply replyForm) error {
 	return nil
 }
 
-func releaseAtEdge(c *call) error {
-	if limiter.CheckKey(c.args[1]) != nil {
-		c.out.Int(0) // no limit has such a key
-		return nil
-	}
-	edge.AskRelease(&c.request, c.args[1], c.args[2])
-	defer func() { c.request.Errand = nil }()
-	return c.decideAtEdge(writeReleased)
-}
-
-func writeReleased(out *resp.Writer, _ *engine.Request, d *engine.Decision) {
+func writeReleased(out *resp.Writer, _ *decide.Request, d *decide.Decision) {
 	out.Int(oneIf(d.Allowed))
 }
 

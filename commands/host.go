@@ -10,8 +10,10 @@ import (
 
 	"limitd/commands/script"
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/persist"
 	"limitd/replication"
+	"limitd/replication/backend"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
 )
@@ -21,9 +23,10 @@ const RedisVersion = "8.8.0"
 
 // Config is what the commands work on.
 type Config struct {
-	Store *engine.Store
-	// Decider decides limit commands. If it is nil, Cluster, Edge or Store does.
-	Decider engine.Decider
+	Store   *engine.Store
+	Decider *decide.Decider
+	// Decide decides limit commands. If it is nil, Cluster, Edge or Decider does.
+	Decide func(*decide.Request, *decide.Decision) error
 	// Snapshots is nil without a data directory.
 	Snapshots *persist.Dir
 	// At most one of Replication, Cluster and Edge is set.
@@ -68,15 +71,18 @@ func NewHost(config Config) *Host {
 	var runID [20]byte
 	rand.Read(runID[:])
 	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
+	if h.Decider == nil {
+		h.Decider = decide.New(h.Store)
+	}
 	h.Hub = h.newHub()
 	switch {
-	case h.Decider != nil:
+	case h.Decide != nil:
 	case h.Cluster != nil:
-		h.Decider = h.Cluster
+		h.Decide = func(r *decide.Request, d *decide.Decision) error { return backend.Decide(h.Cluster, r, d) }
 	case h.Edge != nil:
-		h.Decider = h.Edge
+		h.Decide = func(r *decide.Request, d *decide.Decision) error { return backend.Decide(h.Edge, r, d) }
 	default:
-		h.Decider = h.Store
+		h.Decide = h.Decider.Decide
 	}
 	h.clients.sessions = map[int64]*Session{}
 	h.channels.audiences, h.channels.host = map[string]*audience{}, h
@@ -106,3 +112,19 @@ func (h *Host) Ready() bool {
 
 // Forwards says whether commands may have to wait for other nodes.
 func (h *Host) Forwards() bool { return h.Cluster != nil || h.Edge != nil }
+
+// Decisions returns the counts of decisions so far.
+func (h *Host) Decisions() decide.Counts {
+	var tx engine.Tx
+	h.Store.Begin(&tx, engine.AllShards, h.Store.Now())
+	defer tx.End()
+	return h.Decider.Counts(&tx)
+}
+
+// MostDenied returns the keys that were denied lately, the most denied first.
+func (h *Host) MostDenied() []decide.DeniedKey {
+	var tx engine.Tx
+	h.Store.Begin(&tx, engine.AllShards, h.Store.Now())
+	defer tx.End()
+	return h.Decider.MostDenied(&tx)
+}

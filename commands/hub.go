@@ -8,7 +8,7 @@ import (
 )
 
 func (h *Host) newHub() *edge.Hub {
-	config := edge.HubConfig{Store: h.Store, Ready: h.Ready, NewExecutor: h.newEdgeExecutor, Log: h.Log}
+	config := edge.HubConfig{Store: h.Store, Decider: h.Decider, Ready: h.Ready, NewExecutor: h.newEdgeExecutor, Log: h.Log}
 	if h.Cluster != nil {
 		config.Cluster = h.Cluster
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/bytesize"
@@ -17,9 +18,10 @@ import (
 // report is the text of INFO, with the figures that it draws on.
 type report struct {
 	*call
-	text  strings.Builder
-	stats Stats
-	data  engine.Stats
+	text      strings.Builder
+	stats     Stats
+	data      engine.Stats
+	decisions decide.Counts
 }
 
 func (r *report) add(name string, value any) { fmt.Fprintf(&r.text, "%s:%v\r\n", name, value) }
@@ -53,10 +55,8 @@ func info(c *call) error {
 	all := len(c.args) == 1 || asked("all") || asked("default") || asked("everything")
 	c.publish()
 	r := report{call: c, stats: c.host.Stats()}
-	if !c.atomic {
-		r.data = c.store.Stats()
-	} else if err := c.locked(engine.AllShards, func(c *call) error {
-		r.data = c.tx.Stats()
+	if err := c.locked(engine.AllShards, func(c *call) error {
+		r.data, r.decisions = c.tx.Stats(), c.host.Decider.Counts(&c.tx)
 		return nil
 	}); err != nil {
 		return err
@@ -143,7 +143,7 @@ func (r *report) totals() {
 func (r *report) limits() {
 	r.add("limit_mode", r.store.Policies().ServerMode())
 	for result := range policy.Result(policy.NumResults) {
-		r.add("decisions_"+result.String(), r.data.Decisions.Total(result))
+		r.add("decisions_"+result.String(), r.decisions.Total(result))
 	}
 }
 

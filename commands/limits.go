@@ -1,7 +1,7 @@
 package commands
 
 import (
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/internal/resp"
 )
@@ -15,22 +15,22 @@ var limitFamily = family{
 	group: "limit", category: "limit", title: "Limits", own: true,
 	notes: "[Limits](limits.md) gives the reply, the options and the values that these commands share.",
 	commands: []*command{{
-		name: "throttle", syntax: "key capacity rate" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decide,
+		name: "throttle", syntax: "key capacity rate" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decideCall,
 		summary: "Takes from a token bucket, which starts full and refills continuously.",
 	}, {
-		name: "slide", syntax: "key limit window [BUCKETS n]" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decide,
+		name: "slide", syntax: "key limit window [BUCKETS n]" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decideCall,
 		summary: "Allows at most the limit in any span of one window.",
 		notes:   "With `BUCKETS n`, from 1 to 100, it keeps a weighted estimate over n buckets in place of the exact log.",
 	}, {
-		name: "window", syntax: "key limit window [TZ zone] [FROM date]" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decide,
+		name: "window", syntax: "key limit window [TZ zone] [FROM date]" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decideCall,
 		summary: "Allows at most the limit in each fixed window of the clock or the calendar.",
 		notes:   "`TZ` and `FROM` go with the bare words `day`, `week`, `month` and `year`.",
 	}, {
-		name: "leak", syntax: "key capacity rate" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decide,
+		name: "leak", syntax: "key capacity rate" + limitOptions, arity: -4, keys: firstKey, flags: limitFlags, run: decideCall,
 		summary: "Joins a queue that drains at a steady rate, and says when the caller's turn comes.",
 	}, {
 		name: "acquire", syntax: "key limit ttl [ID id] [COST n] [PEEK|FORCE|CLEAR] [AND limit-command ...]",
-		arity: -4, keys: firstKey, flags: limitFlags, run: decide,
+		arity: -4, keys: firstKey, flags: limitFlags, run: decideCall,
 		summary: "Takes or renews a lease, of which at most the limit live at once.",
 		notes:   "The id names the lease, so only `PEEK`, `CLEAR` and `COST 0` do without one.",
 	}, {
@@ -38,7 +38,7 @@ var limitFamily = family{
 		summary: "Ends a lease.",
 		notes:   "Replies 1 if the lease was live, in the key's own limit or a policy's, and otherwise 0.",
 	}, {
-		name: "limit", syntax: "key policy" + limitOptions, arity: -3, keys: firstKey, flags: limitFlags | namesPolicy, run: decide,
+		name: "limit", syntax: "key policy" + limitOptions, arity: -3, keys: firstKey, flags: limitFlags | namesPolicy, run: decideCall,
 		summary: "Charges all the limits of a policy, or none.",
 	}, {
 		name: "cl.throttle", syntax: "key max_burst count period [quantity]", arity: -5, keys: firstKey, flags: limitFlags, run: cellThrottle,
@@ -56,7 +56,7 @@ var limitFamily = family{
 }
 
 // replyForm writes the reply to a request.
-type replyForm func(*resp.Writer, *engine.Request, *engine.Decision)
+type replyForm func(*resp.Writer, *decide.Request, *decide.Decision)
 
 // decideRequest decides the terms in c.request, and replies.
 func (c *call) decideRequest(reply replyForm) (err error) {
@@ -67,13 +67,13 @@ func (c *call) decideRequest(reply replyForm) (err error) {
 	r.DB, r.At = c.db, c.at
 	r.LocateKeys(&c.key)
 	if c.atomic {
-		err = c.locked(r.Shards(), func(c *call) error { return c.tx.Decide(&c.request, &c.decision) })
+		err = c.locked(r.Shards(), func(c *call) error { return c.host.Decider.DecideIn(&c.tx, &c.request, &c.decision) })
 	} else {
-		decider := c.host.Decider
+		decideIt := c.host.Decide
 		if c.home != nil {
-			decider = c.store
+			decideIt = c.host.Decider.Decide
 		}
-		err = decider.Decide(r, &c.decision)
+		err = decideIt(r, &c.decision)
 		c.at = r.At
 	}
 	if err == nil {
@@ -82,14 +82,14 @@ func (c *call) decideRequest(reply replyForm) (err error) {
 	return err
 }
 
-func decide(c *call) error {
-	if err := c.request.Parse(c.args); err != nil {
+func decideCall(c *call) error {
+	if err := decide.Parse(&c.request, c.args); err != nil {
 		return err
 	}
 	return c.decideRequest(writeDecision)
 }
 
-func writeDecision(out *resp.Writer, r *engine.Request, d *engine.Decision) {
+func writeDecision(out *resp.Writer, r *decide.Request, d *decide.Decision) {
 	reply := []int64{
 		oneIf(d.Allowed), d.Limit, d.Remaining,
 		d.Wait.CeilTo(limiter.Millisecond), d.Reset.CeilTo(limiter.Millisecond), int64(d.Position),
@@ -104,13 +104,13 @@ func cellThrottle(c *call) error {
 	if len(c.args) > 6 {
 		return wrongArity(c.command)
 	}
-	if err := c.request.ParseCell(c.args[1:]); err != nil {
+	if err := decide.ParseCell(&c.request, c.args[1:]); err != nil {
 		return err
 	}
 	return c.decideRequest(writeCellDecision)
 }
 
-func writeCellDecision(out *resp.Writer, _ *engine.Request, d *engine.Decision) {
+func writeCellDecision(out *resp.Writer, _ *decide.Request, d *decide.Decision) {
 	retry := int64(-1)
 	if !d.Allowed {
 		retry = d.Wait.CeilTo(limiter.Second)
@@ -122,18 +122,16 @@ func release(c *call) error {
 	if err := limiter.CheckID(c.args[2]); err != nil {
 		return err
 	}
-	if c.host.Edge != nil {
-		return releaseAtEdge(c)
+	if limiter.CheckKey(c.args[1]) != nil {
+		c.out.Int(0) // no limit has such a key
+		return nil
 	}
-	return c.locked(c.key.Shards(), func(c *call) error {
-		released, err := c.tx.Release(c.db, &c.key, c.args[2])
-		c.out.Int(oneIf(released))
-		return err
-	})
+	decide.SetRelease(&c.request, c.args[1], c.args[2])
+	return c.decideRequest(writeReleased)
 }
 
 func inspect(c *call) error {
-	states, err := c.tx.Inspect(c.db, &c.key)
+	states, err := decide.Inspect(&c.tx, c.db, &c.key)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import "limitd/engine"
 // OnlyAnswers says that the session is open and authenticated, that it gets no messages, and that it
 // has no other server to wait for in the usual course of a command. Such sessions can be served together.
 func (s *Session) OnlyAnswers() bool {
-	return !s.closing && s.Authenticated() && s.subscriptions == 0 && s.host.Decider == engine.Decider(s.host.Store)
+	return !s.closing && s.Authenticated() && s.subscriptions == 0 && !s.host.Forwards()
 }
 
 // Lookahead loads the records for the commands of several sessions into the cache at once.

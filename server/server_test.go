@@ -322,13 +322,9 @@ func TestAStopAnswersEveryCallThatItCharged(t *testing.T) {
 	})
 }
 
-type faultyDecider struct{}
-
-func (faultyDecider) Decide(*engine.Request, *engine.Decision) error { panic("a fault") }
-
 func TestAPanicCostsOneConnection(t *testing.T) {
-	eachTransport(t, commands.Config{Decider: faultyDecider{}}, func(t *testing.T, s testServer) {
-		if reply, err := resptest.Read(s.dial().send("THROTTLE k 1 1\r\nPING\r\n").reader); err == nil {
+	eachTransport(t, commands.Config{ReloadPolicies: func() error { panic("a fault") }}, func(t *testing.T, s testServer) {
+		if reply, err := resptest.Read(s.dial().send("POLICY RELOAD\r\nPING\r\n").reader); err == nil {
 			t.Fatalf("got %s", reply)
 		}
 		s.dial().send("ECHO a\r\n").expect(`"a"`)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"flag"
 
-	"limitd/commands"
+	"limitd/cmd/limitd/app"
 	"limitd/replication/edge"
 	"limitd/replication/link"
 )
@@ -44,20 +44,19 @@ func (o *options) checkEdge() error {
 	return nil
 }
 
-func (n *node) setUpEdge(config *commands.Config) error {
-	password, err := n.edge.password.read()
+func (o *options) edgeConfig(config *app.Config) (*edge.Config, error) {
+	password, err := o.edge.password.read()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	own := config.Passwords
 	security := link.Security{Secret: cmp.Or(password, own.Admin, own.User)}
-	if n.tls != nil || n.edge.tls {
+	if config.TLS != nil || o.edge.tls {
 		security.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-		security.TLS.RootCAs, err = n.authorities()
+		security.TLS.RootCAs, err = o.authorities()
 	}
-	config.Edge = edge.New(edge.Config{
-		Store: n.store, Addresses: n.edge.upstream, Dial: security.Connect, Security: security,
-		Admin: password == "" && own.Admin != "", Fallback: n.edge.fallback, Log: n.log,
-	})
-	return err
+	return &edge.Config{
+		Addresses: o.edge.upstream, Dial: security.Connect, Security: security,
+		Admin: password == "" && own.Admin != "", Fallback: o.edge.fallback,
+	}, err
 }

@@ -11,15 +11,3 @@ func defineHTTPFlags(flags *flag.FlagSet, o *web.Options) {
 	flags.Func("trusted-proxies", "addresses or CIDR `ranges`, with commas, to skip in X-Forwarded-For", o.TrustedProxies.Add)
 	flags.BoolVar(&o.OpenGate, "gate-no-auth", false, "serve /v1/gate without the password, for a proxy that cannot send it")
 }
-
-// reserveForHTTP returns the descriptors that HTTP connections may take: at most a quarter.
-func (n *node) reserveForHTTP() int {
-	if n.httpListener == nil {
-		return 0
-	}
-	if most := descriptorLimit() / 4; n.web.MaxClients > most {
-		n.web.MaxClients = most
-		n.log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-http-clients", "max_http_clients", most)
-	}
-	return n.web.MaxClients
-}

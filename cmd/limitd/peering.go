@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"flag"
@@ -11,10 +10,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
-	"limitd/commands"
-	"limitd/replication"
+	"limitd/cmd/limitd/app"
 	"limitd/replication/cluster"
 	"limitd/replication/link"
 )
@@ -75,105 +72,40 @@ func (o *options) checkPeering() error {
 }
 
 // setUpPeering gives config its part in replication, in a cluster or as an edge.
-func (n *node) setUpPeering(ctx context.Context, config *commands.Config, open bool) error {
-	if n.edge.upstream != nil {
-		return n.setUpEdge(config)
-	}
-	security := link.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
-	if n.tls != nil {
-		security.TLS = &tls.Config{MinVersion: n.tls.MinVersion, RootCAs: n.tls.ClientCAs}
-	}
-	if n.peering.listen == "" {
-		if n.dataDir != "" && cluster.IsMember(n.dataDir) {
-			return fmt.Errorf("%s is a cluster node's, and holds only a part of the keys; give --cluster-listen", n.dataDir)
-		}
-		n.replication = replication.NewNode(ctx, n.store, security, n.log)
-		config.Replication = n.replication
-		return nil
-	}
-	tcp, err := listen("--cluster-listen", n.peering.listen, open)
-	if err != nil {
+func (o *options) setUpPeering(config *app.Config, open bool) (err error) {
+	if o.edge.upstream != nil {
+		config.Edge, err = o.edgeConfig(config)
 		return err
 	}
-	listener, address, host := net.Listener(tcp), tcp.Addr().(*net.TCPAddr), n.peering.advertise
-	if n.tls != nil {
-		listener = tls.NewListener(listener, n.tls)
+	config.Security = link.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
+	if config.TLS != nil {
+		config.Security.TLS = &tls.Config{MinVersion: config.TLS.MinVersion, RootCAs: config.TLS.ClientCAs}
 	}
-	if host == "" && address.IP.IsUnspecified() {
+	config.Primary = o.peering.primary
+	if o.peering.listen != "" {
+		config.Cluster, err = o.clusterConfig(config, open)
+	} else if o.dataDir != "" && cluster.IsMember(o.dataDir) {
+		err = fmt.Errorf("%s is a cluster node's, and holds only a part of the keys; give --cluster-listen", o.dataDir)
+	}
+	return err
+}
+
+func (o *options) clusterConfig(config *app.Config, open bool) (*cluster.Config, error) {
+	listener, port, err := listen("--cluster-listen", o.peering.listen, open)
+	if err != nil {
+		return nil, err
+	}
+	host := o.peering.advertise
+	if host == "" && listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 		host, err = os.Hostname()
 	} else if host == "" {
-		host, _, err = net.SplitHostPort(n.peering.listen)
+		host, _, err = net.SplitHostPort(o.peering.listen)
 	}
-	n.cluster = cluster.New(cluster.Config{
-		Store: n.store, Dir: n.dataDir, Listener: listener, Join: n.peering.join, Founders: n.peering.founders, Security: security, Log: n.log,
-		PeerAddress: net.JoinHostPort(host, strconv.Itoa(address.Port)), ClientAddress: net.JoinHostPort(host, strconv.Itoa(config.Port)),
-	})
-	config.Cluster = n.cluster
-	return err
-}
-
-// offerPolicies takes the place of installing the policy file in a cluster.
-func (n *node) offerPolicies(text []byte) error {
-	if n.cluster == nil {
-		n.policyText = text
-		return nil
+	if config.TLS != nil {
+		listener = tls.NewListener(listener, config.TLS)
 	}
-	return n.cluster.OfferFile(text, true)
-}
-
-// startPeering makes the node ready as soon as its role allows. failed is closed if it cannot go on.
-func (n *node) startPeering(ctx context.Context) (failed <-chan struct{}, err error) {
-	if n.cluster == nil {
-		if n.peering.primary != "" {
-			n.replication.Follow(n.peering.primary, false)
-		}
-		if n.host.Edge != nil {
-			err = n.host.Edge.Start(n.host.Deliver)
-		}
-		if err == nil {
-			n.becomeReady(ctx)
-		}
-		return nil, err
-	}
-	if err := n.cluster.Start(n.host.ClusterHandlers()); err != nil {
-		return nil, err
-	}
-	// Clients must not find a policy missing that the file has.
-	n.host.SetLoading(n.policyText != nil)
-	go func() {
-		for n.cluster.AwaitReady(ctx) && n.policyText != nil {
-			err := n.cluster.OfferFile(n.policyText, false)
-			if err == nil || errors.Is(err, cluster.ErrRefused) {
-				if err != nil {
-					n.log.Error("the policy file is refused; the cluster's policies stay", "cause", err)
-				}
-				break
-			}
-			time.Sleep(100 * time.Millisecond)
-		}
-		if ctx.Err() == nil {
-			n.becomeReady(ctx)
-		}
-	}()
-	return n.cluster.Failed(), nil
-}
-
-// stopPeering hands the node's slots over while it still serves, then drains its clients.
-func (n *node) stopPeering(drain func()) error {
-	if n.cluster == nil {
-		drain()
-		if n.host.Edge != nil {
-			n.host.Edge.Stop()
-		}
-		return nil
-	}
-	err := n.cluster.Err()
-	n.cluster.Leave()
-	drain()
-	n.cluster.Stop()
-	if errors.Is(err, cluster.ErrRemoved) {
-		n.log.Warn(err.Error())
-		return nil
-	}
-	return err
+	return &cluster.Config{
+		Dir: o.dataDir, Listener: listener, Join: o.peering.join, Founders: o.peering.founders, Security: config.Security,
+		PeerAddress: net.JoinHostPort(host, strconv.Itoa(port)), ClientAddress: net.JoinHostPort(host, strconv.Itoa(config.Port)),
+	}, err
 }

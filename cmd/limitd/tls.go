@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync/atomic"
 )
@@ -21,6 +22,18 @@ func (c *certificate) load() error {
 	}
 	c.current.Store(&pair)
 	return nil
+}
+
+// reload reads the certificate again, unless c is nil. If that fails, the old one stays.
+func (c *certificate) reload(log *slog.Logger) {
+	if c == nil {
+		return
+	}
+	if err := c.load(); err != nil {
+		log.Error("the new certificate is refused; the old one stays", "cause", err)
+	} else {
+		log.Info("read the certificate")
+	}
 }
 
 // authorities returns the contents of --tls-ca, or nil.

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/replication"
 	"limitd/replication/link"
 )
@@ -26,7 +27,8 @@ type Executor func(request, reply []byte) (_ []byte, served bool)
 
 // Config sets a Cluster up.
 type Config struct {
-	Store *engine.Store
+	Store   *engine.Store
+	Decider *decide.Decider
 	// Dir is where the node's identity and Raft's state live.
 	Dir string
 	// Listener is for other nodes. It does TLS if that is on.

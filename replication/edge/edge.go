@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/replication"
 	"limitd/replication/backend"
 	"limitd/replication/link"
@@ -30,7 +31,8 @@ var (
 
 // Config sets an Edge up.
 type Config struct {
-	Store *engine.Store
+	Store   *engine.Store
+	Decider *decide.Decider
 	// Addresses are the upstream's RESP ports, of which the edge uses one at a time.
 	Addresses []string
 	Dial      func(ctx context.Context, address string) (net.Conn, error)

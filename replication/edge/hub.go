@@ -13,6 +13,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/budget"
+	"limitd/engine/decide"
 	"limitd/internal/wire"
 	"limitd/replication/link"
 	"limitd/replication/remote"
@@ -32,7 +33,8 @@ type Executor func(command, reply []byte, admin bool) []byte
 
 // HubConfig sets a Hub up.
 type HubConfig struct {
-	Store *engine.Store
+	Store   *engine.Store
+	Decider *decide.Decider
 	// Cluster is nil on a single server.
 	Cluster     Cluster
 	Ready       func() bool

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 )
 
 // endpoint is a path that decides.
@@ -19,9 +20,9 @@ var endpointNames = [...]string{checkEndpoint: "check", gateEndpoint: "gate"}
 
 // exchange is the working memory of one request for a decision.
 type exchange struct {
-	request  engine.Request
-	decision engine.Decision
-	quota    engine.Quota
+	request  decide.Request
+	decision decide.Decision
+	quota    decide.Quota
 	args     [][]byte
 	// words holds the gate's arguments, and text the headers and then the body.
 	words, text []byte
@@ -53,5 +54,5 @@ func (s *site) decide(x *exchange) error {
 	first := engine.NewKey(r.Terms[0].Key)
 	r.LocateKeys(&first)
 	r.At, r.Quota = s.host.Store.Now(), &x.quota
-	return s.host.Decider.Decide(r, &x.decision)
+	return s.host.Decide(r, &x.decision)
 }

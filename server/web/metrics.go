@@ -89,7 +89,7 @@ func (s scrape) store() {
 	store := s.host.Store
 	stats := store.Stats()
 	decisions := s.counter("decisions_total", "Calls, by the deciding limit's algorithm and the result.", "algorithm", "result")
-	for algorithm, counts := range stats.Decisions {
+	for algorithm, counts := range s.host.Decisions() {
 		for result, n := range counts {
 			decisions(float64(n), limiter.Algorithm(algorithm).String(), policy.Result(result).String())
 		}

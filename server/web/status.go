@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"limitd/commands"
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 )
@@ -115,15 +115,15 @@ type deniedKeyInfo struct {
 
 func (s *site) status() status {
 	store := s.host.Store
-	stats, policies := store.Stats(), store.Policies().List()
+	stats, decisions, policies := store.Stats(), s.host.Decisions(), store.Policies().List()
 	now := status{
 		Version: s.host.Version, Ready: s.host.Ready(), Mode: store.Policies().ServerMode().String(),
 		UptimeMS: (store.Now().Mono - s.started).CeilTo(limiter.Millisecond), Port: s.host.Port, Password: s.anonymous == commands.Stranger,
 		Connections: s.host.Stats().Clients + s.traffic.connections.Load(), MemoryUsed: store.UsedMemory(), MemoryMax: store.MaxMemory(),
-		PolicyCount: len(policies), Policies: busiest(policies), Denied: mostDenied(store.MostDenied()),
+		PolicyCount: len(policies), Policies: busiest(policies), Denied: mostDenied(s.host.MostDenied()),
 	}
 	for result := range now.Decisions {
-		now.Decisions[result] = stats.Decisions.Total(policy.Result(result))
+		now.Decisions[result] = decisions.Total(policy.Result(result))
 	}
 	for _, n := range stats.Keys {
 		now.Keys += n
@@ -157,7 +157,7 @@ func busiest(all []policy.Info) []policyStatus {
 	return shown
 }
 
-func mostDenied(all []engine.DeniedKey) []deniedKeyInfo {
+func mostDenied(all []decide.DeniedKey) []deniedKeyInfo {
 	shown := []deniedKeyInfo{}
 	var taken [policy.NumResults]int
 	for _, k := range all {
@@ -178,7 +178,7 @@ func legible(key string) string {
 	if key == "" || !utf8.ValidString(key) || strings.ContainsFunc(key, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		shown = strconv.Quote(key)
 	}
-	if len(key) == engine.MaxDeniedKeySize {
+	if len(key) == decide.MaxDeniedKeySize {
 		shown += "…"
 	}
 	return shown

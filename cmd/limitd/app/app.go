@@ -1,0 +1,241 @@
+// Package app puts a whole node together from its parts, and runs it.
+//
+// It reads no flags and handles no signals. Its clock, disk and network are given to it, so tests can run many nodes in
+// one process.
+package app
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"limitd/commands"
+	"limitd/engine"
+	"limitd/engine/decide"
+	"limitd/engine/policy"
+	"limitd/persist"
+	"limitd/replication"
+	"limitd/replication/cluster"
+	"limitd/replication/edge"
+	"limitd/replication/link"
+	"limitd/server"
+	"limitd/server/web"
+)
+
+// drainTimeout is how long a stop waits for clients to take their last replies.
+const drainTimeout = 5 * time.Second
+
+// Config describes a node.
+type Config struct {
+	Engine engine.Config
+	// Snapshots has no Path on a node without a data directory. New fills in its clock and its log.
+	Snapshots  persist.Config
+	PolicyFile string
+	Passwords  commands.Passwords
+	Version    string
+	Log        *slog.Logger
+
+	// HTTP is nil if that port is off. Port is the number of the RESP port.
+	RESP, HTTP                net.Listener
+	Port                      int
+	TLS                       *tls.Config
+	MaxClients, ClientCeiling int
+	Web                       web.Options
+
+	// At most one of Cluster and Edge is set. New fills in its store, its decider and its log.
+	Cluster *cluster.Config
+	Edge    *edge.Config
+	// A node that is neither has Security for its replicas, and follows Primary if that is set.
+	Security link.Security
+	Primary  string
+}
+
+// App is a node that is ready to Run.
+type App struct {
+	Config
+	Store      *engine.Store
+	host       *commands.Host
+	metrics    *web.Metrics
+	policyFile *policy.Loader
+	// snapshots is nil without a data directory.
+	snapshots        *persist.Dir
+	skipLastSnapshot atomic.Bool
+	policyText       []byte
+
+	// ctx ends when the node is to stop.
+	ctx  context.Context
+	stop context.CancelFunc
+}
+
+// New does all that can fail for a wrong setting, before any client is served. The node stops when ctx ends.
+func New(ctx context.Context, config Config) (*App, error) {
+	a := &App{Config: config, metrics: web.NewMetrics()}
+	a.ctx, a.stop = context.WithCancel(ctx)
+	if err := a.openDataDir(); err != nil {
+		return nil, err
+	}
+	a.Store = engine.New(a.Engine)
+	host := commands.Config{
+		Store: a.Store, Decider: decide.New(a.Store), Snapshots: a.snapshots, Passwords: a.Passwords, Version: a.Version, Log: a.Log,
+		Port: a.Port, MaxClients: a.MaxClients, ClientCeiling: a.ClientCeiling, Shutdown: a.shutdown, ObserveLatency: a.metrics.ObserveLatency,
+	}
+	if a.PolicyFile != "" {
+		a.policyFile = policy.NewLoader(a.PolicyFile, a.Store.Policies(), a.Log)
+		if a.Cluster != nil {
+			a.policyFile.Install = a.offerPolicies
+		}
+		if err := a.policyFile.Load(); err != nil {
+			return nil, err
+		}
+		host.ReloadPolicies = a.policyFile.Reload
+		a.metrics.PolicyFile = a.policyFile
+	}
+	switch {
+	case a.Cluster != nil:
+		a.Cluster.Store, a.Cluster.Decider, a.Cluster.Log = a.Store, host.Decider, a.Log
+		host.Cluster = cluster.New(*a.Cluster)
+	case a.Edge != nil:
+		a.Edge.Store, a.Edge.Decider, a.Edge.Log = a.Store, host.Decider, a.Log
+		host.Edge = edge.New(*a.Edge)
+	default:
+		host.Replication = replication.NewNode(a.ctx, a.Store, a.Security, a.Log)
+	}
+	a.host = commands.NewHost(host)
+	a.host.SetLoading(a.snapshots != nil || a.Primary != "" || a.Edge != nil)
+	return a, nil
+}
+
+func (a *App) shutdown(save bool) {
+	a.skipLastSnapshot.Store(!save)
+	a.stop()
+}
+
+func (a *App) openDataDir() (err error) {
+	if a.Snapshots.Path == "" {
+		return nil
+	}
+	a.Snapshots.Clock, a.Snapshots.Log = a.Engine.Clock, a.Log
+	if a.snapshots, err = persist.Open(a.Snapshots); err != nil {
+		return err
+	}
+	a.Engine.Clock = a.snapshots.Clock
+	return nil
+}
+
+// Run serves until the node is told to stop or cannot go on, and then stops it in good order.
+func (a *App) Run() error {
+	defer a.stop()
+	drain := a.startServers()
+	if err := a.load(); err != nil {
+		drain()
+		if errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	// Snapshots go on while a stopping node hands its slots over.
+	working, stopWork := context.WithCancel(context.Background())
+	defer stopWork()
+	background.Go(func() { a.Store.Maintain(working) })
+	if a.snapshots != nil {
+		background.Go(func() { a.snapshots.Run(working) })
+	}
+	failed, err := a.startPeering(a.ctx)
+	if err != nil {
+		drain()
+		return err
+	}
+	select {
+	case <-failed:
+	case <-a.ctx.Done():
+	}
+	a.stop()
+	a.Log.Info("stopping")
+	return errors.Join(a.stopPeering(drain), a.lastSnapshot())
+}
+
+// Close gives back the data directory and the memory of a node whose Run has returned.
+func (a *App) Close() {
+	if a.snapshots != nil {
+		a.snapshots.Close()
+	}
+	a.Store.Close()
+}
+
+// ReloadPolicies reads the policy file again, if there is one. It logs a failure, and the old policies then stay.
+func (a *App) ReloadPolicies() {
+	if a.policyFile != nil {
+		_ = a.policyFile.Reload() // it logs
+	}
+}
+
+// load restores the last snapshot while clients are told to wait.
+func (a *App) load() error {
+	if a.snapshots == nil {
+		return nil
+	}
+	if err := a.snapshots.Load(a.ctx, a.Store); err != nil {
+		return err
+	}
+	if mode := a.Store.Policies().ServerMode(); mode != policy.Enforce {
+		a.Log.Warn("no limit is enforced until CONFIG SET mode enforce", "mode", mode)
+	}
+	return nil
+}
+
+func (a *App) lastSnapshot() error {
+	if a.snapshots == nil || a.skipLastSnapshot.Load() {
+		return nil
+	}
+	if err := a.snapshots.Save(); err != nil {
+		return fmt.Errorf("the last snapshot failed, so changes of the last %s are lost: %w", a.snapshots.Status().Age, err)
+	}
+	a.Log.Info("wrote the last snapshot")
+	return nil
+}
+
+// becomeReady opens the node to its clients.
+func (a *App) becomeReady() {
+	a.host.SetLoading(false)
+	if a.policyFile != nil {
+		go a.policyFile.Watch(a.ctx)
+	}
+	httpAddress := "off"
+	if a.HTTP != nil {
+		httpAddress = a.HTTP.Addr().String()
+	}
+	a.Log.Info("ready", "resp", a.RESP.Addr().String(), "http", httpAddress, "tls", a.TLS != nil,
+		"max_memory", a.Store.MaxMemory(), "version", a.Version)
+}
+
+// startServers returns the function that stops them gracefully.
+func (a *App) startServers() (drain func()) {
+	respServer := server.New(a.host, a.RESP, a.TLS)
+	webServer := web.NewServer(a.host, a.metrics, a.TLS, a.Web)
+	go respServer.Serve()
+	if a.HTTP != nil {
+		go func() {
+			if err := webServer.Serve(a.HTTP); !errors.Is(err, http.ErrServerClosed) {
+				a.Log.Error("the HTTP port has failed", "cause", err)
+			}
+		}()
+	}
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		a.host.Hub.Close()
+		respServer.Shutdown(ctx)
+		if webServer.Shutdown(ctx) != nil {
+			_ = webServer.Close() // the node is about to end
+		}
+	}
+}
