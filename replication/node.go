@@ -18,14 +18,17 @@ import (
 
 // Node is a server's role outside a cluster: a primary with any number of replicas, or a replica of one.
 type Node struct {
+	// Dial opens a connection to a primary. It may be replaced before the first call of Follow.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+
 	ctx      context.Context
 	store    *engine.Store
 	security link.Security
 	log      *slog.Logger
 	history  history
 
-	// changing orders changes of role.
-	changing sync.Mutex
+	// changing is held during a change of role. It is a channel, since its holder waits for the network.
+	changing chan struct{}
 	// upstream is nil on a primary.
 	upstream atomic.Pointer[upstream]
 
@@ -42,6 +45,8 @@ type replica struct {
 // NewNode returns a primary, which works until ctx ends. Call it before the store is loaded.
 func NewNode(ctx context.Context, store *engine.Store, security link.Security, log *slog.Logger) *Node {
 	n := &Node{ctx: ctx, store: store, security: security, log: log, replicas: map[*Sender]replica{}}
+	n.Dial = security.Connect
+	n.changing = make(chan struct{}, 1)
 	store.Attach(engine.HistoryCatalog, &n.history)
 	return n
 }

@@ -52,8 +52,8 @@ func (n *Node) Upstream() *UpstreamStatus {
 // Follow makes the node a replica of the primary at address, or a primary if that is empty. It keeps its data meanwhile.
 // Without replace, it never takes another data set in place of one that it has.
 func (n *Node) Follow(address string, replace bool) {
-	n.changing.Lock()
-	defer n.changing.Unlock()
+	n.changing <- struct{}{}
+	defer func() { <-n.changing }()
 	if old := n.upstream.Load(); old != nil {
 		old.stop()
 		<-old.done
@@ -101,7 +101,7 @@ func (n *Node) follow(ctx context.Context, u *upstream) {
 func (n *Node) receive(ctx context.Context, u *upstream) error {
 	dialling, cancel := context.WithTimeout(ctx, silenceTimeout)
 	defer cancel()
-	conn, err := n.security.Connect(dialling, u.address)
+	conn, err := n.Dial(dialling, u.address)
 	if err != nil {
 		return err
 	}

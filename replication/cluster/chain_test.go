@@ -28,7 +28,7 @@ func newLoneNode(t testing.TB) *loneNode {
 	store := engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30, Available: 3 << 29})
 	c := New(Config{Store: store, Log: slog.New(slog.DiscardHandler)})
 	c.self = Identity{ID: "self", Boot: "1"}
-	c.connect = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no network") }
+	c.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no network") }
 	store.Serve(engine.AllShards)
 	store.ServeUntil(math.MaxInt64)
 	t.Cleanup(store.Close)

@@ -29,8 +29,11 @@ type Executor func(request, reply []byte) (_ []byte, served bool)
 type Config struct {
 	Store   *engine.Store
 	Decider *decide.Decider
-	// Dir is where the node's identity and Raft's state live.
-	Dir string
+	// Dir is the data directory. Storage, if not nil, is used in place of the files there.
+	Dir     string
+	Storage *Storage
+	// Dial opens a connection to another node. The default is Security.Connect.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Listener is for other nodes. It does TLS if that is on.
 	Listener                   net.Listener
 	PeerAddress, ClientAddress string
@@ -54,12 +57,13 @@ type Handlers struct {
 type Cluster struct {
 	Config
 	Handlers
-	self    Identity
-	raft    *raft.Raft
-	state   *state
-	leader  leader
-	peers   peers
-	connect func(ctx context.Context, address string) (net.Conn, error)
+	self   Identity
+	raft   *raft.Raft
+	state  *state
+	leader leader
+	peers  peers
+	// tasks is all that must end before Raft is shut down.
+	tasks replication.Tasks
 	// executors are for forwarded requests, and those that turn out to be this node's own.
 	executors sync.Pool
 	// raftConns has the connections that peers opened for Raft.
@@ -83,7 +87,10 @@ var errUnknownFormat = errors.New("the cluster's state has a format that this ve
 
 // New returns a node that serves nothing yet. Call it before the store is loaded, and Start after.
 func New(config Config) *Cluster {
-	c := &Cluster{Config: config, connect: config.Security.Connect, raftConns: make(chan net.Conn), started: make(chan struct{})}
+	c := &Cluster{Config: config, raftConns: make(chan net.Conn), started: make(chan struct{})}
+	if c.Dial == nil {
+		c.Dial = c.Security.Connect
+	}
 	c.self = Identity{Boot: rand.Text(), PeerAddress: config.PeerAddress, ClientAddress: config.ClientAddress}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	c.topology.Store(&Topology{})
@@ -96,9 +103,12 @@ func New(config Config) *Cluster {
 // Start opens the node's Raft state, and takes part until Stop.
 func (c *Cluster) Start(handlers Handlers) (err error) {
 	c.Handlers, c.executors.New = handlers, func() any { return handlers.NewExecutor() }
-	if c.self.ID, err = c.identify(); err != nil {
-		return err
+	if c.Storage == nil {
+		if c.Storage, err = c.openFiles(); err != nil {
+			return err
+		}
 	}
+	c.self.ID = c.Storage.ID
 	c.state = &state{cluster: c, execute: handlers.NewExecutor()}
 	c.state.agreed = agreed{Format: link.Format, Topology: c.Topology(), FileDigests: map[NodeID]string{}}
 	if c.raft, err = c.openRaft(); err != nil {
@@ -106,7 +116,7 @@ func (c *Cluster) Start(handlers Handlers) (err error) {
 	}
 	close(c.started)
 	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead} {
-		go loop()
+		c.tasks.Go(loop)
 	}
 	return nil
 }

@@ -36,6 +36,10 @@ func handle[Question, Answer any](body []byte, f func(*Question) (Answer, error)
 }
 
 func (c *Cluster) control(kind byte, body []byte) ([]byte, error) {
+	if !c.tasks.Enter() {
+		return nil, c.Err()
+	}
+	defer c.tasks.Leave()
 	switch kind {
 	case askGreeting:
 		return encode(greeting{c.self, c.inCluster()}), nil

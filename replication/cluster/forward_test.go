@@ -39,7 +39,7 @@ func inPair(t *testing.T, test func(*testing.T, *pair)) {
 		}
 		var path simnet.Path
 		path.Listen(p.owner.servePeer)
-		p.caller.connect = func(context.Context, string) (net.Conn, error) { return path.Dial() }
+		p.caller.Dial = func(context.Context, string) (net.Conn, error) { return path.Dial() }
 		for _, c := range []*Cluster{p.owner, p.caller} {
 			c.executors.New = func() any { return Executor(p.execute) }
 			c.adopt(topology)

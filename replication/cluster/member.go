@@ -85,6 +85,10 @@ func (c *Cluster) Remove(id NodeID) error { return c.ask(c.contact(0), askRemova
 
 // Leave hands this node's slots to others, as far as there are any to take them. Calls go on meanwhile.
 func (c *Cluster) Leave() {
+	if !c.tasks.Enter() {
+		return
+	}
+	defer c.tasks.Leave()
 	c.leaving.Store(true)
 	c.changed.Raise()
 	holds := func() (bool, bool) {
@@ -104,10 +108,23 @@ func (c *Cluster) Leave() {
 	sleep(c.ctx, leaveGrace)
 }
 
-// Stop ends the node's part. Nothing changes the store afterwards.
+// Stop ends the node's goroutines and closes its storage. Nothing changes the store afterwards. Other nodes take it for a crash,
+// unless Leave came first.
 func (c *Cluster) Stop() {
 	c.fail(errors.New("the node is stopping"))
+	c.peers.hangUp()
 	c.roles.mu.Lock()
-	defer c.roles.mu.Unlock()
 	c.Store.Serve(0)
+	c.roles.mu.Unlock()
+	// Raft may never complete a future that is open when it shuts down, so those who wait for one end first.
+	c.tasks.Close()
+	c.peers.hangUp()
+	if c.raft != nil {
+		_ = c.raft.Shutdown().Error() // it is always nil
+	}
+	if c.Storage != nil && c.Storage.Close != nil {
+		if err := c.Storage.Close(); err != nil {
+			c.Log.Error("cannot close the cluster's state", "cause", err)
+		}
+	}
 }

@@ -61,6 +61,14 @@ func (all *peers) at(address string) *peer {
 	return all.byAddress[address]
 }
 
+func (all *peers) hangUp() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, p := range all.byAddress {
+		p.hangUp(true)
+	}
+}
+
 // hangUp closes the connections, which ends the calls on them.
 func (p *peer) hangUp(busyToo bool) {
 	p.mu.Lock()
@@ -77,7 +85,7 @@ func (p *peer) hangUp(busyToo bool) {
 func (c *Cluster) dial(address string, purpose byte) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
-	conn, err := c.connect(ctx, address)
+	conn, err := c.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}

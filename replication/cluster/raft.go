@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -10,8 +9,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 )
 
 const (
@@ -21,24 +18,25 @@ const (
 	commitDelay = 15 * time.Millisecond
 )
 
+// raftLogger logs at debug level, since Raft writes a line for each failed heartbeat. What follows from those is logged with
+// the topology.
+func (c *Cluster) raftLogger() hclog.Logger {
+	return hclog.FromStandardLogger(slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
+}
+
 func (c *Cluster) openRaft() (*raft.Raft, error) {
-	// Raft's own messages come at each failed heartbeat. What they lead to is logged with the topology.
-	logger := hclog.FromStandardLogger(slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
-	log, err := raftboltdb.New(raftboltdb.Options{Path: c.path("raft.db"), BoltOptions: &bbolt.Options{Timeout: time.Second}})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.path("raft.db"), err)
-	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(c.path(""), 2, logger)
-	if err != nil {
-		return nil, err
-	}
+	logger := c.raftLogger()
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(c.self.ID), logger
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
 	config.CommitTimeout, config.ShutdownOnRemove = commitDelay, false
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = 256, 256, 10*time.Second
 	transport := raft.NewNetworkTransportWithLogger(raftStream{c}, 3, callTimeout, logger)
-	return raft.NewRaft(config, c.state, log, log, snapshots, persistentTransport{transport, c})
+	r, err := raft.NewRaft(config, c.state, c.Storage.Log, c.Storage.Stable, c.Storage.Snapshots, persistentTransport{transport, c})
+	if err != nil {
+		transport.Close()
+	}
+	return r, err
 }
 
 func (c *Cluster) isVoter(id raft.ServerID, address raft.ServerAddress) bool {
@@ -87,7 +85,40 @@ func (s raftStream) Accept() (net.Conn, error) {
 }
 
 func (s raftStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	return s.dial(string(address), forRaft)
+	conn, err := s.dial(string(address), forRaft)
+	if err != nil {
+		return nil, err
+	}
+	return s.newRaftConn(conn), nil
+}
+
+// raftConn is a connection that closes when the node stops, which Raft's transport does not see to.
+type raftConn struct {
+	net.Conn
+	cancel context.CancelFunc
+	// released is closed once Raft has closed the connection.
+	released <-chan struct{}
+}
+
+func (c *Cluster) newRaftConn(conn net.Conn) raftConn {
+	open, cancel := context.WithCancel(context.Background())
+	stop := context.AfterFunc(c.ctx, func() { conn.Close() })
+	return raftConn{conn, func() { stop(); cancel() }, open.Done()}
+}
+
+func (c raftConn) Close() error {
+	c.cancel()
+	return c.Conn.Close()
+}
+
+// serveRaft returns once Raft is done with a connection that a peer has opened.
+func (c *Cluster) serveRaft(accepted net.Conn) {
+	conn := c.newRaftConn(accepted)
+	select {
+	case c.raftConns <- conn:
+		<-conn.released
+	case <-c.ctx.Done():
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -31,7 +31,9 @@ func (c *Cluster) accept() {
 	context.AfterFunc(c.ctx, func() { c.Listener.Close() })
 	for c.ctx.Err() == nil {
 		if conn, err := c.Listener.Accept(); err == nil {
-			go c.servePeer(conn)
+			if !c.tasks.Go(func() { c.servePeer(conn) }) {
+				conn.Close()
+			}
 		} else {
 			sleep(c.ctx, redialDelay)
 		}
@@ -39,14 +41,6 @@ func (c *Cluster) accept() {
 }
 
 func (c *Cluster) servePeer(conn net.Conn) {
-	purpose, err := c.Security.Answer(conn)
-	if err == nil && purpose == forRaft {
-		select {
-		case c.raftConns <- conn:
-			return
-		case <-c.ctx.Done():
-		}
-	}
 	defer conn.Close()
 	defer context.AfterFunc(c.ctx, func() { conn.Close() })()
 	defer func() {
@@ -54,8 +48,10 @@ func (c *Cluster) servePeer(conn net.Conn) {
 			c.Log.Error("closing a peer's connection after an internal fault", "cause", cause)
 		}
 	}()
-	switch {
+	switch purpose, err := c.Security.Answer(conn); {
 	case err != nil: // the other side gets the same error, and logs it
+	case purpose == forRaft:
+		c.serveRaft(conn)
 	case purpose == forCalls:
 		c.serveCalls(link.New(conn))
 	case purpose == forStream:

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"limitd/engine"
@@ -41,7 +43,8 @@ func (c *Cluster) directStreams(t *Topology) {
 		}
 	}
 	wanted := func(n *Node) bool { return n != nil && !n.Down && t.OwnedBy(c.self.ID)&t.CopiedTo(n.ID) != 0 }
-	for id, s := range r.streams {
+	for _, id := range slices.Sorted(maps.Keys(r.streams)) {
+		s := r.streams[id]
 		if n := t.Node(id); !wanted(n) || n.Identity != s.to {
 			s.stop()
 			delete(r.streams, id)
@@ -57,7 +60,8 @@ func (c *Cluster) directStreams(t *Topology) {
 				r.streams = map[NodeID]*outbound{}
 			}
 			r.streams[n.ID] = &outbound{to: n.Identity, stop: stop}
-			go c.keepStreaming(ctx, r.streams[n.ID])
+			s := r.streams[n.ID]
+			c.tasks.Go(func() { c.keepStreaming(ctx, s) })
 		}
 	}
 }

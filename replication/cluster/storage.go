@@ -10,6 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 
 	"limitd/engine"
 )
@@ -19,6 +24,16 @@ const (
 	idName  = "NODE"
 )
 
+// Storage is what a node keeps across restarts, apart from its keys.
+type Storage struct {
+	ID        NodeID
+	Log       raft.LogStore
+	Stable    raft.StableStore
+	Snapshots raft.SnapshotStore
+	// Close, if not nil, is called when the node stops.
+	Close func() error
+}
+
 // IsMember says whether a data directory is a cluster node's.
 func IsMember(dataDir string) bool {
 	_, err := os.Stat(filepath.Join(dataDir, dirName, idName))
@@ -26,6 +41,23 @@ func IsMember(dataDir string) bool {
 }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, dirName, name) }
+
+// openFiles opens the storage in the data directory, and makes it if the node is new.
+func (c *Cluster) openFiles() (*Storage, error) {
+	id, err := c.identify()
+	if err != nil {
+		return nil, err
+	}
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(c.path(""), 2, c.raftLogger())
+	if err != nil {
+		return nil, err
+	}
+	db, err := raftboltdb.New(raftboltdb.Options{Path: c.path("raft.db"), BoltOptions: &bbolt.Options{Timeout: time.Second}})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.path("raft.db"), err)
+	}
+	return &Storage{ID: id, Log: db, Stable: db, Snapshots: snapshots, Close: db.Close}, nil
+}
 
 func (c *Cluster) identify() (NodeID, error) {
 	const size = 20
