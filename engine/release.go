@@ -31,7 +31,7 @@ func (tx *Tx) Release(db int, key *Key, id []byte) (released bool, err error) {
 		if j := tx.willEdit(p); j != nil {
 			j.noteLease(p, &limiter.Demand{Lease: lease}, 0)
 		}
-		tx.saveState(p, limiter.Release(p.state(), &tx.now, lease, w.spare[:0]))
+		tx.saveState(p, limiter.EndLease(p.state(), &tx.now, lease, w.spare[:0]))
 		released = true
 	}
 	return released, nil

@@ -74,7 +74,7 @@ func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 		if l.Period > 0 {
 			tx.saveState(p, l.Charge(p.state(), &tx.now, &demand, tx.work.spare[:0]))
 		} else if limiter.Holds(p.state(), &tx.now, demand.Lease) {
-			tx.saveState(p, limiter.Release(p.state(), &tx.now, demand.Lease, tx.work.spare[:0]))
+			tx.saveState(p, limiter.EndLease(p.state(), &tx.now, demand.Lease, tx.work.spare[:0]))
 		}
 	}
 }

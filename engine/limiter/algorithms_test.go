@@ -53,7 +53,7 @@ func (s *subject) release(id string) bool {
 	lease := NewLeaseID([]byte(id))
 	live := Holds(s.state, &s.now, lease)
 	if live {
-		s.state = Release(s.state, &s.now, lease, nil)
+		s.state = EndLease(s.state, &s.now, lease, nil)
 	}
 	return live
 }
@@ -74,7 +74,7 @@ func redraw(t *rapid.T, l *Limit, fractions bool) {
 	if l.Algorithm == Concurrency {
 		l.Period = anyPeriod().Draw(t, "ttl")
 	}
-	if !l.Algorithm.isBucket() {
+	if !l.Refills() {
 		return
 	}
 	l.Rate = Rate{uint64(max(1, anyCount().Draw(t, "count"))), 1}
@@ -123,7 +123,7 @@ func TestAlgorithmsAgreeWithTheirModels(t *testing.T) {
 			fractions := l.Period == Second && rapid.Bool().Draw(t, "fractions")
 			redraw(t, l, fractions)
 			s, m := newSubject(), model(&historyModel{})
-			if algorithm.isBucket() {
+			if l.Refills() {
 				m = &bucketModel{}
 			}
 			var last Standing
@@ -252,36 +252,4 @@ func TestChangeBetweenVeryFineRates(t *testing.T) {
 			t.Fatalf("step %d: reset %d, want %d", i, got, want)
 		}
 	}
-}
-
-// After an undo, a state must stand as if the charge had never been made, or at worst deny a little more.
-func TestUndoLeavesOtherCallsAlone(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		l := &Limit{Algorithm: Algorithm(rapid.IntRange(0, NumAlgorithms-1).Draw(t, "algorithm")), Max: 100, Period: Second, Rate: Rate{10, 1}, Buckets: 4}
-		with, without := newSubject(), newSubject()
-		others := func(name string) {
-			for i := range rapid.IntRange(0, 6).Draw(t, name) {
-				d, cost := Micros(rapid.IntRange(0, 300_000).Draw(t, "micros")), int64(rapid.IntRange(1, 2).Draw(t, "cost"))
-				for _, s := range []*subject{with, without} {
-					s.advance(d)
-					s.charge(t, l, cost, name+strconv.Itoa(i))
-				}
-			}
-		}
-		others("before")
-		demand, charged := Demand{Cost: int64(rapid.IntRange(1, 3).Draw(t, "own cost")), Lease: NewLeaseID([]byte("own"))}, with.now
-		with.charge(t, l, demand.Cost, "own")
-		others("after")
-		with.state = l.Undo(with.state, &with.now, &charged, &demand, HeldLease{}, nil)
-		exact := !l.Algorithm.isBucket() || with.now == charged
-		for range 12 {
-			with.advance(0)
-			got, want := with.assess(l, 100, ""), without.assess(l, 100, "")
-			if got.Wait < want.Wait || exact && (got.Used != want.Used || got.Wait != want.Wait) || got.Used > want.Used+demand.Cost {
-				t.Fatalf("got %+v, want %+v", got, want)
-			}
-			with.advance(110 * Millisecond)
-			without.advance(110 * Millisecond)
-		}
-	})
 }

@@ -106,3 +106,20 @@ func dayStart(day time.Time, zone *time.Location) time.Time {
 	change, _ := day.Add(-before).In(zone).ZoneBounds()
 	return change
 }
+
+// text gives FROM as a day of 2024, since only its place in the week, month or year is kept.
+// That is a leap year which starts on a Monday.
+func (c Calendar) text() string {
+	text := c.Unit.String()
+	if c.Zone != time.UTC {
+		text += " TZ " + c.Zone.String()
+	}
+	if c == newCalendar(c.Unit, c.Zone, defaultFrom) {
+		return text
+	}
+	from := date(2024, time.Month(max(c.Month, 1)), int(c.Day))
+	if c.Unit == CalendarWeek {
+		from = from.AddDate(0, 0, 7)
+	}
+	return text + " FROM " + from.Format(time.DateOnly)
+}

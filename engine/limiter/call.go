@@ -29,6 +29,8 @@ const (
 	Refund
 	// Clear resets the states.
 	Clear
+	// Release ends a lease in whichever of a key's limits holds it. It is no word of the grammar: SetRelease makes its calls.
+	Release
 )
 
 var actionWords = [...]string{Take: "", Peek: "PEEK", Force: "FORCE", Refund: "REFUND", Clear: "CLEAR"}
@@ -52,6 +54,12 @@ type Call struct {
 	Action Action
 
 	recent recentLimits
+}
+
+// SetRelease makes c the call for RELEASE key id. Its one term has no limit and no policy.
+func (c *Call) SetRelease(key, id []byte) {
+	c.Terms = append(c.Terms[:0], Term{Key: key, ID: id})
+	c.Action = Release
 }
 
 // IsChain says whether the reply names the deciding limit by its position.
@@ -89,14 +97,18 @@ func (c *Call) ParseCanonical(b []byte) error {
 			t.ID = nil
 		}
 		// It is the want of a limit that marks a policy, whose name may be empty.
-		if t.Limit != (Limit{}) {
+		switch hasLimit := t.Limit != (Limit{}); {
+		case c.Action == Release:
+			r.Require(!hasLimit && len(t.Policy) == 0 && t.ID != nil && t.Cost == 0 && len(c.Terms) == 0)
+			t.Policy = nil
+		case hasLimit:
 			r.Require(len(t.Policy) == 0 && t.Limit.isValid())
 			t.Policy = nil
 		}
 		r.Require(len(t.Key) <= MaxKeySize && len(t.ID) <= MaxIDSize && uint64(t.Cost) <= MaxCount && len(c.Terms) < MaxTerms)
 		c.Terms = append(c.Terms, t)
 	}
-	if !r.OK() || len(c.Terms) == 0 || c.Action > Clear {
+	if !r.OK() || len(c.Terms) == 0 || c.Action > Release {
 		return ErrMalformed
 	}
 	return nil

@@ -116,3 +116,15 @@ func ParseDuration(name string, text []byte) (Micros, error) {
 	}
 	return d, nil
 }
+
+func durationText(d Micros) string {
+	for _, unit := range []struct {
+		size Micros
+		name string
+	}{{Day, "d"}, {Hour, "h"}, {Minute, "m"}, {Second, "s"}, {Millisecond, "ms"}} {
+		if d%unit.size == 0 {
+			return fmt.Sprint(int64(d/unit.size), unit.name)
+		}
+	}
+	return fmt.Sprintf("%d.%06ds", d/Second, d%Second)
+}

@@ -7,36 +7,6 @@ import (
 	"slices"
 )
 
-// form is the fixed part of a limit command.
-type form struct {
-	word      string
-	algorithm Algorithm
-	// maxName and periodName are what errors call the two values. LIMIT has a
-	// policy in their place.
-	maxName, periodName string
-	example             string
-}
-
-var forms = [...]form{
-	{"throttle", TokenBucket, "capacity", "rate", "10 100/m"},
-	{"slide", SlidingLog, "limit", "window", "100 1m"},
-	{word: "limit", example: "api"},
-	{"window", FixedWindow, "limit", "window", "1000 day"},
-	{"leak", LeakyBucket, "capacity", "rate", "10 5/s"},
-	{"acquire", Concurrency, "limit", "ttl", "10 30s"},
-}
-
-func findForm(word []byte) *form {
-	for i := range forms {
-		if IsWord(word, forms[i].word) {
-			return &forms[i]
-		}
-	}
-	return nil
-}
-
-func (f *form) takesPolicy() bool { return f.maxName == "" }
-
 // Parse reads limit commands that are joined by AND. It reuses c.Terms, and
 // allocates nothing for the usual spellings.
 func (c *Call) Parse(args [][]byte) error {
@@ -44,7 +14,7 @@ func (c *Call) Parse(args [][]byte) error {
 		return err
 	}
 	for i := range c.Terms {
-		if t := &c.Terms[i]; t.Limit.Algorithm == Concurrency {
+		if t := &c.Terms[i]; t.Limit.HoldsLeases() {
 			if c.Action == Refund {
 				return errors.New("ACQUIRE takes no REFUND; end a lease with RELEASE key id")
 			}
@@ -132,9 +102,14 @@ func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err
 // parseFixed reads a command up to its options.
 func (t *Term) parseFixed(args [][]byte, keyed bool) (rest [][]byte, err error) {
 	t.Limit = Limit{}
-	f := findForm(args[0])
-	if f == nil || f.takesPolicy() && !keyed {
-		return nil, fmt.Errorf("%s is not a limit; use THROTTLE, SLIDE, WINDOW, LEAK or ACQUIRE", Quote(args[0]))
+	c := policyCommand
+	if !keyed || !IsWord(args[0], c.name) {
+		i := slices.IndexFunc(spelled, func(d *description) bool { return IsWord(args[0], d.command.name) })
+		if i < 0 {
+			return nil, unknownCommand(args[0])
+		}
+		c = spelled[i].command
+		t.Limit.Algorithm = spelled[i].number
 	}
 	rest = args[1:]
 	if keyed && len(rest) > 0 {
@@ -143,14 +118,14 @@ func (t *Term) parseFixed(args [][]byte, keyed bool) (rest [][]byte, err error) 
 			return nil, err
 		}
 	}
-	if len(rest) == 0 || len(rest) == 1 && !f.takesPolicy() {
-		return nil, f.missingArguments(keyed)
+	if len(rest) == 0 || len(rest) == 1 && c != policyCommand {
+		return nil, c.missingArguments(keyed)
 	}
-	if f.takesPolicy() {
+	if c == policyCommand {
 		t.Policy = nonNil(rest[0])
 		return rest[1:], nil
 	}
-	return t.Limit.parseNumbers(f, rest)
+	return t.Limit.parseNumbers(c, rest)
 }
 
 func nonNil(arg []byte) []byte {
@@ -160,43 +135,15 @@ func nonNil(arg []byte) []byte {
 	return arg
 }
 
-func (f *form) missingArguments(keyed bool) error {
-	name, needs, example := bytes.ToUpper([]byte(f.word)), f.maxName+" "+f.periodName, f.example
-	if f.takesPolicy() {
-		needs = "policy"
-	}
-	if keyed {
-		needs, example = "key "+needs, "user:42 "+example
-	}
-	return fmt.Errorf("%s needs %s, such as %[1]s %[3]s", name, needs, example)
-}
-
-func (l *Limit) parseNumbers(f *form, args [][]byte) (rest [][]byte, err error) {
-	l.Algorithm = f.algorithm
-	if l.Max, err = ParseCount(f.maxName, args[0]); err != nil {
+func (l *Limit) parseNumbers(c *command, args [][]byte) (rest [][]byte, err error) {
+	if l.Max, err = ParseCount(c.maxName, args[0]); err != nil {
 		return nil, err
 	}
 	text, rest := args[1], args[2:]
 	if n := wordsThatContinue(text, rest); n > 0 {
 		text, rest = bytes.Join(args[1:2+n], []byte(" ")), rest[n:]
 	}
-	if l.Algorithm.isBucket() {
-		if l.Rate, l.Period, err = parseRate(text); err == nil {
-			if err = l.checkFillTime(); err != nil {
-				err = invalid("rate", text, err)
-			}
-		}
-		return rest, err
-	}
-	if l.Algorithm == FixedWindow {
-		for unit := CalendarDay; unit <= CalendarYear; unit++ {
-			if IsWord(text, unit.String()) {
-				l.Calendar.Unit, l.Period = unit, calendarUnits[unit].nominal
-				return rest, nil
-			}
-		}
-	}
-	l.Period, err = ParseDuration(f.periodName, text)
+	*l, err = l.Algorithm.operations().parse(*l, text)
 	return rest, err
 }
 

@@ -211,3 +211,23 @@ func TestACanonicalCallReadsBack(t *testing.T) {
 		t.Fatalf("got %+v, %v", got.Terms, err)
 	}
 }
+
+func TestAReleaseReadsBack(t *testing.T) {
+	var sent, got Call
+	sent.SetRelease([]byte("k"), []byte("job"))
+	if err := got.ParseCanonical(sent.AppendCanonical(nil)); err != nil || got.Action != Release || !reflect.DeepEqual(got.Terms, sent.Terms) {
+		t.Fatalf("got %+v, %v", got.Terms, err)
+	}
+	for _, text := range []string{"LIMIT k api ID job COST 0", "ACQUIRE k 1 1 ID job COST 0"} {
+		if err := sent.Parse(words(text)); err != nil {
+			t.Fatal(err)
+		}
+		sent.Action = Release
+		if got.ParseCanonical(sent.AppendCanonical(nil)) == nil {
+			t.Errorf("took %s as a release", text)
+		}
+	}
+	if sent.Parse(words("ACQUIRE k 1 1 ID job RELEASE")) == nil {
+		t.Error("RELEASE is an option")
+	}
+}

@@ -36,7 +36,7 @@ var commonPeriods = [...]Micros{formSecond: Second, formMinute: Minute, formHour
 
 func (l *Limit) periodForm() byte {
 	switch {
-	case l.Algorithm == Concurrency:
+	case l.HoldsLeases():
 		return formNone
 	case l.Calendar.Unit != NoCalendar:
 		return formCalendar
@@ -69,7 +69,7 @@ func (l *Limit) AppendIdentity(dst []byte, policy string) []byte {
 		c := l.Calendar
 		dst = appendString(append(dst, byte(c.Unit), c.Month, c.Day), c.Zone.String())
 	}
-	if l.Algorithm == SlidingCounter {
+	if l.Algorithm.traits().hasBuckets {
 		dst = append(dst, l.Buckets)
 	}
 	if policy != "" {
@@ -119,7 +119,7 @@ func (l *Limit) readIdentity(r *wire.Reader) (policy []byte, err error) {
 	default:
 		l.Period = commonPeriods[form]
 	}
-	if l.Algorithm == SlidingCounter {
+	if l.Algorithm.traits().hasBuckets {
 		l.Buckets = r.Byte()
 	}
 	if tag&hasPolicy != 0 {
@@ -131,5 +131,5 @@ func (l *Limit) readIdentity(r *wire.Reader) (policy []byte, err error) {
 // SharesState says whether l and other have the same state on a key.
 func (l *Limit) SharesState(other *Limit) bool {
 	return l.Algorithm == other.Algorithm && l.Buckets == other.Buckets && l.Calendar == other.Calendar &&
-		(l.Period == other.Period || l.Algorithm == Concurrency)
+		(l.Period == other.Period || l.HoldsLeases())
 }

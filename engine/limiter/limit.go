@@ -6,7 +6,7 @@
 // owner can keep it outside the garbage-collected heap and store it as it is.
 package limiter
 
-import "errors"
+import "fmt"
 
 // The ranges within which all arithmetic is exact.
 const (
@@ -21,37 +21,9 @@ const (
 	maxPeriod = 3650 * Day
 	// maxDrain is the longest that a bucket takes to empty: 100 years.
 	maxDrain = 36525 * Day
+	// farthest bounds the times that come as bytes, so that their sums cannot overflow.
+	farthest = 1 << 60
 )
-
-// Algorithm names a way to limit. The values are part of the stored format.
-type Algorithm uint8
-
-// The algorithms.
-const (
-	TokenBucket Algorithm = iota
-	LeakyBucket
-	SlidingLog
-	SlidingCounter
-	FixedWindow
-	Concurrency
-
-	// NumAlgorithms is the length of an array that is indexed by Algorithm.
-	NumAlgorithms = int(Concurrency) + 1
-)
-
-var algorithmNames = [NumAlgorithms]string{
-	TokenBucket:    "token_bucket",
-	LeakyBucket:    "leaky_bucket",
-	SlidingLog:     "sliding_log",
-	SlidingCounter: "sliding_counter",
-	FixedWindow:    "fixed_window",
-	Concurrency:    "concurrency",
-}
-
-// String returns the name that INSPECT and the metrics use.
-func (a Algorithm) String() string { return algorithmNames[a] }
-
-func (a Algorithm) isBucket() bool { return a <= LeakyBucket }
 
 // Rate is Units/Scale units in each period of its Limit, in lowest terms.
 // Scale is above 1 only for a fraction of a unit per second.
@@ -70,12 +42,28 @@ type Limit struct {
 	Buckets   uint8
 }
 
-var errSlowBucket = errors.New("the bucket would take more than 100 years to fill; raise the rate or lower the capacity")
+// Span returns the time in which l admits its maximum at a steady pace: the window, or what a
+// bucket takes to fill. It is 0 for leases, which have no pace.
+func (l *Limit) Span() Micros { return l.Algorithm.operations().span(*l) }
 
-func (l *Limit) checkFillTime() error {
-	work := mul(uint64(max(l.Max, 1)), uint64(l.Period)*l.Rate.Scale)
-	if mul(uint64(maxDrain), l.Rate.Units).less(work) {
-		return errSlowBucket
+// Text returns l as a policy would write it, such as THROTTLE 20 10/1s.
+func (l *Limit) Text() string {
+	return fmt.Sprint(l.Algorithm.traits().command.word(), " ", l.Max, " ", l.Algorithm.operations().text(*l))
+}
+
+// Detail is a field that INSPECT shows for some limits only. Its value is an int64 or a string.
+type Detail struct {
+	Name  string
+	Value any
+}
+
+// Details returns the parts of l's identity beyond its algorithm and period.
+func (l *Limit) Details() []Detail {
+	switch {
+	case l.Buckets > 0:
+		return []Detail{{"buckets", int64(l.Buckets)}}
+	case l.Calendar.Unit != NoCalendar:
+		return []Detail{{"calendar", l.Calendar.Unit.String()}, {"tz", l.Calendar.Zone.String()}}
 	}
 	return nil
 }

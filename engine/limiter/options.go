@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -89,14 +91,8 @@ func (c *Call) parseOptions(t *Term, args [][]byte) (rest [][]byte, err error) {
 }
 
 func (t *Term) optionList() string {
-	const common = "COST n, ID id, PEEK, FORCE, REFUND, CLEAR and AND"
-	switch t.Limit.Algorithm {
-	case SlidingLog:
-		return "BUCKETS n, " + common
-	case FixedWindow:
-		return "TZ zone, FROM date, " + common
-	}
-	return common
+	own := t.Limit.Algorithm.traits().command.options
+	return strings.Join(append(slices.Clip(own), "COST n, ID id, PEEK, FORCE, REFUND, CLEAR and AND"), ", ")
 }
 
 func (t *Term) setOption(o option, value []byte, align *alignment) (err error) {

@@ -103,7 +103,7 @@ func (r *ring) keepYoungerThan(age int64) {
 	if r.count == 0 || r.age(0) < age {
 		return
 	}
-	old := r.search(1, func(i int) bool { return r.age(i) < age })
+	old := r.firstYoungerThan(age)
 	r.head += old
 	if r.head >= r.capacity {
 		r.head -= r.capacity
@@ -151,11 +151,6 @@ func (r *ring) add(gap, units int64, merge bool, usualCount int64, spare []byte)
 	if r.count > 0 {
 		tick = r.tick(r.count-1) + uint64(gap)
 	}
-	r.put(tick, units, merge)
-}
-
-// put is add for a ring that has the room and the width.
-func (r *ring) put(tick uint64, units int64, merge bool) {
 	if !merge {
 		r.count++
 	}
@@ -183,18 +178,52 @@ func (r *ring) rebuild(capacity, sumWidth int, spare []byte) {
 	*r = next
 }
 
-// refund takes units off the newest entries, and returns how many ticks older
-// the newest entry is as a result.
-func (r *ring) refund(units int64) (ticks int64) {
-	if units >= r.unitsFrom(0) {
-		r.count = 0
-		return 0
+// firstYoungerThan returns the oldest entry below that age, or r.count.
+func (r *ring) firstYoungerThan(age int64) int {
+	return r.search(0, func(i int) bool { return r.age(i) < age })
+}
+
+// remove takes up to units off the entries before end, newest first. It returns how many
+// it took, and how many ticks older the newest entry is as a result.
+func (r *ring) remove(end int, units int64) (removed, ticks int64) {
+	newer := r.unitsFrom(end)
+	removed = min(units, r.unitsFrom(0)-newer)
+	kept := r.search(0, func(i int) bool { return r.unitsFrom(i) <= newer+removed })
+	if end == r.count && kept > 0 {
+		ticks = r.age(kept - 1)
 	}
-	newest := r.lastToLeave(units)
-	ticks = r.age(newest)
+	for i := end; i < r.count; i++ {
+		to := r.offset(kept + i - end)
+		r.setField(to, r.tickWidth, r.tick(i))
+		if r.sumWidth > 0 {
+			r.setField(to+r.tickWidth, r.sumWidth, r.field(r.offset(i)+r.tickWidth, r.sumWidth)-uint64(removed))
+		}
+	}
 	if r.sumWidth > 0 {
-		r.setField(ringHeaderSize, r.sumWidth, r.field(ringHeaderSize, r.sumWidth)-uint64(units))
+		r.setField(ringHeaderSize, r.sumWidth, r.field(ringHeaderSize, r.sumWidth)-uint64(removed))
 	}
-	r.count = newest + 1
-	return ticks
+	r.count -= end - kept
+	return removed, ticks
+}
+
+func acceptRing(body []byte, tickWidth int) bool {
+	// No ring needs half of this, and twice this still fits its header.
+	const maxCapacity = 1 << 14
+	if len(body) < ringHeaderSize {
+		return false
+	}
+	var r ring
+	r.open(body, tickWidth)
+	if r.count < 1 || r.count > r.capacity || r.head >= r.capacity || r.capacity > maxCapacity || r.sumWidth > byteWidth(MaxUsage) ||
+		len(body) != ringHeaderSize+r.sumWidth+r.capacity*(tickWidth+r.sumWidth) {
+		return false
+	}
+	for i, older := 0, int64(MaxUsage+1); r.sumWidth > 0 && i < r.count; i++ {
+		units := r.unitsFrom(i)
+		if units >= older || units == 0 {
+			return false
+		}
+		older = units
+	}
+	return true
 }

@@ -43,20 +43,10 @@ type Standing struct {
 
 // Assess fills out with how s stands against d. It changes no usage.
 func (l *Limit) Assess(s State, now *Now, d *Demand, out *Standing) {
-	*out = Standing{}
-	if s.Body != nil {
-		switch l.Algorithm {
-		case TokenBucket, LeakyBucket:
-			l.assessBucket(s, now, d.Cost, out)
-		case SlidingLog:
-			l.assessLog(s, now, d.Cost, out)
-		case SlidingCounter:
-			l.assessCounter(s, now, d.Cost, out)
-		case FixedWindow:
-			l.assessWindow(s, now, d.Cost, out)
-		case Concurrency:
-			l.assessLeases(s, now, d, out)
-		}
+	if s.Body == nil {
+		*out = Standing{}
+	} else {
+		*out = l.Algorithm.operations().assess(*l, s, *now, *d)
 	}
 	if d.Cost > l.Max {
 		out.Wait = Never
@@ -73,30 +63,32 @@ func (l *Limit) mustWait(used, cost int64) bool {
 // The result's Body is s.Body, changed in place, when its length stays the same.
 // Otherwise it is built in spare, or on the heap if spare is too small.
 func (l *Limit) Charge(s State, now *Now, d *Demand, spare []byte) State {
-	switch l.Algorithm {
-	case TokenBucket, LeakyBucket:
-		return l.chargeBucket(s, now, d.Cost, spare)
-	case SlidingLog:
-		return l.chargeLog(s, now, d.Cost, spare)
-	case SlidingCounter:
-		return l.chargeCounter(s, now, d.Cost, spare)
-	case FixedWindow:
-		return l.chargeWindow(s, now, d.Cost, spare)
-	default:
-		return l.chargeLeases(s, now, d, spare)
-	}
+	return l.Algorithm.operations().charge(*l, s, *now, *d, spare)
+}
+
+// ChargeEarlier is Charge for units that were used some time ago. An algorithm that cannot place them in the past counts
+// them as used now. It is not for leases.
+func (l *Limit) ChargeEarlier(s State, now *Now, age Micros, units int64, spare []byte) State {
+	then := l.Algorithm.operations().backdate(*l, s, *now, age)
+	return l.Charge(s, &then, &Demand{Cost: units}, spare)
 }
 
 // Usage returns the units in use, rounded up, by the numbers that s records.
 // It needs only the part of l that ParseIdentity gives.
 func (l *Limit) Usage(s State, now *Now) int64 {
-	recorded := *l
-	if l.Algorithm.isBucket() {
-		recorded.Rate, _ = decodeBucket(s.Body)
+	if s.Body == nil {
+		return 0
 	}
-	var standing Standing
-	recorded.Assess(s, now, &Demand{}, &standing)
-	return standing.Used
+	return l.Algorithm.operations().usage(*l, s, *now)
+}
+
+// Estimate returns a state with that usage, for a node that has only been told how another's stands. What it cannot know it
+// takes to be recent, so the usage lasts at least as long as the original's.
+func (l *Limit) Estimate(used int64, reset Micros, now *Now, spare []byte) State {
+	if used <= 0 || reset <= 0 {
+		return State{}
+	}
+	return l.Algorithm.operations().estimate(*l, used, reset, *now, spare)
 }
 
 // replace puts a rebuilt body in the place of the old one if it fits exactly.

@@ -57,7 +57,8 @@ func MonoDeadline(t Micros) Deadline { return Deadline(t) << 1 }
 // WallDeadline returns the deadline at Unix time t.
 func WallDeadline(t Micros) Deadline { return Deadline(t)<<1 | 1 }
 
-func (d Deadline) time() Micros { return Micros(d >> 1) }
+// Time returns d on its own clock.
+func (d Deadline) Time() Micros { return Micros(d >> 1) }
 
 func (d Deadline) onWallClock() bool { return d&1 != 0 }
 
@@ -67,13 +68,13 @@ func (d Deadline) Shifted(by Micros) Deadline {
 	if d.onWallClock() || d == 0 {
 		return d
 	}
-	return MonoDeadline(min(max(0, d.time()+by), latest))
+	return MonoDeadline(min(max(0, d.Time()+by), latest))
 }
 
 // Left returns the time until d: zero or less once it has passed.
 func (d Deadline) Left(now *Now) Micros {
 	if d.onWallClock() {
-		return d.time() - now.Wall
+		return d.Time() - now.Wall
 	}
-	return d.time() - now.Mono
+	return d.Time() - now.Mono
 }

@@ -41,6 +41,13 @@ func (w wide) atMost(v wide) wide {
 	return w
 }
 
+func (w wide) atLeast(v wide) wide {
+	if w.less(v) {
+		return v
+	}
+	return w
+}
+
 func (w wide) divMod(n uint64) (wide, uint64) {
 	lo, rem := bits.Div64(w.hi%n, w.lo, n)
 	return wide{w.hi / n, lo}, rem

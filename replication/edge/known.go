@@ -13,7 +13,7 @@ var othersLease = limiter.NewLeaseID(nil)
 func withoutOthers(s limiter.State, now *limiter.Now) (own limiter.State, others limiter.HeldLease) {
 	others = limiter.FindLease(s, now, othersLease)
 	if others.Cost > 0 {
-		s = limiter.Release(s, now, othersLease, nil)
+		s = limiter.EndLease(s, now, othersLease, nil)
 	}
 	return s, others
 }

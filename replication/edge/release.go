@@ -40,7 +40,7 @@ func (e *Edge) release(tx *engine.Tx, r *engine.Request, alone bool) (released b
 		if d.isOn(r.DB, key) && d.isLeases() && limiter.Holds(d.state, now, lease) {
 			reported, noted := d.taken[string(id)]
 			inDebt, known = true, known || reported || !noted
-			d.state = limiter.Release(d.state, now, lease, nil)
+			d.state = limiter.EndLease(d.state, now, lease, nil)
 			d.dropLease(string(id))
 			e.recount(d)
 		}
