@@ -15,7 +15,9 @@ func (d *Dir) Backup() (path string, err error) {
 		return "", err
 	}
 	path = d.join("backups", fmt.Sprintf("%s-%d", d.Status().LastSave.UTC().Format("20060102T150405Z"), d.head.number))
-	unfinished, db, number := d.join("backups", "unfinished"), d.db, d.head.number
+	unfinished := d.join("backups", "unfinished")
+	db := d.db
+	number := d.head.number
 	return path, db.call(func() error {
 		if _, err := d.FS.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 			return err // nil: this very snapshot has its backup

@@ -24,22 +24,20 @@ var errStalled = errors.New("the disk has not answered for a minute")
 // database is one opening of Pebble, which may be given up at any time.
 //
 // Pebble answers some disk errors by ending the process, and others by trying again without end. So
-// each call runs in a goroutine of its own, and the first trouble breaks the database. It is then
+// each call runs in a goroutine of its own, and the first failure breaks the database. It is then
 // closed, or if that is impossible cut off from the disk, and a new one is opened later.
 type database struct {
 	pebble  *pebble.DB
 	options *pebble.Options
 	fs      *fencedFS
 	path    string
-	// trouble is told of the first error that no call returned.
-	trouble func()
-	broken  atomic.Pointer[error]
-	// dead is closed when Pebble cannot even be closed.
-	dead     chan struct{}
-	dieOnce  sync.Once
-	cancel   context.CancelFunc
-	ctx      context.Context
-	cleaning sync.WaitGroup
+	// onFailure is told of the first error that no call returned.
+	onFailure func()
+	broken    atomic.Pointer[error]
+	// alive ends when Pebble cannot even be closed, and ctx when it is to be closed.
+	alive, ctx   context.Context
+	kill, cancel context.CancelFunc
+	cleaning     sync.WaitGroup
 }
 
 type openMode uint8
@@ -50,8 +48,9 @@ const (
 	createNew
 )
 
-func openDatabase(fs vfs.FS, path string, mode openMode, trouble func()) (*database, error) {
-	db := &database{path: path, trouble: trouble, dead: make(chan struct{})}
+func openDatabase(fs vfs.FS, path string, mode openMode, onFailure func()) (*database, error) {
+	db := &database{path: path, onFailure: onFailure}
+	db.alive, db.kill = context.WithCancel(context.Background())
 	db.fs = newFencedFS(fs, db.fatal)
 	db.ctx, db.cancel = context.WithCancel(context.Background())
 	db.options = &pebble.Options{
@@ -89,14 +88,14 @@ func openDatabase(fs vfs.FS, path string, mode openMode, trouble func()) (*datab
 
 func (db *database) fail(err error) {
 	if db.broken.CompareAndSwap(nil, &err) {
-		db.trouble()
+		db.onFailure()
 	}
 }
 
 func (db *database) die(err error) {
 	db.broken.CompareAndSwap(nil, &err)
 	db.fs.fence()
-	db.dieOnce.Do(func() { close(db.dead) })
+	db.kill()
 }
 
 // err returns what broke the database, or nil.
@@ -118,7 +117,7 @@ func (db *database) Fatalf(format string, args ...any) { db.fatal(fmt.Errorf(for
 
 func (db *database) fatal(err error) {
 	db.die(err)
-	db.trouble()
+	db.onFailure()
 	select {}
 }
 
@@ -137,10 +136,10 @@ func (db *database) call(f func() error) error {
 		select {
 		case err := <-done:
 			return err
-		case <-db.dead:
+		case <-db.alive.Done():
 			return db.err()
 		case <-time.After(stallTimeout):
-			if before := activity; db.fs.activity.Load() == before {
+			if db.fs.activity.Load() == activity {
 				db.die(errStalled)
 			}
 			activity = db.fs.activity.Load()
@@ -150,16 +149,15 @@ func (db *database) call(f func() error) error {
 
 func (db *database) close() {
 	db.cancel()
-	select {
-	case <-db.dead:
-	default:
-		// Every snapshot is on disk already, so an error here loses nothing.
-		_ = db.call(func() error {
-			db.cleaning.Wait()
-			return db.pebble.Close()
-		})
-		db.fs.fence()
+	if db.alive.Err() != nil {
+		return
 	}
+	// Every snapshot is on disk already, so an error here loses nothing.
+	_ = db.call(func() error {
+		db.cleaning.Wait()
+		return db.pebble.Close()
+	})
+	db.fs.fence()
 }
 
 func (db *database) head() (h head, err error) {

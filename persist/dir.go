@@ -43,8 +43,8 @@ type Dir struct {
 	needsCopy bool
 	// committed is false until the first snapshot, which drops any copy that a crash cut short.
 	committed bool
-	// mayBeLittered says that there were writes since the last compaction of everything.
-	mayBeLittered bool
+	// mayHaveGarbage says that there were writes since the last compaction of everything.
+	mayHaveGarbage bool
 
 	health health
 }
@@ -103,11 +103,11 @@ func (d *Dir) takeLock() (err error) {
 }
 
 func (d *Dir) open() error {
-	vouched, err := d.readMarker()
+	marked, err := d.readMarker()
 	if err != nil {
 		return damaged(err)
 	}
-	if _, err := d.FS.Stat(d.join(databaseName)); errors.Is(err, fs.ErrNotExist) && vouched == 0 {
+	if _, err := d.FS.Stat(d.join(databaseName)); errors.Is(err, fs.ErrNotExist) && marked == 0 {
 		if err := d.create(); err != nil {
 			return fmt.Errorf("cannot set it up: %w", err)
 		}
@@ -118,8 +118,8 @@ func (d *Dir) open() error {
 	if d.head, err = d.db.head(); err != nil {
 		return damaged(err)
 	}
-	if d.head.number < vouched {
-		return damaged(fmt.Errorf("it holds snapshot %d, but %d was written", d.head.number, vouched))
+	if d.head.number < marked {
+		return damaged(fmt.Errorf("it holds snapshot %d, but %d was written", d.head.number, marked))
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 // Package persist keeps snapshots of a store in a Pebble database.
 //
-// A snapshot is the change feed's rounds since the last one, sorted into one table that Pebble
+// A snapshot is the change feed's batches since the last one, sorted into one table that Pebble
 // ingests atomically. There is no write-ahead log. So the database always holds the state at some
-// cut, and a failed write is an ordinary error.
+// checkpoint, and a failed write is an ordinary error.
 //
 // # Format 1
 //
@@ -25,7 +25,7 @@
 //	| generation | space | slot 2B | length uvarint | key | number 8B | --> patch
 //	+------------+-------+---------+----------------+-----+-----------+
 //
-// The first says which snapshot the database holds, the time of its cut on both of the store's clocks,
+// The first says which snapshot the database holds, the time of its checkpoint on both of the store's clocks,
 // in microseconds, and the memory cap. Only keys of the generation that it names, 'a' or 'b', count: a whole new
 // copy is built under the other. Spaces, values and patches are those of an engine.Change. A patch
 // carries the number of its snapshot, and applies to the value before it.
@@ -117,17 +117,18 @@ func patchesOf(key []byte) span {
 
 // decodeChange fills c from a key of the database and its value.
 func decodeChange(c *engine.Change, key, value []byte) error {
-	if len(key) < 5 {
-		return engine.ErrMalformed
-	}
-	length, n := binary.Uvarint(key[4:])
-	if n <= 0 || length > uint64(len(key)-4-n) {
-		return engine.ErrMalformed
-	}
-	end := 4 + n + int(length)
-	c.Op, c.Space, c.Slot, c.Key, c.Value = engine.OpPut, key[1], binary.BigEndian.Uint16(key[2:]), key[4+n:end], value
-	if end < len(key) {
+	r := wire.NewReader(key)
+	r.Byte() // the generation
+	c.Space = r.Byte()
+	c.Slot = uint16(r.Byte())<<8 | uint16(r.Byte())
+	c.Key = r.Field()
+	c.Value = value
+	c.Op = engine.OpPut
+	if r.More() {
 		c.Op = engine.OpPatch
+	}
+	if !r.OK() {
+		return engine.ErrMalformed
 	}
 	return nil
 }
@@ -141,7 +142,7 @@ const (
 
 func encodeMarker(number uint64) []byte { return fmt.Appendf(nil, markerLayout, format, number) }
 
-// decodeMarker returns 0 for a marker that cannot be read, which then vouches for nothing.
+// decodeMarker returns 0 for a marker that cannot be read, which then proves nothing.
 func decodeMarker(text []byte) (number uint64, err error) {
 	var version int
 	_, _ = fmt.Sscanf(string(text), markerLayout, &version, &number)

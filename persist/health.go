@@ -47,7 +47,8 @@ func duration(m limiter.Micros) time.Duration { return time.Duration(m) * time.M
 func (h *health) start(clock engine.Clock, lastSave limiter.Micros) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.clock, h.status.LastSave = clock, time.UnixMicro(int64(lastSave))
+	h.clock = clock
+	h.status.LastSave = time.UnixMicro(int64(lastSave))
 	h.current, _ = clock.Read()
 }
 
@@ -64,8 +65,10 @@ func (h *health) end(began engine.Instant, err error, log *slog.Logger) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now, _ := h.clock.Read()
-	s, wasFailing := &h.status, h.status.Err != nil
-	s.InProgress, s.Err = false, err
+	s := &h.status
+	wasFailing := h.status.Err != nil
+	s.InProgress = false
+	s.Err = err
 	if err != nil {
 		s.Failures++
 		if !wasFailing || now-h.reminded >= reminderInterval {
@@ -79,7 +82,9 @@ func (h *health) end(began engine.Instant, err error, log *slog.Logger) {
 		log.Info("snapshots work again")
 	}
 	s.Saves++
-	s.Duration, s.Exposure, s.LastSave = duration(now-began.Mono), duration(now-h.current), time.UnixMicro(int64(began.Wall))
+	s.Duration = duration(now - began.Mono)
+	s.Exposure = duration(now - h.current)
+	s.LastSave = time.UnixMicro(int64(began.Wall))
 	h.current = began.Mono
 }
 

@@ -23,11 +23,14 @@ const (
 func (d *Dir) Load(ctx context.Context, store *engine.Store) error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	start, follower, db := time.Now(), store.Follow(), d.db
+	start := time.Now()
+	follower := store.Follow()
+	db := d.db
 	defer d.closeDatabase()
 	d.Log.Info("loading", "dir", d.Path, "snapshot", d.head.number)
 
-	switch err := db.call(func() error { return d.restore(ctx, db, store.NewRestorer(d.head.maxMemory)) }); {
+	err := db.call(func() error { return d.restore(ctx, db, store.NewRestorer(d.head.maxMemory)) })
+	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, engine.ErrTooMuchData):
@@ -37,7 +40,9 @@ func (d *Dir) Load(ctx context.Context, store *engine.Store) error {
 	case err != nil:
 		return d.refusal(damaged(err))
 	}
-	d.store, d.follower, d.mayBeLittered = store, follower, true
+	d.store = store
+	d.follower = follower
+	d.mayHaveGarbage = true
 	d.health.start(d.Clock, d.head.at.Wall)
 	keys := 0
 	for _, n := range store.Stats().Keys {
@@ -55,7 +60,8 @@ func (d *Dir) restore(ctx context.Context, db *database, into *engine.Restorer) 
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
 	var change engine.Change
-	count, reported := 0, time.Now()
+	count := 0
+	reported := time.Now()
 	for records.First(); records.Valid(); records.Next() {
 		value, err := records.ValueAndErr()
 		if err != nil {

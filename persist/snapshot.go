@@ -18,8 +18,8 @@ const (
 	// maxKeptChanges is how many changes' worth of memory a sorter keeps when they are few again.
 	maxKeptChanges = 1 << 12
 	copyPartSize   = 8 << 20
-	// litterAllowance is the disk space beyond the data's that is not worth a compaction.
-	litterAllowance = 1 << 20
+	// garbageAllowance is the disk space beyond the data's that is not worth a compaction.
+	garbageAllowance = 1 << 20
 )
 
 var (
@@ -106,7 +106,7 @@ func (d *Dir) snapshot() (err error) {
 		return d.copyAll()
 	}
 	if d.isCurrent(rounds) {
-		d.tidy()
+		d.compactIfIdle()
 		return d.db.err()
 	}
 	return d.commit(rounds, d.head.generation)
@@ -132,16 +132,16 @@ func (d *Dir) isCurrent(rounds []*engine.Round) bool {
 	return len(rounds) == 1 && len(rounds[0].Parts) == 0 && max(step, -step) < 10*limiter.Millisecond
 }
 
-// tidy compacts an idle database that is much larger than its data. Pebble does so by itself only under
+// compactIfIdle compacts an idle database that is much larger than its data. Pebble does so by itself only under
 // writes.
-func (d *Dir) tidy() {
+func (d *Dir) compactIfIdle() {
 	if cap(d.sorter.places) > maxKeptChanges {
 		d.sorter = &sorter{}
 	}
-	if d.mayBeLittered && d.db.size() > 2*d.store.UsedMemory()+litterAllowance {
+	if d.mayHaveGarbage && d.db.size() > 2*d.store.UsedMemory()+garbageAllowance {
 		d.db.compact()
 	}
-	d.mayBeLittered = false
+	d.mayHaveGarbage = false
 }
 
 func (d *Dir) updateFrom(rounds []*engine.Round, g generation) *update {
@@ -155,7 +155,7 @@ func (d *Dir) updateFrom(rounds []*engine.Round, g generation) *update {
 // commit completes a snapshot of generation g with rounds.
 func (d *Dir) commit(rounds []*engine.Round, g generation) error {
 	u := d.updateFrom(rounds, g)
-	u.head = &(head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()})
+	u.head = &head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()}
 	if g != d.head.generation || !d.committed {
 		u.drop = g.other()
 	}
@@ -163,7 +163,10 @@ func (d *Dir) commit(rounds []*engine.Round, g generation) error {
 		return err
 	}
 	d.follower.Done(rounds)
-	d.head, d.needsCopy, d.mayBeLittered, d.committed = *u.head, false, true, true
+	d.head = *u.head
+	d.needsCopy = false
+	d.mayHaveGarbage = true
+	d.committed = true
 	return d.db.call(func() error { return writeMarker(d.FS, d.Path, u.number, false) })
 }
 
@@ -171,7 +174,8 @@ func (d *Dir) commit(rounds []*engine.Round, g generation) error {
 // is complete.
 func (d *Dir) copyAll() error {
 	d.Log.Info("writing all data anew, in place of the changes that have piled up")
-	next, pause := d.head.generation.other(), engine.NewPacer().Pause
+	next := d.head.generation.other()
+	pause := engine.NewPacer().Pause
 	if err := d.db.apply(&update{generation: next, drop: next}, d.sorter); err != nil {
 		return err
 	}

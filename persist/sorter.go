@@ -33,7 +33,9 @@ func (s *sorter) read(u *update, entry uint64, c *engine.Change) {
 
 // sortBySlot leaves out what a later OpClear removed. Changes of one slot keep their order.
 func (s *sorter) sortBySlot(u *update, pause func()) {
-	s.places, s.order, s.clearedAt = s.places[:0], s.order[:0], map[region]int{}
+	s.places = s.places[:0]
+	s.order = s.order[:0]
+	s.clearedAt = map[region]int{}
 	var c engine.Change
 	for i, part := range u.parts {
 		for rest := part; len(rest) > 0; {

@@ -2,6 +2,7 @@ package persist
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -60,12 +61,7 @@ func (w *tableWriter) write() error {
 			keys = w.generation.appendKey(keys, &c)
 			slot = append(slot, keyedChange{keys[start:], c.Value, len(slot), c.Op, c.EndsPatches && !w.isCleared(&c)})
 		}
-		slices.SortFunc(slot, func(a, b keyedChange) int {
-			if order := bytes.Compare(a.key, b.key); order != 0 {
-				return order
-			}
-			return a.sequence - b.sequence
-		})
+		slices.SortFunc(slot, func(a, b keyedChange) int { return cmp.Or(bytes.Compare(a.key, b.key), a.sequence-b.sequence) })
 		for changes := slot; len(changes) > 0; count++ {
 			n := 1
 			for n < len(changes) && bytes.Equal(changes[n].key, changes[0].key) {
@@ -92,12 +88,15 @@ func (w *tableWriter) write() error {
 func (w *tableWriter) writeKey(changes []keyedChange) (err error) {
 	var whole *keyedChange
 	var patch []byte
-	key, endsPatches := changes[0].key, false
+	key := changes[0].key
+	endsPatches := false
 	for i := range changes {
 		if c := &changes[i]; c.op >= engine.OpPatch {
 			patch = append(patch, c.value...)
 		} else {
-			whole, patch, endsPatches = c, nil, endsPatches || c.endsPatches
+			whole = c
+			patch = nil
+			endsPatches = endsPatches || c.endsPatches
 		}
 	}
 	if endsPatches {

@@ -23,7 +23,8 @@ func readEntry(r *wire.Reader, kind Kind) (e Entry) {
 
 // IsSound says whether bytes from a disk or another node are a collection of that kind, which is not empty.
 func (p Packed) IsSound(kind Kind) bool {
-	r, count := wire.NewReader(p), 0
+	r := wire.NewReader(p)
+	count := 0
 	r.Take(headerSize)
 	for last := (Entry{}); r.More(); count++ {
 		e := readEntry(&r, kind)

@@ -6,19 +6,19 @@ import (
 	"slices"
 )
 
-// ref is the address of a cell, and never 0. It is a chunk's number and an offset in units, or apart and a number.
+// ref is the address of a cell, and never 0. It is a chunk's number and an offset in units, or the bit separate and a number.
 type ref uint32
 
 const (
 	unit       = 8
 	offsetBits = 11
-	apart      = ref(1 << 31)
+	separate   = ref(1 << 31)
 
-	// maxShared is the largest cell that is cut from a chunk.
+	// maxShared is the largest cell that is taken from a chunk.
 	maxShared = 256
 	minChunk  = 2 * maxShared
 	maxChunk  = unit << offsetBits
-	maxChunks = int(apart>>offsetBits) - 1
+	maxChunks = int(separate>>offsetBits) - 1
 
 	wordSize  = 8
 	sliceSize = 3 * wordSize
@@ -33,22 +33,22 @@ const releasedMark = 0xff00ffff
 // nothing. A cell that is released serves the next entry of its size, or is given back by a sweep.
 type cells struct {
 	chunks numbered[chunk]
-	// open is the first ref of the chunk that new cells are cut from, or 0.
+	// open is the first ref of the chunk that new cells are taken from, or 0.
 	open ref
 	// spare has the first released cell of each size, and idle the bytes of all.
 	spare [maxShared / unit]ref
 	idle  int
 	own   numbered[[]byte]
-	// held is the bytes of all chunks and cells apart. Of those, used are in cells.
+	// held is the bytes of all chunks and separate cells. Of those, used are in cells.
 	held, used int
 	sweeper
 }
 
 type chunk struct {
-	// bytes is the cells that have been cut from it.
+	// bytes is the cells that have been taken from it.
 	bytes []byte
-	// doomed says that a sweep is going to empty it.
-	doomed bool
+	// draining says that a sweep is going to empty it.
+	draining bool
 }
 
 func cellSize(size int) int { return (size + unit - 1) &^ (unit - 1) }
@@ -58,9 +58,9 @@ func firstRef(chunk uint32) ref { return ref(chunk+1) << offsetBits }
 func (c *cells) chunkOf(r ref) *chunk { return &c.chunks.values[r>>offsetBits-1] }
 
 // at returns a cell, and perhaps more after it.
-func (c *cells) at(r ref) []byte {
-	if r >= apart {
-		return c.own.values[r-apart]
+func (c *cells) at(r ref) Packed {
+	if r >= separate {
+		return c.own.values[r-separate]
 	}
 	return c.chunkOf(r).bytes[r%(1<<offsetBits)*unit:]
 }
@@ -72,19 +72,20 @@ func (c *cells) take(size int) ref {
 	if size <= maxShared {
 		if spare := &c.spare[size/unit-1]; *spare != 0 {
 			r := *spare
-			*spare, c.idle = ref(binary.LittleEndian.Uint32(c.at(r)[4:])), c.idle-size
+			*spare = ref(binary.LittleEndian.Uint32(c.at(r)[4:]))
+			c.idle -= size
 			return r
 		}
 		if c.open != 0 && len(c.chunkOf(c.open).bytes)+size <= cap(c.chunkOf(c.open).bytes) || c.addChunk() {
 			open := c.chunkOf(c.open)
-			cut := len(open.bytes)
-			open.bytes = open.bytes[:cut+size]
-			return c.open + ref(cut/unit)
+			offset := len(open.bytes)
+			open.bytes = open.bytes[:offset+size]
+			return c.open + ref(offset/unit)
 		}
 	}
 	cell := slices.Grow([]byte(nil), size)
 	c.held += cap(cell)
-	return apart + ref(c.own.add(cell[:size]))
+	return separate + ref(c.own.add(cell[:size]))
 }
 
 // addChunk adds a quarter of the memory in use at most. It fails if refs have run out.
@@ -93,7 +94,8 @@ func (c *cells) addChunk() bool {
 		return false
 	}
 	size := min(max(minChunk, 1<<bits.Len(uint(c.used/8))), maxChunk)
-	c.open, c.held = firstRef(c.chunks.add(chunk{bytes: make([]byte, 0, size)})), c.held+size
+	c.open = firstRef(c.chunks.add(chunk{bytes: make([]byte, 0, size)}))
+	c.held += size
 	return true
 }
 
@@ -101,17 +103,19 @@ func (c *cells) addChunk() bool {
 func (c *cells) release(r ref, size int) {
 	size = cellSize(size)
 	cell := c.at(r)
-	c.used, c.released = c.used-size, c.released+size
-	if r >= apart {
+	c.used -= size
+	c.released += size
+	if r >= separate {
 		c.held -= cap(cell)
-		c.own.remove(uint32(r - apart))
+		c.own.remove(uint32(r - separate))
 		return
 	}
 	binary.LittleEndian.PutUint32(cell, releasedMark|uint32(size/unit)<<16)
-	if !c.chunkOf(r).doomed {
+	if !c.chunkOf(r).draining {
 		spare := &c.spare[size/unit-1]
 		binary.LittleEndian.PutUint32(cell[4:], uint32(*spare))
-		*spare, c.idle = r, c.idle+size
+		*spare = r
+		c.idle += size
 	}
 }
 

@@ -20,13 +20,11 @@ type entries struct {
 
 const leafNumberSize = 4
 
-func (s *entries) packed(r ref) Packed { return s.at(r) }
-
 // read fills e with views of the cell, and returns the size that the cell was taken for.
-func (s *entries) read(r ref, e *Entry) (size int) { return s.packed(r).read(s.kind, s.start, e) }
+func (s *entries) read(r ref, e *Entry) (size int) { return s.at(r).read(s.kind, s.start, e) }
 
 func (s *entries) name(r ref) string {
-	p := s.packed(r)
+	p := s.at(r)
 	start, end := p.text(s.start)
 	return sys.String(p[start:end])
 }
@@ -34,7 +32,7 @@ func (s *entries) name(r ref) string {
 // visit says whether visit returned true for the entries of all refs. It makes no other call, as long replies come from here.
 func (s *entries) visit(refs []ref, visit func(Entry) bool) bool {
 	for _, r := range refs {
-		p := s.packed(r)
+		p := s.at(r)
 		start, end := p.text(s.start)
 		e := Entry{Name: sys.String(p[start:end])}
 		switch s.kind {
@@ -69,14 +67,16 @@ func (s *entries) write(r ref, e *Entry) { appendEntry(s.at(r)[:s.start], s.kind
 func (s *entries) add(e *Entry) ref {
 	r := s.take(s.sizeFor(e))
 	s.write(r, e)
-	s.count, s.text = s.count+1, s.text+len(e.Name)+len(e.Value)
+	s.count++
+	s.text += len(e.Name) + len(e.Value)
 	return r
 }
 
 func (s *entries) remove(r ref) {
 	var e Entry
 	s.release(r, s.read(r, &e))
-	s.count, s.text = s.count-1, s.text-len(e.Name)-len(e.Value)
+	s.count--
+	s.text -= len(e.Name) + len(e.Value)
 }
 
 // replaceField returns where the field is afterwards.
@@ -93,7 +93,7 @@ func (s *entries) replaceField(r ref, e *Entry) ref {
 }
 
 func (s *entries) setScore(r ref, score float64) {
-	p := s.packed(r)
+	p := s.at(r)
 	_, end := p.text(s.start)
 	binary.LittleEndian.PutUint64(p[end:], math.Float64bits(score))
 }

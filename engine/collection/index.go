@@ -37,15 +37,15 @@ type slot struct {
 	ref  ref
 }
 
-// spot is the slot that has a name, or else the empty one where it belongs. It is valid until the index changes.
-type spot struct {
+// location is the slot that has a name, or else the empty one where it belongs. It is valid until the index changes.
+type location struct {
 	page     *page
 	at, hash uint32
 }
 
-func (s spot) ref() ref { return s.page.slots[s.at].ref }
+func (s location) ref() ref { return s.page.slots[s.at].ref }
 
-func (s spot) set(r ref) { s.page.slots[s.at] = slot{s.hash, r} }
+func (s location) set(r ref) { s.page.slots[s.at] = slot{s.hash, r} }
 
 func newIndex() index {
 	x := index{seed: maphash.MakeSeed()}
@@ -60,19 +60,19 @@ func (x *index) newPage(slots int, depth uint8) *page {
 
 func (x *index) pageNumber(hash uint32) int { return int(uint64(hash) << x.depth >> 32) }
 
-func (x *index) find(name string, in *entries) spot {
+func (x *index) find(name string, in *entries) location {
 	hash := uint32(maphash.String(x.seed, name))
 	p := x.pages[x.pageNumber(hash)]
 	mask := uint32(len(p.slots) - 1)
 	for at := hash & mask; ; at = (at + 1) & mask {
 		if s := p.slots[at]; s.ref == 0 || s.hash == hash && in.name(s.ref) == name {
-			return spot{p, at, hash}
+			return location{p, at, hash}
 		}
 	}
 }
 
-// add fills an empty spot.
-func (x *index) add(s spot, r ref) {
+// add fills an empty location.
+func (x *index) add(s location, r ref) {
 	s.set(r)
 	s.page.count++
 	if s.page.count > len(s.page.slots)/4*3 {
@@ -102,7 +102,8 @@ func (x *index) split(depth uint8, hash uint32) {
 		for _, p := range x.pages {
 			doubled = append(doubled, p, p)
 		}
-		x.pages, x.depth = doubled, depth+1
+		x.pages = doubled
+		x.depth = depth + 1
 	}
 	halves := [2]*page{x.newPage(maxSlots, depth+1), x.newPage(maxSlots, depth+1)}
 	places := 1 << (x.depth - depth)
@@ -122,8 +123,8 @@ func (p *page) put(s slot) {
 	p.count++
 }
 
-// clear empties a spot, and moves up the slots that had to go past it.
-func (s spot) clear() {
+// clear empties a location, and moves up the slots that had to go past it.
+func (s location) clear() {
 	slots, hole := s.page.slots, s.at
 	mask := uint32(len(slots) - 1)
 	for at := (hole + 1) & mask; slots[at].ref != 0; at = (at + 1) & mask {

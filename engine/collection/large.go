@@ -28,10 +28,12 @@ func (l *Large) fill(kind Kind, p Packed) {
 	*l = Large{entries: entries{kind: kind}, order: sequence{entries: &l.entries}}
 	edit := Edit{Op: PushBack}
 	if kind != List {
-		l.names, edit.Op = newIndex(), Set
+		l.names = newIndex()
+		edit.Op = Set
 	}
 	if kind != Hash {
-		l.order.root, l.entries.start = l.order.newNode(true), leafNumberSize
+		l.order.root = l.order.newNode(true)
+		l.entries.start = leafNumberSize
 	}
 	for at := headerSize; at < len(p); {
 		at = p.read(kind, at, &edit.Entry)
@@ -63,7 +65,7 @@ func (l *Large) Footprint() int64 {
 
 func (l *Large) len() int { return l.entries.count }
 
-func (l *Large) find(name string) spot { return l.names.find(name, &l.entries) }
+func (l *Large) find(name string) location { return l.names.find(name, &l.entries) }
 
 func (l *Large) locate(position int) cursor { return l.order.locate(position, l.len()) }
 
@@ -93,8 +95,10 @@ func (l *Large) walk(from, to int, visit func(Entry) bool) {
 }
 
 // set adds or changes the field or member that belongs at s.
-func (l *Large) set(s spot, e *Entry) {
-	switch r, isHash := s.ref(), l.entries.kind == Hash; {
+func (l *Large) set(s location, e *Entry) {
+	r := s.ref()
+	isHash := l.entries.kind == Hash
+	switch {
 	case r == 0:
 		r = l.entries.add(e)
 		l.names.add(s, r)
@@ -110,7 +114,7 @@ func (l *Large) set(s spot, e *Entry) {
 }
 
 // delete removes the field or member at s, if there is one.
-func (l *Large) delete(s spot) {
+func (l *Large) delete(s location) {
 	r := s.ref()
 	if r == 0 {
 		return
@@ -160,5 +164,5 @@ func (l *Large) apply(edit *Edit, undo *Undo) {
 	default:
 		l.set(l.find(edit.Name), &edit.Entry)
 	}
-	l.giveBack()
+	l.reclaim()
 }

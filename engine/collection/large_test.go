@@ -173,7 +173,7 @@ func TestNoRemovalAllocatesMuch(t *testing.T) {
 
 func TestARemovalGivesMemoryBackWhileASweepIsUnderWay(t *testing.T) {
 	l := thinned(List, 1000, 200, 400)
-	if l.entries.doomed == 0 {
+	if l.entries.draining == 0 {
 		t.Fatal("no sweep is under way")
 	}
 	for n := l.len(); n < 20_000; n++ {

@@ -134,13 +134,10 @@ func (p Packed) splice(kind Kind, from, to, entries int, e *Entry) Packed {
 	var buf [256]byte
 	added := buf[:0]
 	if e != nil {
-		added, entries = appendEntry(added, kind, e), entries-1
+		added = appendEntry(added, kind, e)
+		entries--
 	}
 	binary.LittleEndian.PutUint32(p, uint32(p.len()-entries))
-	if len(added) == to-from {
-		copy(p[from:], added)
-		return p
-	}
 	return slices.Replace(p, from, to, added...)
 }
 

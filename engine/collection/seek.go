@@ -63,14 +63,7 @@ func (s *sequence) firstFrom(n *node, member *Entry) int {
 	for member.Name != "" && high < len(scores) && scores[high] == score {
 		high++
 	}
-	for low < high {
-		if middle := (low + high) / 2; s.entries.name(n.refs[middle]) < member.Name {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low
+	return low + sort.Search(high-low, func(i int) bool { return s.entries.name(n.refs[low+i]) >= member.Name })
 }
 
 // search returns the first member whose name has been reached, or the end.

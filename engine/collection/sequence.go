@@ -49,7 +49,8 @@ func (s *sequence) newNode(isLeaf bool) *node {
 	if isLeaf {
 		n.number = s.leaves.add(n)
 	} else {
-		n.branch, s.held = new(branch), s.held+branchSize
+		n.branch = new(branch)
+		s.held += branchSize
 	}
 	return n
 }
@@ -129,7 +130,10 @@ func (n *node) close(at, count int) {
 // attach adds a child, for whose items the nodes above n have been counted.
 func (n *node) attach(at int, child *node) {
 	n.open(at)
-	n.children[at], n.sizes[at], child.parent, child.place = child, 0, n, uint32(at)
+	n.children[at] = child
+	n.sizes[at] = 0
+	child.parent = n
+	child.place = uint32(at)
 	child.note(child.size())
 }
 

@@ -5,23 +5,23 @@ const sweepPace = 4
 
 // sweeper is the state of a sweep, which moves all entries to new chunks a few at a time, and drops the old ones.
 type sweeper struct {
-	// doomed is the number of chunks that are left to empty. None has a lower number than next.
-	doomed, next uint32
+	// draining is the number of chunks that are left to empty. None has a lower number than next.
+	draining, next uint32
 	// released is the bytes that edits have released, and that the sweep has yet to keep pace with.
 	released int
 }
 
-// giveBack follows each edit. It starts a sweep when a third of the cells' memory is idle. The index and the tables of
+// reclaim follows each edit. It starts a sweep when a third of the cells' memory is idle. The index and the tables of
 // numbers shrink only by a copy, which is made once they are most of the memory.
-func (l *Large) giveBack() {
+func (l *Large) reclaim() {
 	const perEntry, fixed = 40, 1 << 10 // about what a new Large takes beside its cells
 	c := &l.entries.cells
 	if c.released == 0 {
 		return
 	}
-	for c.released > 0 && (c.doomed > 0 || c.idle > c.used/2+2*minChunk) {
-		if c.doomed == 0 {
-			c.doomAll()
+	for c.released > 0 && (c.draining > 0 || c.idle > c.used/2+2*minChunk) {
+		if c.draining == 0 {
+			c.drainAll()
 		}
 		l.sweepChunk()
 	}
@@ -31,20 +31,23 @@ func (l *Large) giveBack() {
 	}
 }
 
-func (c *cells) doomAll() {
-	c.open, c.spare, c.idle, c.next = 0, [len(c.spare)]ref{}, 0, 0
+func (c *cells) drainAll() {
+	c.open = 0
+	c.spare = [len(c.spare)]ref{}
+	c.idle = 0
+	c.next = 0
 	for i := range c.chunks.values {
 		if chunk := &c.chunks.values[i]; chunk.bytes != nil {
-			chunk.doomed = true
-			c.doomed++
+			chunk.draining = true
+			c.draining++
 		}
 	}
 }
 
-// sweepChunk empties the next doomed chunk, and drops it.
+// sweepChunk empties the next draining chunk, and drops it.
 func (l *Large) sweepChunk() {
 	c := &l.entries.cells
-	for !c.chunks.values[c.next].doomed {
+	for !c.chunks.values[c.next].draining {
 		c.next++
 	}
 	bytes := c.chunks.values[c.next].bytes
@@ -56,10 +59,12 @@ func (l *Large) sweepChunk() {
 		at += size
 	}
 	c.chunks.remove(c.next)
-	c.doomed, c.held, c.released = c.doomed-1, c.held-cap(bytes), c.released-cap(bytes)/sweepPace
+	c.draining--
+	c.held -= cap(bytes)
+	c.released -= cap(bytes) / sweepPace
 }
 
-// move copies an entry of a doomed chunk to a new cell, whose size it returns.
+// move copies an entry of a draining chunk to a new cell, whose size it returns.
 func (l *Large) move(old ref) (size int) {
 	var e Entry
 	size = cellSize(l.entries.read(old, &e))

@@ -35,7 +35,8 @@ func (u *Undo) Reset() {
 		u.steps = nil
 	}
 	clear(u.steps)
-	u.steps, u.size = u.steps[:0], 0
+	u.steps = u.steps[:0]
+	u.size = 0
 }
 
 // add says whether an edit that is about to be made can be taken back.

@@ -5,7 +5,8 @@ package limiter
 
 // hasValidIdentity says whether the grammar can make a limit with the identity of l.
 func (l *Limit) hasValidIdentity() bool {
-	traits, c := l.Algorithm.traits(), l.Calendar
+	traits := l.Algorithm.traits()
+	c := l.Calendar
 	switch {
 	case int(l.Algorithm) >= NumAlgorithms:
 		return false

@@ -123,19 +123,14 @@ func (*bucketAlgorithm) accept(l Limit, s State, now Now) bool {
 		mul(uint64(max(0, s.Deadline.Left(&now))), rate.Units).less(mul(mostUnits, l.grainsPerUnit(rate)))
 }
 
-// openBucket drains s up to now, at the rate that it records.
-func openBucket(s State, now *Now) bucket {
-	rate, slack := decodeBucket(s.Body)
-	return bucket{mul(uint64(s.Deadline.Left(now)), rate.Units).minus(wide{lo: slack}), rate}
-}
-
-// loadBucket opens s and moves it to the rate of l. changed says whether the recorded rate is now out of date.
+// loadBucket drains s up to now at the rate that it records, and then moves it
+// to the rate of l. changed says whether the recorded rate is now out of date.
 func (l *Limit) loadBucket(s State, now *Now) (b bucket, changed bool) {
 	if s.Body == nil {
 		return bucket{rate: l.Rate}, true
 	}
-	b = openBucket(s, now)
-	recorded := b.rate
+	recorded, slack := decodeBucket(s.Body)
+	b = bucket{mul(uint64(s.Deadline.Left(now)), recorded.Units).minus(wide{lo: slack}), recorded}
 	if recorded != l.Rate {
 		b = l.adoptRate(b)
 	}
@@ -165,34 +160,42 @@ func (l *Limit) mostGrains(rate Rate) wide {
 }
 
 func (*bucketAlgorithm) assess(l Limit, s State, now Now, d Demand) (out Standing) {
-	b, changed := l.loadBucket(s, &now)
+	l.assessBucket(s, &now, d.Cost, &out)
+	return out
+}
+
+func (l *Limit) assessBucket(s State, now *Now, cost int64, out *Standing) {
+	b, changed := l.loadBucket(s, now)
 	unit := l.grainsPerUnit(b.rate)
 	out.Used = int64(b.grains.ceilDiv(unit))
-	out.Reset = s.Deadline.Left(&now)
+	out.Reset = s.Deadline.Left(now)
 	if changed {
 		out.Stale = true
 		out.Reset = Micros(b.grains.ceilDiv(b.rate.Units))
 	}
-	if l.mustWait(out.Used, d.Cost) {
-		out.Wait = Micros(b.grains.minus(mul(uint64(l.Max-d.Cost), unit)).ceilDiv(b.rate.Units))
+	if l.mustWait(out.Used, cost) {
+		out.Wait = Micros(b.grains.minus(mul(uint64(l.Max-cost), unit)).ceilDiv(b.rate.Units))
 	}
-	return out
 }
 
-func (*bucketAlgorithm) usage(l Limit, s State, now Now) int64 {
-	b := openBucket(s, &now)
-	return int64(b.grains.ceilDiv(l.grainsPerUnit(b.rate)))
+func (a *bucketAlgorithm) usage(l Limit, s State, now Now) int64 {
+	l.Rate, _ = decodeBucket(s.Body)
+	return a.assess(l, s, now, Demand{}).Used
 }
 
 func (*bucketAlgorithm) charge(l Limit, s State, now Now, d Demand, spare []byte) State {
-	b, rewrite := l.loadBucket(s, &now)
+	return l.chargeBucket(s, &now, d.Cost, spare)
+}
+
+func (l *Limit) chargeBucket(s State, now *Now, cost int64, spare []byte) State {
+	b, rewrite := l.loadBucket(s, now)
 	unit := l.grainsPerUnit(b.rate)
-	if d.Cost < 0 {
-		b.grains = b.grains.minus(mul(uint64(-d.Cost), unit))
+	if cost < 0 {
+		b.grains = b.grains.minus(mul(uint64(-cost), unit))
 	} else {
-		b.grains = b.grains.plus(mul(uint64(d.Cost), unit)).atMost(l.mostGrains(b.rate))
+		b.grains = b.grains.plus(mul(uint64(cost), unit)).atMost(l.mostGrains(b.rate))
 	}
-	return b.store(s, &now, rewrite, spare)
+	return b.store(s, now, rewrite, spare)
 }
 
 func (*bucketAlgorithm) backdate(_ Limit, _ State, now Now, _ Micros) Now { return now }
@@ -225,7 +228,8 @@ func (a *bucketAlgorithm) cancel(l Limit, s State, now Now, r Receipt, units int
 	if s.Body == nil || !l.canRunAt(after.rate) {
 		return r.unchanged(s)
 	}
-	b := openBucket(s, &now)
+	l.Rate, _ = decodeBucket(s.Body)
+	b, _ := l.loadBucket(s, &now)
 	unit := l.grainsPerUnit(b.rate)
 	drained := l.mostRefill(b.rate, now.Mono-r.at, after.rate, since.Fastest).plus(mul(uint64(since.Refunded), unit))
 	all := l.grainsAt(b.rate, after)

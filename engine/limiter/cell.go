@@ -5,7 +5,8 @@ import "errors"
 // ParseCell reads the arguments of redis-cell's CL.THROTTLE, as a token bucket: key,
 // max_burst, count, period, and perhaps a quantity.
 func (c *Call) ParseCell(args [][]byte) (err error) {
-	c.Terms, c.Action = append(c.Terms[:0], Term{Key: args[0], Cost: 1}), Take
+	c.Terms = append(c.Terms[:0], Term{Key: args[0], Cost: 1})
+	c.Action = Take
 	t := &c.Terms[0]
 	if err := CheckKey(t.Key); err != nil {
 		return err

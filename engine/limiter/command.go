@@ -33,11 +33,17 @@ var spelled = func() (list []*description) {
 
 func (c *command) word() string { return strings.ToUpper(c.name) }
 
-// parsePeriod is the parse of an algorithm whose value is a duration.
-func (c *command) parsePeriod(l Limit, value []byte) (_ Limit, err error) {
-	l.Period, err = ParseDuration(c.valueName, value)
+// timed provides parse, text and span for an algorithm whose command's value is a duration.
+type timed struct{ description }
+
+func (t *timed) parse(l Limit, value []byte) (_ Limit, err error) {
+	l.Period, err = ParseDuration(t.command.valueName, value)
 	return l, err
 }
+
+func (*timed) text(l Limit) string { return durationText(l.Period) }
+
+func (*timed) span(l Limit) Micros { return l.Period }
 
 func (c *command) missingArguments(keyed bool) error {
 	needs, example := c.maxName+" "+c.valueName, c.example

@@ -5,11 +5,11 @@ import "fmt"
 // SlidingCounter estimates a sliding window from a few fixed buckets. SLIDE's option BUCKETS selects it.
 const SlidingCounter Algorithm = 3
 
-var slidingCounter = &counterAlgorithm{description{
+var slidingCounter = &counterAlgorithm{timed{description{
 	number: SlidingCounter, name: "sliding_counter", command: slideCommand, canGrantAhead: true, onWallClock: true, hasBuckets: true,
-}}
+}}}
 
-type counterAlgorithm struct{ description }
+type counterAlgorithm struct{ timed }
 
 // counter is a sliding counter: a ring of the buckets that hold any units.
 //
@@ -48,15 +48,9 @@ func (c *counter) state() State {
 	return State{WallDeadline(c.timeAtWeight(c.newest, 0)), c.close()}
 }
 
-func (a *counterAlgorithm) parse(l Limit, value []byte) (Limit, error) {
-	return a.command.parsePeriod(l, value)
-}
-
 func (*counterAlgorithm) text(l Limit) string {
 	return fmt.Sprint(durationText(l.Period), " BUCKETS ", l.Buckets)
 }
-
-func (*counterAlgorithm) span(l Limit) Micros { return l.Period }
 
 func (*counterAlgorithm) accept(_ Limit, s State, _ Now) bool { return acceptRing(s.Body, 1) }
 

@@ -37,3 +37,25 @@ func TestALimitsTextMeansTheSameLimit(t *testing.T) {
 		}
 	}
 }
+
+// Identities are stored, so these bytes must never change.
+func TestIdentitiesKeepTheirBytes(t *testing.T) {
+	for i, want := range []string{"\x08", "\x09", "\x0a", "\x0b\x04", "\x0c", "\x05"} {
+		if got := newHistory(t, oneOfEach[i]).limit.AppendIdentity(nil, ""); string(got) != want {
+			t.Errorf("%s has the identity %q, want %q", oneOfEach[i], got, want)
+		}
+	}
+}
+
+func TestEachAlgorithmHasANumberAndAnExample(t *testing.T) {
+	for number := range Algorithm(NumAlgorithms) {
+		if number.operations() == nil {
+			t.Fatalf("no algorithm has the number %d", number)
+		}
+		c := number.traits().command
+		l := newHistory(t, c.name+" "+c.example).limit
+		if again := newHistory(t, l.Text()).limit; again != l || !l.isValid() {
+			t.Errorf("%s %s reads back as %s", c.name, c.example, again.Text())
+		}
+	}
+}

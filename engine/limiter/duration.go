@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 )
@@ -47,12 +48,7 @@ func isUnit(word []byte) bool {
 	return !errors.Is(err, errUnknownUnit)
 }
 
-func skipSpaces(text []byte) []byte {
-	for len(text) > 0 && text[0] == ' ' {
-		text = text[1:]
-	}
-	return text
-}
+func skipSpaces(text []byte) []byte { return bytes.TrimLeft(text, " ") }
 
 func cutLetters(text []byte) (word, rest []byte) {
 	i := 0

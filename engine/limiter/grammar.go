@@ -64,7 +64,8 @@ func SameStateError(first, second int) error {
 }
 
 func (c *Call) parse(args [][]byte, keyed bool) (err error) {
-	c.Terms, c.Action = c.Terms[:0], Take
+	c.Terms = c.Terms[:0]
+	c.Action = Take
 	for {
 		if len(args) == 0 {
 			return errors.New("a limit is missing at the end, such as THROTTLE or SLIDE")
@@ -74,7 +75,10 @@ func (c *Call) parse(args [][]byte, keyed bool) (err error) {
 		}
 		c.Terms = slices.Grow(c.Terms, 1)[:len(c.Terms)+1]
 		t := &c.Terms[len(c.Terms)-1]
-		t.Policy, t.ID, t.Cost, t.HasCost = nil, nil, 1, false
+		t.Policy = nil
+		t.ID = nil
+		t.Cost = 1
+		t.HasCost = false
 		args, err = c.parseTerm(t, args, keyed)
 		if err != nil || len(args) == 0 {
 			return err
@@ -90,8 +94,11 @@ func (c *Call) parseTerm(t *Term, args [][]byte, keyed bool) (rest [][]byte, err
 	if complete && c.recent.recall(args, &t.Limit) {
 		t.Key, rest = args[1], args[4:]
 		err = CheckKey(t.Key)
-	} else if rest, err = t.parseFixed(args, keyed); err == nil && complete && t.Policy == nil {
-		c.recent.remember(args, &t.Limit)
+	} else {
+		rest, err = t.parseFixed(args, keyed)
+		if err == nil && complete && t.Policy == nil {
+			c.recent.remember(args, &t.Limit)
+		}
 	}
 	if err != nil || len(rest) == 0 && t.Limit.Calendar.Unit == NoCalendar {
 		return nil, err

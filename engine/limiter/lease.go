@@ -9,16 +9,16 @@ import (
 // Concurrency limits the units that live leases hold.
 const Concurrency Algorithm = 5
 
-var concurrency = &leaseAlgorithm{description{
+var concurrency = &leaseAlgorithm{timed{description{
 	number: Concurrency, name: "concurrency", holdsLeases: true,
 	command: &command{
 		name: "acquire", maxName: "limit", valueName: "ttl", example: "10 30s",
 		summary: "Takes or renews a lease, of which at most the limit live at once.",
 		notes:   "The id names the lease, so only `PEEK`, `CLEAR` and `COST 0` do without one.",
 	},
-}}
+}}}
 
-type leaseAlgorithm struct{ description }
+type leaseAlgorithm struct{ timed }
 
 // Leases returns a limit that charges leases with that ttl, and has no Max.
 func Leases(ttl Micros) Limit { return Limit{Algorithm: Concurrency, Period: ttl} }
@@ -56,12 +56,6 @@ func closeLeases(set leaseSet, tick Micros, now *Now, spare []byte) State {
 	}
 	return State{MonoDeadline(now.Mono + set.end(set.get(setLast)) - tick), set}
 }
-
-func (a *leaseAlgorithm) parse(l Limit, value []byte) (Limit, error) {
-	return a.command.parsePeriod(l, value)
-}
-
-func (*leaseAlgorithm) text(l Limit) string { return durationText(l.Period) }
 
 func (*leaseAlgorithm) span(Limit) Micros { return 0 }
 

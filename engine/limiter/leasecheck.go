@@ -36,14 +36,18 @@ func advance(uses []nodeUse, n lease, from, to nodeUse) bool {
 // acceptOrder walks the treap. It numbers the leases anew, since any serial numbers might be right.
 func (s leaseSet) acceptOrder(uses []nodeUse) bool {
 	path := make([]lease, 0, 64)
-	first, last, cursor := noLease, noLease, s.get(setCursor)
+	first := noLease
+	last := noLease
+	cursor := s.get(setCursor)
 	count, units := uint32(0), int64(0)
 	for parent, n := noLease, s.get(setRoot); n != noLease || len(path) > 0; {
 		if n != noLease {
 			if !advance(uses, n, unseen, inOrder) || s.get(at(n, nodeParent)) != parent {
 				return false
 			}
-			path, parent, n = append(path, n), n, s.get(at(n, nodeLeft))
+			path = append(path, n)
+			parent = n
+			n = s.get(at(n, nodeLeft))
 			continue
 		}
 		n, path = path[len(path)-1], path[:len(path)-1]
@@ -55,7 +59,9 @@ func (s leaseSet) acceptOrder(uses []nodeUse) bool {
 			cursor = noLease
 		}
 		s.put(at(n, nodeSerial), count)
-		first, last, count = cmp.Or(first, n), n, count+1
+		first = cmp.Or(first, n)
+		last = n
+		count++
 		parent, n = n, s.get(at(n, nodeRight))
 	}
 	s.put(setSerial, count)

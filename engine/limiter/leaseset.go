@@ -153,8 +153,8 @@ func (s leaseSet) lift(n, parent lease) {
 	s.attach(parent, n, at(n, opposite(side)))
 }
 
-// account adds units, which belong to n, to the totals that cover n.
-func (s leaseSet) account(n lease, units int64) {
+// addToTotals adds units, which belong to n, to the totals that cover n.
+func (s leaseSet) addToTotals(n lease, units int64) {
 	s.putTotal(setUnits, s.total(setUnits)+units)
 	if cursor := s.get(setCursor); cursor != noLease && !s.before(cursor, n) {
 		s.putTotal(setCursorUnits, s.total(setCursorUnits)+units)
@@ -178,7 +178,7 @@ func (s leaseSet) add(id LeaseID, call uint64, end Micros, cost int64) {
 	s.put(at(n, nodeChain), s.get(chain))
 	s.put(chain, n)
 	s.put(setCount, s.get(setCount)+1)
-	s.account(n, cost)
+	s.addToTotals(n, cost)
 	s.placeInOrder(n)
 }
 
@@ -207,7 +207,7 @@ func (s leaseSet) placeInOrder(n lease) {
 }
 
 func (s leaseSet) remove(n lease) {
-	s.account(n, -s.cost(n))
+	s.addToTotals(n, -s.cost(n))
 	s.put(setCount, s.get(setCount)-1)
 	if s.get(setFirst) == n {
 		s.put(setFirst, s.neighbour(n, nodeRight))

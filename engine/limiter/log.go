@@ -3,7 +3,7 @@ package limiter
 // SlidingLog keeps the time of each admission for one window.
 const SlidingLog Algorithm = 2
 
-var slidingLog = &logAlgorithm{description{number: SlidingLog, name: "sliding_log", command: slideCommand}}
+var slidingLog = &logAlgorithm{timed{description{number: SlidingLog, name: "sliding_log", command: slideCommand}}}
 
 var slideCommand = &command{
 	name: "slide", maxName: "limit", valueName: "window", example: "100 1m", options: []string{"BUCKETS n"},
@@ -11,7 +11,7 @@ var slideCommand = &command{
 	notes:   "With `BUCKETS n`, from 1 to 100, it keeps a weighted estimate over n buckets in place of the exact log.",
 }
 
-type logAlgorithm struct{ description }
+type logAlgorithm struct{ timed }
 
 // exactLogEntries is how many admissions a sliding log keeps apart. Beyond it,
 // those in the same thousandth of the window share the later one's time.
@@ -41,14 +41,6 @@ func (l *Limit) closeLog(r *ring, newest Micros) State {
 	}
 	return State{MonoDeadline(newest + l.Period), r.close()}
 }
-
-func (a *logAlgorithm) parse(l Limit, value []byte) (Limit, error) {
-	return a.command.parsePeriod(l, value)
-}
-
-func (*logAlgorithm) text(l Limit) string { return durationText(l.Period) }
-
-func (*logAlgorithm) span(l Limit) Micros { return l.Period }
 
 func (*logAlgorithm) accept(l Limit, s State, _ Now) bool {
 	return acceptRing(s.Body, byteWidth(uint64(l.Period)))

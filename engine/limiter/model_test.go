@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A model is the naive twin of an algorithm. It keeps every fact, in exact
+// A model is the naive version of an algorithm. It keeps every fact, in exact
 // fractions, and can only say what the usage is at a given time. Waits and
 // resets are checked against that alone.
 type model interface {
@@ -122,9 +122,9 @@ func passes(m model, l *Limit, t Micros, cost int64, id string) bool {
 // underNumbers returns m as it would be if it recorded the numbers of l at t.
 func underNumbers(m model, l *Limit, t Micros) model {
 	if b, ok := m.(*bucketModel); ok {
-		twin := *b
-		twin.charge(l, t, 0, "")
-		return &twin
+		changed := *b
+		changed.charge(l, t, 0, "")
+		return &changed
 	}
 	return m
 }

@@ -15,18 +15,11 @@ type decimal struct {
 	truncated bool
 }
 
-var powersOfTen = func() (powers [20]uint64) {
-	powers[0] = 1
-	for i := 1; i < len(powers); i++ {
-		powers[i] = 10 * powers[i-1]
-	}
-	return powers
-}()
-
 // cutDecimal reads an unsigned number such as 5, 0.25 or 1e-05 from the start of
 // text.
 func cutDecimal(text []byte) (d decimal, rest []byte, ok bool) {
-	i, fraction := 0, false
+	i := 0
+	fraction := false
 	for ; i < len(text); i++ {
 		c := text[i]
 		if c == '.' && !fraction {
@@ -61,11 +54,12 @@ func cutExponent(text []byte) (exponent int, rest []byte) {
 	if len(text) < 2 || lower(text[0]) != 'e' {
 		return 0, text
 	}
-	sign, rest := 1, text[1:]
-	switch rest[0] {
-	case '-':
-		sign, rest = -1, rest[1:]
-	case '+':
+	sign := 1
+	rest = text[1:]
+	if rest[0] == '-' {
+		sign = -1
+	}
+	if rest[0] == '-' || rest[0] == '+' {
 		rest = rest[1:]
 	}
 	if len(rest) == 0 || !isDigit(rest[0]) {

@@ -70,7 +70,8 @@ func (c *Call) parseOptions(t *Term, args [][]byte) (rest [][]byte, err error) {
 			if c.Action != Take && c.Action != Action(o) {
 				return nil, fmt.Errorf("%s and %s exclude each other", actionWords[c.Action], actionWords[o])
 			}
-			c.Action, args = Action(o), args[1:]
+			c.Action = Action(o)
+			args = args[1:]
 			continue
 		case seen[o]:
 			return nil, fmt.Errorf("%s is given twice for one limit", bytes.ToUpper(args[0]))
@@ -80,7 +81,8 @@ func (c *Call) parseOptions(t *Term, args [][]byte) (rest [][]byte, err error) {
 		if err := t.setOption(o, args[1], &align); err != nil {
 			return nil, err
 		}
-		seen[o], args = true, args[2:]
+		seen[o] = true
+		args = args[2:]
 	}
 	if c := &t.Limit.Calendar; c.Unit == CalendarDay && align.zone == time.UTC {
 		*c = Calendar{} // the same windows as 1d, so the same state
@@ -105,7 +107,8 @@ func (t *Term) setOption(o option, value []byte, align *alignment) (err error) {
 			err = invalid("cost", value, errors.New("it is negative; to give units back use REFUND, as in COST 5 REFUND"))
 		}
 	case optionID:
-		t.ID, err = value, CheckID(value)
+		t.ID = value
+		err = CheckID(value)
 	case optionBuckets:
 		if l.Algorithm != SlidingLog {
 			return errors.New("BUCKETS goes with SLIDE only")
@@ -114,7 +117,8 @@ func (t *Term) setOption(o option, value []byte, align *alignment) (err error) {
 		if cause != nil || n < 1 || n > MaxBuckets {
 			return invalid("buckets", value, errors.New("use a whole number from 1 to 100, such as 10"))
 		}
-		l.Algorithm, l.Buckets = SlidingCounter, uint8(n)
+		l.Algorithm = SlidingCounter
+		l.Buckets = uint8(n)
 	case optionZone:
 		if l.Calendar.Unit == NoCalendar {
 			return errors.New("TZ goes only with WINDOW and one of the bare words day, week, month and year")

@@ -70,7 +70,7 @@ func perSecond(d decimal) (Rate, error) {
 	case d.exponent >= 0:
 		return Rate{uint64(d.times(1)), 1}, nil
 	case d.digits < 1e15 && d.exponent >= -12:
-		scale := powersOfTen[-d.exponent]
+		scale := uint64(math.Pow10(-d.exponent))
 		common := gcd(scale, d.digits)
 		return Rate{d.digits / common, scale / common}, nil
 	}

@@ -126,7 +126,7 @@ func TestCancelNeverLeavesMoreRoomThanAReplay(t *testing.T) {
 				h := newHistory(t, text)
 				timePasses, refunds, changes := seed&1 != 0, seed&2 != 0 && !h.limit.HoldsLeases(), seed&4 != 0
 				// Only a bucket loses track of a charge as time passes.
-				exact := !refunds && !h.limit.Queues() && !(timePasses && h.limit.Refills())
+				exact := !refunds && !h.limit.Queues() && (!timePasses || !h.limit.Refills())
 				for range 40 {
 					cost := 1 + random.Int64N(8)
 					switch step := random.IntN(10); {
@@ -178,7 +178,8 @@ func TestCancelInABucketMindsOtherCredits(t *testing.T) {
 
 func TestCancelKeepsTheTurnsOfAQueue(t *testing.T) {
 	h := newHistory(t, "LEAK 50 1/s")
-	a, b, c := h.take(1), h.take(2), h.take(3)
+	h.take(1)
+	b, c := h.take(2), h.take(3)
 	h.advance(300 * Millisecond)
 	h.cancel(b, 1)
 	h.wantUsed(6)
@@ -189,7 +190,7 @@ func TestCancelKeepsTheTurnsOfAQueue(t *testing.T) {
 	h.wantUsed(6)
 
 	h = newHistory(t, "LEAK 50 1/s")
-	a, b, c = h.take(1), h.take(2), h.take(3)
+	a, b, c := h.take(1), h.take(2), h.take(3)
 	for _, last := range []*event{c, c, c, b, b, a} {
 		h.cancel(last, 1)
 		h.compare(true)

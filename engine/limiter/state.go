@@ -43,9 +43,12 @@ type Standing struct {
 
 // Assess fills out with how s stands against d. It changes no usage.
 func (l *Limit) Assess(s State, now *Now, d *Demand, out *Standing) {
-	if s.Body == nil {
-		*out = Standing{}
-	} else {
+	*out = Standing{}
+	switch {
+	case s.Body == nil:
+	case l.Algorithm == TokenBucket:
+		l.assessBucket(s, now, d.Cost, out) // see Charge
+	default:
 		*out = l.Algorithm.operations().assess(*l, s, *now, *d)
 	}
 	if d.Cost > l.Max {
@@ -63,6 +66,10 @@ func (l *Limit) mustWait(used, cost int64) bool {
 // The result's Body is s.Body, changed in place, when its length stays the same.
 // Otherwise it is built in spare, or on the heap if spare is too small.
 func (l *Limit) Charge(s State, now *Now, d *Demand, spare []byte) State {
+	if l.Algorithm == TokenBucket {
+		// Most calls come here, and copying the arguments would add a fifth to the algorithm's time.
+		return l.chargeBucket(s, now, d.Cost, spare)
+	}
 	return l.Algorithm.operations().charge(*l, s, *now, *d, spare)
 }
 

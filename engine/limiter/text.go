@@ -22,17 +22,12 @@ func invalid(name string, arg []byte, cause error) error {
 	return fmt.Errorf("invalid %s %s: %w", name, Quote(arg), cause)
 }
 
-var lowerCase = func() (table [256]byte) {
-	for c := range table {
-		table[c] = byte(c)
-		if 'A' <= c && c <= 'Z' {
-			table[c] += 'a' - 'A'
-		}
+func lower(c byte) byte {
+	if c-'A' < 26 {
+		return c + 'a' - 'A'
 	}
-	return table
-}()
-
-func lower(c byte) byte { return lowerCase[c] }
+	return c
+}
 
 func appendLower(dst, text []byte) []byte {
 	for _, c := range text {

@@ -3,18 +3,18 @@ package limiter
 // FixedWindow counts the units in each window of the clock or the calendar.
 const FixedWindow Algorithm = 4
 
-var fixedWindow = &windowAlgorithm{description{
+var fixedWindow = &windowAlgorithm{timed{description{
 	number: FixedWindow, name: "fixed_window", closes: true, canGrantAhead: true, onWallClock: true,
 	command: &command{
 		name: "window", maxName: "limit", valueName: "window", example: "1000 day", options: []string{"TZ zone", "FROM date"},
 		summary: "Allows at most the limit in each fixed window of the clock or the calendar.",
 		notes:   "`TZ` and `FROM` go with the bare words `day`, `week`, `month` and `year`.",
 	},
-}}
+}}}
 
 // A fixed window's deadline is the end of the window. Its body is the usage, in
 // as few bytes as hold it.
-type windowAlgorithm struct{ description }
+type windowAlgorithm struct{ timed }
 
 func windowUsage(s State, now *Now) int64 {
 	if s.Deadline.Time() <= now.WallHigh {
@@ -46,7 +46,7 @@ func (a *windowAlgorithm) parse(l Limit, value []byte) (Limit, error) {
 			return l, nil
 		}
 	}
-	return a.command.parsePeriod(l, value)
+	return a.timed.parse(l, value)
 }
 
 func (*windowAlgorithm) text(l Limit) string {
@@ -55,8 +55,6 @@ func (*windowAlgorithm) text(l Limit) string {
 	}
 	return durationText(l.Period)
 }
-
-func (*windowAlgorithm) span(l Limit) Micros { return l.Period }
 
 func (*windowAlgorithm) accept(_ Limit, s State, _ Now) bool {
 	return len(s.Body) <= 8 && readUint(s.Body)-1 < MaxUsage
@@ -99,7 +97,8 @@ func (a *windowAlgorithm) estimate(l Limit, used int64, reset Micros, now Now, s
 
 // receipt notes the end of the window, and the usage just after the charge.
 func (*windowAlgorithm) receipt(l Limit, s State, now Now, d Demand) (facts, bool) {
-	before, end := windowUsage(s, &now), s.Deadline.Time()
+	before := windowUsage(s, &now)
+	end := s.Deadline.Time()
 	if before == 0 {
 		end = l.windowEnd(&now)
 	}

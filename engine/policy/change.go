@@ -11,21 +11,16 @@ import (
 func (r *Registry) change(name string, edit func(*layer)) {
 	p := r.named(name)
 	if p == nil {
-		p = &Policy{name: name}
+		p = r.newPolicy(name)
 		next := maps.Clone(*r.policies.Load())
 		next[name] = p
 		r.policies.Store(&next)
 	}
 	r.host.Exclusively(func() { edit(&p.layers[FromCommand]) })
-	if p.layers[FromCommand].isEmpty() {
-		var unused *overrides
-		r.host.Exclusively(func() { unused = p.layers[FromCommand].overrides.Swap(nil) })
-		unused.discard()
-		if !p.exists() {
-			next := maps.Clone(*r.policies.Load())
-			delete(next, name)
-			r.policies.Store(&next)
-		}
+	if p.layers[FromCommand].isEmpty() && !p.exists() {
+		next := maps.Clone(*r.policies.Load())
+		delete(next, name)
+		r.policies.Store(&next)
 	}
 }
 
@@ -106,7 +101,7 @@ func (r *Registry) override(name string, key []byte, plan *Plan, hasRoom bool) e
 		return err
 	}
 	r.change(name, func(l *layer) {
-		l.setOverride(r.host.Used, key, plan)
+		l.overrides.Load().set(key, plan)
 		r.note(overrideName(name, key), []byte(plan.text))
 	})
 	return nil
@@ -146,14 +141,14 @@ func (r *Registry) Delete(name string) (bool, error) {
 			return false, fmt.Errorf("policy %s is in USE by an override of %s; delete that first", quote(name), quote(user))
 		}
 	}
-	var unused *overrides
+	defer p.layers[FromCommand].overrides.Load().discard()
 	r.change(name, func(l *layer) {
 		for stored := range p.stored {
 			r.note(stored, nil)
 		}
-		l.settings, unused = settings{}, l.overrides.Swap(nil)
+		l.settings = settings{}
+		l.overrides.Store(newOverrides(r.host.Used))
 	})
-	unused.discard()
 	return true, nil
 }
 
@@ -161,9 +156,9 @@ func (r *Registry) Delete(name string) (bool, error) {
 // policy which is going. The file's overrides only ever name the file's policies.
 func (r *Registry) userOf(going func(string) bool, except string) (user, used string) {
 	for name, p := range *r.policies.Load() {
-		for used := range p.layers[FromCommand].uses {
-			if name != except && name != used && going(used) {
-				return name, used
+		for _, plan := range p.layers[FromCommand].overrides.Load().plans {
+			if plan.Plan != nil && plan.use != "" && name != except && name != plan.use && going(plan.use) {
+				return name, plan.use
 			}
 		}
 	}

@@ -83,7 +83,9 @@ func (r *Registry) GetFor(name string, key []byte) (info Info, overridden bool, 
 	}
 	info = p.info()
 	if plan, source := p.override(table.Hash(key), key); plan != nil {
-		info.Plan, info.Source, overridden = plan, source, true
+		info.Plan = plan
+		info.Source = source
+		overridden = true
 	}
 	return info, overridden, nil
 }

@@ -28,12 +28,14 @@ type filePolicy struct {
 	overrides *overrides
 }
 
+func newFilePolicy(used *atomic.Int64) *filePolicy {
+	return &filePolicy{gate: defaultGate, overrides: newOverrides(used)}
+}
+
 // Size returns how many policies and overrides f has.
 func (f *File) Size() (policies, overrides int) {
 	for _, p := range f.policies {
-		if p.overrides != nil {
-			overrides += p.overrides.keys.Len()
-		}
+		overrides += p.overrides.keys.Len()
 	}
 	return len(f.policies), overrides
 }
@@ -131,7 +133,7 @@ func (r *fileReader) readPolicy(name string, n *yaml.Node) error {
 	if len(r.policies) == MaxPolicies {
 		return errTooMany
 	}
-	p := &filePolicy{gate: defaultGate}
+	p := newFilePolicy(r.used)
 	r.policies[name] = p
 	err := fields(n, map[string]func(*yaml.Node) error{
 		"limits": func(n *yaml.Node) (err error) {
@@ -170,9 +172,6 @@ func (r *fileReader) readOverride(p *filePolicy, key []byte, n *yaml.Node) error
 	}
 	if plan.use != "" && r.uses[plan.use] == nil {
 		r.uses[plan.use] = n
-	}
-	if p.overrides == nil {
-		p.overrides = newOverrides(r.used)
 	}
 	p.overrides.set(key, plan)
 	return nil

@@ -33,20 +33,10 @@ var defaultGate = Gate{Status: http.StatusTooManyRequests}
 
 // Gate returns what the file says about a policy's gate, or the defaults. It takes no lock.
 func (r *Registry) Gate(name string) Gate {
-	if gates := r.gates.Load(); gates != nil {
-		if gate, ok := (*gates)[name]; ok {
-			return gate
-		}
+	if p := r.named(name); p != nil {
+		return *p.gate.Load()
 	}
 	return defaultGate
-}
-
-func (f *File) gates() *map[string]Gate {
-	gates := make(map[string]Gate, len(f.policies))
-	for name, p := range f.policies {
-		gates[name] = p.gate
-	}
-	return &gates
 }
 
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
@@ -59,7 +49,8 @@ func (g *Gate) setKey(text string) error {
 	case strings.EqualFold(text, "global"):
 		g.Key = Globally
 	case len(words) == 2 && strings.EqualFold(words[0], "header") && headerName.MatchString(words[1]):
-		g.Key, g.Header = ByHeader, http.CanonicalHeaderKey(words[1])
+		g.Key = ByHeader
+		g.Header = http.CanonicalHeaderKey(words[1])
 	default:
 		return errors.New("invalid key " + quote(text) + ": use ip, global, or header and its name, such as header X-API-Key")
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 )
 
 // InstallText is Install for a file that is not parsed yet.
@@ -17,17 +18,14 @@ func (r *Registry) InstallText(path string, text []byte) error {
 func (r *Registry) Install(f *File) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next := map[string]*Policy{}
-	for name, p := range *r.policies.Load() {
-		if f.policies[name] != nil || !p.layers[FromCommand].isEmpty() {
-			next[name] = p
-		}
-	}
+	all := maps.Clone(*r.policies.Load())
 	for name := range f.policies {
-		if next[name] == nil {
-			next[name] = &Policy{name: name}
+		if all[name] == nil {
+			all[name] = r.newPolicy(name)
 		}
 	}
+	next := maps.Clone(all)
+	maps.DeleteFunc(next, func(name string, p *Policy) bool { return f.policies[name] == nil && p.layers[FromCommand].isEmpty() })
 	going := func(name string) bool {
 		return f.policies[name] == nil && (next[name] == nil || next[name].layers[FromCommand].plan == nil)
 	}
@@ -43,16 +41,16 @@ func (r *Registry) Install(f *File) error {
 	r.journal.setFile(f.text)
 	var unused []*overrides
 	r.host.Exclusively(func() {
-		r.gates.Store(f.gates())
-		for _, p := range *r.policies.Swap(&next) {
-			l := &p.layers[FromFile]
-			l.settings, unused = settings{}, append(unused, l.overrides.Swap(nil))
-		}
-		for name, from := range f.policies {
-			p := next[name]
+		for name, p := range all {
+			from := f.policies[name]
+			if from == nil {
+				from = newFilePolicy(r.host.Used)
+			}
+			p.gate.Store(&from.gate)
 			p.layers[FromFile].settings = from.settings
-			p.layers[FromFile].overrides.Store(from.overrides)
+			unused = append(unused, p.layers[FromFile].overrides.Swap(from.overrides))
 		}
+		r.policies.Store(&next)
 	})
 	for _, o := range unused {
 		o.discard()

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 )
@@ -29,8 +28,6 @@ type journal struct {
 	file []byte
 }
 
-func (j *journal) start() { j.registry = rand.Uint64() | 1 }
-
 func (j *journal) add(name, value []byte) {
 	j.changes.Add(1)
 	if !j.followed {
@@ -44,7 +41,8 @@ func (j *journal) add(name, value []byte) {
 
 // setFile makes every follower take a whole copy, so that only one file is ever kept.
 func (j *journal) setFile(text []byte) {
-	j.file, j.latest = text, nil
+	j.file = text
+	j.latest = nil
 	j.changes.Add(1)
 }
 
@@ -61,7 +59,8 @@ func (r *Registry) Version() Version { return Version{r.journal.registry, r.jour
 func (r *Registry) Since(from Version, visit func(Setting)) (to Version, whole bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	j, to := &r.journal, r.Version()
+	j := &r.journal
+	to = r.Version()
 	j.followed = true
 	if missed := to.Changes - from.Changes; from.Registry == to.Registry && missed <= uint64(len(j.latest)) {
 		for _, s := range j.latest[uint64(len(j.latest))-missed:] {

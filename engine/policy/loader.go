@@ -93,7 +93,8 @@ func (l *Loader) Failed() bool { return l.failed.Load() }
 func (l *Loader) load(evenUnchanged bool) (err error) {
 	defer func() { l.failed.Store(err != nil) }()
 	before := l.read
-	l.read, l.undecided = l.look(), false
+	l.read = l.look()
+	l.undecided = false
 	text, err := ReadFile(l.path)
 	if err != nil {
 		return err
@@ -116,7 +117,8 @@ func (l *Loader) load(evenUnchanged bool) (err error) {
 	}
 	if l.undecided && digest != l.installed {
 		// It may have taken effect, so going back to the old text is a change too.
-		l.read, l.installed = before, [sha256.Size]byte{}
+		l.read = before
+		l.installed = [sha256.Size]byte{}
 	}
 	if err == nil {
 		l.installed = digest
@@ -143,16 +145,17 @@ func (l *Loader) Poll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.look()
-	settled := !unchanged(now, l.read) && unchanged(now, l.polled)
+	steady := !unchanged(now, l.read) && unchanged(now, l.polled)
 	l.polled = now
-	if settled {
+	if steady {
 		_ = l.reload(false) // it logs
 	}
 }
 
 // Watch polls until ctx ends.
 func (l *Loader) Watch(ctx context.Context) {
-	for ticks := time.Tick(pollInterval); ; {
+	ticks := time.Tick(pollInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return

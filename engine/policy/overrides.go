@@ -16,9 +16,7 @@ type overrides struct {
 	plans   []sharedPlan
 	free    []uint32
 	numbers map[string]uint32
-	// uses counts the plans that name each other policy.
-	uses map[string]int
-	used *atomic.Int64
+	used    *atomic.Int64
 	// keyBytes counts the bytes in all keys.
 	keyBytes int
 }
@@ -29,7 +27,7 @@ type sharedPlan struct {
 }
 
 func newOverrides(used *atomic.Int64) *overrides {
-	return &overrides{keys: table.New(used), numbers: map[string]uint32{}, uses: map[string]int{}, used: used}
+	return &overrides{keys: table.New(used), numbers: map[string]uint32{}, used: used}
 }
 
 // footprint estimates the memory of a shared plan.
@@ -40,11 +38,8 @@ func footprint(p *Plan) int64 {
 
 func number(r table.Record) uint32 { return binary.LittleEndian.Uint32(r.Value()) }
 
-// find returns the plan of key, or nil. o may be nil.
+// find returns the plan of key, or nil.
 func (o *overrides) find(hash uint64, key []byte) *Plan {
-	if o == nil {
-		return nil
-	}
 	if e := o.keys.Find(hash, key); e.Record != nil {
 		return o.plans[number(e.Record)].Plan
 	}
@@ -52,7 +47,8 @@ func (o *overrides) find(hash uint64, key []byte) *Plan {
 }
 
 func (o *overrides) set(key []byte, plan *Plan) {
-	n, hash := o.share(plan), table.Hash(key)
+	n := o.share(plan)
+	hash := table.Hash(key)
 	old := o.keys.Find(hash, key)
 	if old.Record != nil {
 		o.unshare(number(old.Record))
@@ -62,21 +58,25 @@ func (o *overrides) set(key []byte, plan *Plan) {
 	o.keys.Put(old, hash, 0, key, binary.LittleEndian.AppendUint32(nil, n), table.Forever)
 }
 
-// remove takes out an override that exists.
+// remove takes out the override of key, if there is one.
 func (o *overrides) remove(key []byte) {
 	hash := table.Hash(key)
 	e := o.keys.Find(hash, key)
+	if e.Record == nil {
+		return
+	}
 	o.unshare(number(e.Record))
 	o.keys.Delete(e, hash)
 	o.keyBytes -= len(key)
+	if o.keys.Len() == 0 {
+		o.keys.Clear()
+		o.plans, o.free = nil, nil
+	}
 }
 
-// notedSize estimates the bytes that all overrides take with their names and texts. o may be nil.
+// notedSize estimates the bytes that all overrides take with their names and texts.
 func (o *overrides) notedSize() int {
 	const perOverride = 32
-	if o == nil {
-		return 0
-	}
 	return o.keyBytes + perOverride*o.keys.Len()
 }
 
@@ -86,13 +86,12 @@ func (o *overrides) share(plan *Plan) uint32 {
 		if last := len(o.free) - 1; last >= 0 {
 			n, o.free = o.free[last], o.free[:last]
 		} else {
-			n, o.plans = uint32(len(o.plans)), append(o.plans, sharedPlan{})
+			n = uint32(len(o.plans))
+			o.plans = append(o.plans, sharedPlan{})
 		}
-		o.plans[n], o.numbers[plan.text] = sharedPlan{Plan: plan}, n
+		o.plans[n].Plan = plan
+		o.numbers[plan.text] = n
 		o.used.Add(footprint(plan))
-		if plan.use != "" {
-			o.uses[plan.use]++
-		}
 	}
 	o.plans[n].keys++
 	return n
@@ -106,27 +105,21 @@ func (o *overrides) unshare(n uint32) {
 	}
 	o.used.Add(-footprint(shared.Plan))
 	delete(o.numbers, shared.text)
-	o.uses[shared.use]--
-	if o.uses[shared.use] <= 0 {
-		delete(o.uses, shared.use)
-	}
-	*shared, o.free = sharedPlan{}, append(o.free, n)
+	shared.Plan = nil
+	o.free = append(o.free, n)
 }
 
-// all yields each key, which is valid only until the next, with its plan. o may be nil.
+// all yields each key, which is valid only until the next, with its plan.
 func (o *overrides) all(yield func(key []byte, plan *Plan) bool) {
-	for cursor, more := uint64(0), o != nil; more; more = more && cursor != 0 {
+	for cursor, more := uint64(0), true; more; more = more && cursor != 0 {
 		cursor = o.keys.Scan(cursor, func(r table.Record) {
 			more = more && yield(r.Key(), o.plans[number(r)].Plan)
 		})
 	}
 }
 
-// discard gives the memory back, once no decision can reach o. o may be nil.
+// discard gives the memory back, once no decision can reach o.
 func (o *overrides) discard() {
-	if o == nil {
-		return
-	}
 	o.keys.Clear()
 	for _, shared := range o.plans {
 		if shared.Plan != nil {

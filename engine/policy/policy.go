@@ -31,7 +31,7 @@ type settings struct {
 
 type layer struct {
 	settings
-	// overrides is nil until there are any. It is atomic for the sake of Expect.
+	// overrides is never nil. It is atomic for the sake of Expect.
 	overrides atomic.Pointer[overrides]
 }
 
@@ -42,10 +42,20 @@ const counterStripes = 8
 type Policy struct {
 	name   string
 	layers [2]layer
+	gate   atomic.Pointer[Gate]
 	counts [counterStripes]struct {
 		results [NumResults]atomic.Uint64
 		_       [40]byte
 	}
+}
+
+func (r *Registry) newPolicy(name string) *Policy {
+	p := &Policy{name: name}
+	p.gate.Store(&defaultGate)
+	for i := range p.layers {
+		p.layers[i].overrides.Store(newOverrides(r.host.Used))
+	}
+	return p
 }
 
 // Name returns the policy's name.
@@ -84,31 +94,8 @@ func (p *Policy) override(hash uint64, key []byte) (*Plan, Source) {
 	return p.layers[FromFile].overrides.Load().find(hash, key), FromFile
 }
 
-func (l *layer) overrideCount() int {
-	if o := l.overrides.Load(); o != nil {
-		return o.keys.Len()
-	}
-	return 0
-}
-
-func (l *layer) setOverride(used *atomic.Int64, key []byte, plan *Plan) {
-	if l.overrides.Load() == nil {
-		l.overrides.Store(newOverrides(used))
-	}
-	l.overrides.Load().set(key, plan)
-}
+func (l *layer) overrideCount() int { return l.overrides.Load().keys.Len() }
 
 func (l *layer) has(key []byte) bool { return l.overrides.Load().find(table.Hash(key), key) != nil }
 
 func (l *layer) isEmpty() bool { return l.settings == settings{} && l.overrideCount() == 0 }
-
-// uses yields the policies that the layer's overrides name.
-func (l *layer) uses(yield func(string) bool) {
-	if o := l.overrides.Load(); o != nil {
-		for name := range o.uses {
-			if !yield(name) {
-				return
-			}
-		}
-	}
-}

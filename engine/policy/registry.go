@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
@@ -45,15 +46,13 @@ type Registry struct {
 	// policies is replaced, never changed, for the sake of Expect.
 	policies atomic.Pointer[map[string]*Policy]
 	mode     atomic.Uint32
-	// gates is nil until there is a file. It is replaced, never changed.
-	gates   atomic.Pointer[map[string]Gate]
-	journal journal
+	journal  journal
 }
 
 // NewRegistry returns a registry with no policies, in Enforce mode.
 func NewRegistry(host Host) *Registry {
 	r := &Registry{host: host}
-	r.journal.start()
+	r.journal.registry = rand.Uint64() | 1
 	r.policies.Store(&map[string]*Policy{})
 	return r
 }
@@ -77,15 +76,15 @@ func (r *Registry) Resolve(name []byte, hash uint64, key []byte) (*Policy, []lim
 		return nil, nil, unknown(string(name))
 	}
 	plan, _ := p.override(hash, key)
-	if plan == nil {
+	switch {
+	case plan == nil:
 		plan, _ = p.plan()
-	} else if plan.use != "" {
+	case plan.use == "":
+	case r.named(plan.use).exists():
+		plan, _ = r.named(plan.use).plan()
+	default:
 		// On a replica, the other policy may be only in the primary's file.
-		if used := r.named(plan.use); used.exists() {
-			plan, _ = used.plan()
-		} else {
-			return nil, nil, unknown(plan.use)
-		}
+		return nil, nil, unknown(plan.use)
 	}
 	return p, plan.limits, nil
 }
@@ -94,9 +93,7 @@ func (r *Registry) Resolve(name []byte, hash uint64, key []byte) (*Policy, []lim
 func (r *Registry) Expect(ahead *table.Lookahead, name []byte, hash uint64) {
 	if p := (*r.policies.Load())[string(name)]; p != nil {
 		for i := range p.layers {
-			if o := p.layers[i].overrides.Load(); o != nil {
-				ahead.Add(o.keys, hash)
-			}
+			ahead.Add(p.layers[i].overrides.Load().keys, hash)
 		}
 	}
 }

@@ -1,9 +1,10 @@
 package policy
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // What commands set is noted under these names, so that it can be stored. A policy's name has no
@@ -59,45 +60,47 @@ func (r *Registry) stored(yield func(name, value []byte) bool) {
 }
 
 // Restore sets again what was noted, or removes it if value is nil. Call CheckUses after the last.
-func (r *Registry) Restore(name, value []byte) (err error) {
+func (r *Registry) Restore(name, value []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	kind, rest, _ := bytes.Cut(name, []byte(" "))
-	policy, key, _ := bytes.Cut(rest, []byte(" "))
+	if err := r.restore(string(name), value); err != nil {
+		return fmt.Errorf("the stored %s: %w", quote(string(name)), err)
+	}
+	r.journal.add(name, value)
+	return nil
+}
+
+func (r *Registry) restore(name string, value []byte) (err error) {
+	kind, rest, _ := strings.Cut(name, " ")
+	policy, key, _ := strings.Cut(rest, " ")
 	var mode Mode
 	var plan *Plan
-	if value != nil && string(kind) == serverModeName {
+	if value != nil && kind == serverModeName {
 		mode, err = ParseMode(string(value))
 	} else if value != nil {
 		plan, err = ParsePlan(string(value))
 	}
-	if err == nil && string(name) != serverModeName {
-		err = CheckName(string(policy))
+	if name != serverModeName {
+		err = cmp.Or(err, CheckName(policy))
 	}
-	if err == nil && plan != nil && plan.use != "" && bytes.HasPrefix(name, []byte(limitsPrefix)) {
-		err = errUseInPolicy
-	}
-	switch {
+	switch prefix := kind + " "; {
 	case err != nil:
-		return fmt.Errorf("the stored %s: %w", quote(string(name)), err)
-	case string(name) == serverModeName:
+		return err
+	case name == serverModeName:
 		r.mode.Store(uint32(mode))
-	case bytes.HasPrefix(name, []byte(modePrefix)):
-		r.change(string(policy), func(l *layer) { l.mode, l.hasMode = mode, value != nil })
-	case bytes.HasPrefix(name, []byte(limitsPrefix)):
-		r.change(string(policy), func(l *layer) { l.plan = plan })
-	case !bytes.HasPrefix(name, []byte(overridePrefix)):
-		return errors.New("unknown setting " + quote(string(name)))
+	case prefix == modePrefix:
+		r.change(policy, func(l *layer) { l.mode, l.hasMode = mode, value != nil })
+	case prefix == limitsPrefix && plan != nil && plan.use != "":
+		return errUseInPolicy
+	case prefix == limitsPrefix:
+		r.change(policy, func(l *layer) { l.plan = plan })
+	case prefix != overridePrefix:
+		return errors.New("unknown setting")
+	case plan != nil:
+		r.change(policy, func(l *layer) { l.overrides.Load().set([]byte(key), plan) })
 	default:
-		r.change(string(policy), func(l *layer) {
-			if plan != nil {
-				l.setOverride(r.host.Used, key, plan)
-			} else if l.has(key) {
-				l.overrides.Load().remove(key)
-			}
-		})
+		r.change(policy, func(l *layer) { l.overrides.Load().remove([]byte(key)) })
 	}
-	r.journal.add(name, value)
 	return nil
 }
 

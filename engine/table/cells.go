@@ -104,7 +104,8 @@ func (t *Table) allocate(size int) ref {
 	if len(list.pages) == 0 || list.end+size > pageSize {
 		p := t.takePage()
 		*p.info() = pageInfo{due: Forever, class: uint8(class)}
-		list.pages, list.end = append(list.pages, p), 0
+		list.pages = append(list.pages, p)
+		list.end = 0
 	}
 	list.end += size
 	return cellRef(list.pages[len(list.pages)-1], list.end-size)
@@ -131,7 +132,8 @@ func (t *Table) free(r ref) {
 	*t.due(r) = min(*t.due(r), *t.due(last))
 	if list.end == 0 {
 		t.returnPage(lastPage)
-		list.pages, list.end = shrunk(list.pages[:len(list.pages)-1]), pageSize/size*size
+		list.pages = shrunk(list.pages[:len(list.pages)-1])
+		list.end = pageSize / size * size
 	}
 }
 

@@ -36,7 +36,8 @@ func (d *directory) doubled() *directory {
 }
 
 func resetSegment(segment pageID, depth uint8) pageID {
-	*segment.bytes(), *segment.info() = page{}, pageInfo{depth: depth}
+	*segment.bytes() = page{}
+	*segment.info() = pageInfo{depth: depth}
 	return segment
 }
 
@@ -66,7 +67,8 @@ func (t *Table) segmentWithRoom(hash uint64) pageID {
 func (t *Table) split(d *directory, hash uint64) {
 	var buf [splitCount]ref
 	segment := d.segment(hash)
-	refs, depth := t.appendRefs(buf[:0], segment), segment.info().depth+1
+	refs := t.appendRefs(buf[:0], segment)
+	depth := segment.info().depth + 1
 	if depth > d.depth {
 		d = d.doubled()
 		t.directory.Store(d)

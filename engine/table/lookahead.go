@@ -62,5 +62,8 @@ func (l *Lookahead) Load() {
 			sum += r[at]
 		}
 	}
-	l.groups, l.tags, l.records, l.loaded = l.groups[:0], l.tags[:0], records, sum
+	l.groups = l.groups[:0]
+	l.tags = l.tags[:0]
+	l.records = records
+	l.loaded = sum
 }

@@ -115,7 +115,8 @@ func takePage() pageID {
 		if pool.lowest == len(pool.chunks) {
 			addChunk()
 		}
-		c, first := &pool.chunks[pool.lowest], pool.lowest*pagesPerChunk
+		c := &pool.chunks[pool.lowest]
+		first := pool.lowest * pagesPerChunk
 		// The first chunk has small pages, so that a small server stays small.
 		if c.absentCount == pagesPerChunk && pool.lowest > 0 {
 			sys.UseHugePages(chunkBytes(pool.lowest))

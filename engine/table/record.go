@@ -1,6 +1,9 @@
 package table
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // Record is a key and its value as the table holds them:
 //
@@ -42,13 +45,7 @@ func (r Record) Value() []byte {
 	return r[start:end:end]
 }
 
-func uvarintSize(n int) int {
-	size := 1
-	for ; n >= 0x80; n >>= 7 {
-		size++
-	}
-	return size
-}
+func uvarintSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
 
 func recordSize(key, value []byte) int {
 	return 1 + uvarintSize(len(key)) + uvarintSize(len(value)) + len(key) + len(value)

@@ -41,18 +41,22 @@ func (t *Table) Sweep(horizon Time, work int, owner Sweeper) (done bool) {
 		t.earliest = Forever
 	}
 	for ; work > 0; work -= workToSkip {
-		if at.class < len(t.cells) {
-			list := &t.cells[at.class]
-			at.remaining = min(at.remaining, len(list.pages)) - 1
-			if at.remaining < 0 {
-				at.class, at.remaining = at.class+1, math.MaxInt
-			} else {
-				work -= t.sweepPage(list, at.remaining, cellSizes[at.class], horizon, owner)
-			}
-		} else if at.remaining = min(at.remaining, len(t.large)) - 1; at.remaining >= 0 {
+		inCells := at.class < len(t.cells)
+		length := len(t.large)
+		if inCells {
+			length = len(t.cells[at.class].pages)
+		}
+		at.remaining = min(at.remaining, length) - 1
+		switch {
+		case inCells && at.remaining >= 0:
+			work -= t.sweepPage(&t.cells[at.class], at.remaining, cellSizes[at.class], horizon, owner)
+		case inCells:
+			at.class++
+			at.remaining = math.MaxInt
+		case at.remaining >= 0:
 			at.class = len(cellSizes)
 			work -= t.sweepLarge(at.remaining, horizon, owner)
-		} else {
+		default:
 			at.active = false
 			if t.count == 0 {
 				t.Clear()
@@ -72,7 +76,8 @@ func (t *Table) sweepPage(list *cellList, i, size int, horizon Time, owner Sweep
 		p.info().due = Forever
 		for offset := list.usedBytes(i, size) - size; offset >= 0; offset -= size {
 			expiry, spent := t.sweepRecord(cellRef(p, offset), horizon, owner)
-			due, work = min(due, expiry), work+spent
+			due = min(due, expiry)
+			work += spent
 		}
 		if i >= len(list.pages) {
 			return work
@@ -119,5 +124,6 @@ func (t *Table) Reconsider() {
 	for i := range t.large {
 		t.large[i].due = 0
 	}
-	t.earliest, t.sweep.active = 0, false
+	t.earliest = 0
+	t.sweep.active = false
 }

@@ -75,7 +75,8 @@ func (t *Table) Find(hash uint64, key []byte) Entry {
 // Put stores a copy of key and value in place of old, which is what Find gives for
 // key. Neither may point into the table. The record does not expire before expiry.
 func (t *Table) Put(old Entry, hash uint64, flags byte, key, value []byte, expiry Time) Entry {
-	size, e := recordSize(key, value), old
+	size := recordSize(key, value)
+	e := old
 	if old.Record == nil || !old.fits(size) {
 		e.ref = t.allocate(size)
 		e.Record = t.record(e.ref)
@@ -109,7 +110,8 @@ func (e Entry) fits(size int) bool {
 // Hasten notes that e may expire as early as expiry. A later expiry needs no notice.
 func (t *Table) Hasten(e Entry, expiry Time) {
 	due := t.due(e.ref)
-	*due, t.earliest = min(*due, expiry), min(t.earliest, expiry)
+	*due = min(*due, expiry)
+	t.earliest = min(t.earliest, expiry)
 }
 
 // Delete removes a record that exists.
@@ -137,7 +139,11 @@ func (t *Table) Clear() {
 	for _, large := range t.large {
 		t.used.Add(-int64(cap(large.record) + largeOverhead))
 	}
-	t.count, t.earliest, t.cells, t.large, t.sweep = 0, Forever, nil, nil, sweepPosition{}
+	t.count = 0
+	t.earliest = Forever
+	t.cells = nil
+	t.large = nil
+	t.sweep = sweepPosition{}
 }
 
 // Scan visits a few hundred records at most, starting from cursor 0, and returns the

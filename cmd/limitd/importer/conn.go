@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// patience is how long a server may stay silent.
-	patience = 30 * time.Second
+	// idleTimeout is how long a server may stay silent.
+	idleTimeout = 30 * time.Second
 	// maxRead bounds the memory of one reply, and of the values of one page of keys.
 	maxRead = 64 << 20
 )
@@ -26,18 +26,18 @@ type Server struct {
 	TLS *tls.Config
 }
 
-// patientConn fails when the other side is silent for too long, however long a transfer takes.
-type patientConn struct{ net.Conn }
+// timeoutConn fails when the other side is silent for too long, however long a transfer takes.
+type timeoutConn struct{ net.Conn }
 
-func (c patientConn) Read(b []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(patience)); err != nil {
+func (c timeoutConn) Read(b []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(idleTimeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(b)
 }
 
-func (c patientConn) Write(b []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(patience)); err != nil {
+func (c timeoutConn) Write(b []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(idleTimeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(b)
@@ -56,11 +56,11 @@ type conn struct {
 
 func dial(role string, server Server) (*conn, error) {
 	c := &conn{name: role + " at " + server.Addr}
-	socket, err := net.DialTimeout("tcp", server.Addr, patience)
+	socket, err := net.DialTimeout("tcp", server.Addr, idleTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.name, err)
 	}
-	c.socket = (patientConn{socket})
+	c.socket = timeoutConn{socket}
 	if server.TLS != nil {
 		c.socket = tls.Client(c.socket, server.TLS)
 	}

@@ -120,7 +120,7 @@ func (im *importer) copyDatabase(db int, match string) {
 		im.copyPage(page)
 		im.report.showProgress(db)
 	}
-	im.settle()
+	im.collectOutcomes()
 }
 
 func (im *importer) copyPage(page []entry) {
@@ -132,7 +132,7 @@ func (im *importer) copyPage(page []entry) {
 	}
 	im.source.readTypes(page)
 	im.source.readPieces(page, shallow)
-	im.settle()
+	im.collectOutcomes()
 	if im.err() != nil {
 		return
 	}
@@ -143,7 +143,7 @@ func (im *importer) copyPage(page []entry) {
 		case e.problem == "" && fitsOneWrite(e):
 			im.target.sendWhole(e)
 			im.sent = append(im.sent, e.key)
-		case e.problem == "" || e.problem == tooLarge || e.problem == unsteady:
+		case e.problem == "" || e.problem == tooLarge || e.problem == changing:
 			alone = append(alone, e.key)
 		default:
 			im.record(e.key, e.problem)
@@ -151,17 +151,17 @@ func (im *importer) copyPage(page []entry) {
 	}
 	im.target.flush()
 	for _, key := range alone {
-		im.settle()
-		result := unsteady
-		for i := 0; i < attempts && result == unsteady; i++ {
+		im.collectOutcomes()
+		result := changing
+		for i := 0; i < attempts && result == changing; i++ {
 			result = im.copyAlone(key)
 		}
 		im.record(key, result)
 	}
 }
 
-// settle records the outcomes of the keys that were sent.
-func (im *importer) settle() {
+// collectOutcomes records the outcomes of the keys that were sent.
+func (im *importer) collectOutcomes() {
 	for _, key := range im.sent {
 		im.record(key, im.target.outcome())
 	}

@@ -24,7 +24,7 @@ const (
 	tooLarge    outcome = "too large: a string or element must be under 8 MiB, and 16,384 elements under 64 MiB"
 	fieldExpiry outcome = "the hash has fields with their own expiry"
 	full        outcome = "limitd is full (raise --max-memory)"
-	unsteady    outcome = "it kept changing while it was read"
+	changing    outcome = "it kept changing while it was read"
 	forbidden   outcome = "the source's user may not read it"
 	noDatabase  outcome = "limitd has only the databases 0 to 15"
 )

@@ -8,13 +8,13 @@ import (
 	"limitd/internal/resp"
 )
 
-// reach is how much of a value one read asks for.
-type reach struct{ elements, stringBytes int }
+// readSize is how much of a value one read asks for.
+type readSize struct{ elements, stringBytes int }
 
 var (
 	// shallow is for a whole page of keys at once, and deep for one key.
-	shallow = reach{elements: 512, stringBytes: 16 << 10}
-	deep    = reach{elements: 16 << 10, stringBytes: resp.Authenticated.Bytes}
+	shallow = readSize{elements: 512, stringBytes: 16 << 10}
+	deep    = readSize{elements: 16 << 10, stringBytes: resp.Authenticated.Bytes}
 )
 
 // kind is a type that limitd has too.
@@ -91,7 +91,8 @@ func (s *source) readTypes(page []entry) {
 		s.send("TYPE", page[i].key)
 	}
 	for i := range page {
-		e, reply := &page[i], s.receive()
+		e := &page[i]
+		reply := s.receive()
 		e.kind = kinds[reply.Text]
 		switch {
 		case strings.HasPrefix(reply.Text, "NOPERM") && strings.Contains(reply.Text, "key"):
@@ -106,7 +107,7 @@ func (s *source) readTypes(page []entry) {
 
 // readPieces reads the next piece of each value. A transaction ties it to its expiry, or the count of
 // one window could get the expiry of the next.
-func (s *source) readPieces(page []entry, r reach) {
+func (s *source) readPieces(page []entry, r readSize) {
 	for i := range page {
 		if e := &page[i]; e.problem == "" {
 			s.send("MULTI")
@@ -115,7 +116,8 @@ func (s *source) readPieces(page []entry, r reach) {
 			s.send("EXEC")
 		}
 	}
-	budget, asked := maxRead, time.Now()
+	budget := maxRead
+	asked := time.Now()
 	for i := range page {
 		e := &page[i]
 		if e.problem != "" {
@@ -136,7 +138,7 @@ func (s *source) readPieces(page []entry, r reach) {
 	s.findFieldExpiries(page)
 }
 
-func (s *source) askForPiece(e *entry, r reach) {
+func (s *source) askForPiece(e *entry, r readSize) {
 	switch e.kind {
 	case stringKind:
 		s.send(e.kind.read, e.key, "0", strconv.Itoa(r.stringBytes))
@@ -153,9 +155,9 @@ func advance(cursor string, elements int) string {
 	return strconv.Itoa(index + elements)
 }
 
-func (s *source) takePiece(e *entry, piece resp.Reply, r reach) {
+func (s *source) takePiece(e *entry, piece resp.Reply, r readSize) {
 	if piece.IsError() && strings.HasPrefix(piece.Text, "WRONGTYPE") {
-		e.problem = unsteady
+		e.problem = changing
 		return
 	}
 	s.good(piece)
@@ -186,7 +188,8 @@ func (s *source) takePiece(e *entry, piece resp.Reply, r reach) {
 }
 
 func (s *source) takeExpiry(e *entry, ttl resp.Reply, asked time.Time) {
-	e.ttl, e.readAt = s.integer(ttl), asked
+	e.ttl = s.integer(ttl)
+	e.readAt = asked
 	if e.ttl == absent {
 		e.problem = gone
 	}
@@ -210,7 +213,7 @@ func (s *source) findFieldExpiries(page []entry) {
 		case strings.HasPrefix(reply.Text, "ERR unknown command"):
 			s.noFieldExpiry = true
 		case strings.HasPrefix(reply.Text, "WRONGTYPE"):
-			e.problem = unsteady
+			e.problem = changing
 		default:
 			s.takeFieldExpiries(e, s.good(reply).Items)
 		}
@@ -254,9 +257,13 @@ func (s *source) readLongList(e *entry, take func(*entry)) {
 	for more := true; more; more = e.cursor != start && e.problem == "" && s.err == nil {
 		s.askForPiece(e, deep)
 		budget := maxRead
-		if piece, fits := s.receiveWithin(&budget); !fits {
+		piece, fits := s.receiveWithin(&budget)
+		if !fits {
 			e.problem = tooLarge
-		} else if s.takePiece(e, piece, deep); e.problem == "" {
+			break
+		}
+		s.takePiece(e, piece, deep)
+		if e.problem == "" {
 			take(e)
 		}
 	}
@@ -266,6 +273,6 @@ func (s *source) readLongList(e *entry, take func(*entry)) {
 	if reply := s.do("EXEC"); len(reply.Items) == 1 {
 		s.takeExpiry(e, reply.Items[0], asked)
 	} else if e.problem == "" {
-		e.problem = unsteady
+		e.problem = changing
 	}
 }

@@ -132,7 +132,8 @@ func (t *target) addToDraft(e *entry) {
 			t.draft = draftFor(e.key)
 		}
 		t.send(append([]string{"EVAL", draftScript, "1", t.draft, oneIf(!t.drafting), e.kind.write}, words[:count]...)...)
-		t.drafting, words = true, words[count:]
+		t.drafting = true
+		words = words[count:]
 		if result := t.outcome(); result != copied {
 			e.problem = result
 		}
@@ -142,7 +143,7 @@ func (t *target) addToDraft(e *entry) {
 // placeDraft moves the finished draft to the entry's key.
 func (t *target) placeDraft(e *entry) outcome {
 	if !t.drafting { // every field went while the hash was read
-		return unsteady
+		return changing
 	}
 	t.send("EVAL", placeScript, "2", e.key, t.draft, oneIf(t.replace), t.expiry(e))
 	return t.outcome()
