@@ -3,36 +3,11 @@ package replication
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
-	"net"
 	"testing"
-	"time"
 
 	"limitd/engine"
 	"limitd/internal/fakeclock"
-	"limitd/replication/link"
 )
-
-// loopback is a connection that reads what was written to it until it is first read, and then drops what is written.
-type loopback struct {
-	net.Conn
-	bytes   bytes.Buffer
-	reading bool
-}
-
-func (l *loopback) Read(b []byte) (int, error) {
-	l.reading = true
-	return l.bytes.Read(b)
-}
-
-func (l *loopback) Write(b []byte) (int, error) {
-	if l.reading {
-		return io.Discard.Write(b)
-	}
-	return l.bytes.Write(b)
-}
-
-func (*loopback) SetReadDeadline(time.Time) error { return nil }
 
 func throttle(store *engine.Store, command string) error {
 	r := engine.Request{At: store.Now()}
@@ -65,15 +40,14 @@ func FuzzStream(f *testing.F) {
 		f.Add(frame(frameHeader{}, nil), frame(frameHeader{}, part))
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		store, conn := newStore(t), link.New(new(loopback))
+		store := newStore(t)
+		r := Receiver{Store: store, Catalogs: true, Open: func([]byte) error { return nil }}
+		r.Admit = func(_ uint64, apply func(engine.ShardSet) error) error { return apply(all) }
+		_, err := r.open(nil, nil)
 		for _, frame := range [][]byte{first, second} {
-			if err := conn.Send(append(link.Start(nil), frame...)); err != nil {
-				t.Fatal(err)
+			if err == nil {
+				_, err = r.receive(frame, nil)
 			}
-		}
-		r := Receiver{Store: store, Catalogs: true, Admit: func(_ uint64, apply func(engine.ShardSet) error) error { return apply(all) }}
-		if r.Run(conn) == nil {
-			t.Fatal("the end of the stream is no error")
 		}
 		_ = throttle(store, chain) // the keys may have another type now
 		if err := throttle(store, "SLIDE untouched 1 1"); err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -13,19 +12,20 @@ import (
 	"time"
 
 	"limitd/engine"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 // Node is a server's role outside a cluster: a primary with any number of replicas, or a replica of one.
 type Node struct {
 	// Dial opens a connection to a primary. It may be replaced before the first call of Follow.
-	Dial func(ctx context.Context, address string) (net.Conn, error)
+	Dial rpc.Dialer
 
-	ctx      context.Context
-	store    *engine.Store
-	security link.Security
-	log      *slog.Logger
-	history  history
+	ctx        context.Context
+	store      *engine.Store
+	security   rpc.Security
+	log        *slog.Logger
+	history    history
+	mismatches rpc.MismatchLog
 
 	// changing is held during a change of role. It is a channel, since its holder waits for the network.
 	changing chan struct{}
@@ -33,18 +33,19 @@ type Node struct {
 	upstream atomic.Pointer[upstream]
 
 	mu       sync.Mutex
-	replicas map[*Sender]replica
+	replicas []*replica
 	progress Signal
 }
 
 type replica struct {
+	sender  *Sender
 	address string
 	stop    context.CancelFunc
 }
 
 // NewNode returns a primary, which works until ctx ends. Call it before the store is loaded.
-func NewNode(ctx context.Context, store *engine.Store, security link.Security, log *slog.Logger) *Node {
-	n := &Node{ctx: ctx, store: store, security: security, log: log, replicas: map[*Sender]replica{}}
+func NewNode(ctx context.Context, store *engine.Store, security rpc.Security, log *slog.Logger) *Node {
+	n := &Node{ctx: ctx, store: store, security: security, log: log}
 	n.Dial = security.Connect
 	n.changing = make(chan struct{}, 1)
 	store.Attach(engine.HistoryCatalog, &n.history)
@@ -66,50 +67,48 @@ func (n *Node) ServeReplica(conn net.Conn) {
 	address := conn.RemoteAddr().String()
 	ctx, stop := context.WithCancel(n.ctx)
 	defer stop()
-	if _, err := n.security.Answer(conn); err != nil {
-		n.log.Warn("a replica is refused", "replica", address, "cause", err)
+	if _, err := n.security.Accept(conn); err != nil {
+		n.mismatches.Note(n.log, address, err)
 		return
 	}
-	stream := link.New(conn)
-	sender := NewSender(n.store, stream, func() Order { return everything }, n.progress.Raise)
-	err := n.addReplica(sender, replica{address, stop})
-	defer n.removeReplica(sender)
-	if err == nil {
-		err = stream.Send(append(link.Start(nil), n.history.get()...))
+	r := &replica{address: address, stop: stop}
+	r.sender = NewSender(n.store, func() Order { return everything }, n.progress.Raise)
+	defer n.removeReplica(r)
+	if n.addReplica(r) != nil {
+		return
 	}
 	// The replica goes on only if it may take this history.
-	if err == nil {
-		_, err = stream.Receive(silenceTimeout)
+	if r.sender.Open(ctx, conn, []byte(n.history.get())) != nil {
+		return
 	}
-	if err == nil {
-		n.log.Info("a replica has connected", "replica", address)
-		n.log.Info("a replica has gone", "replica", address, "cause", sender.Run(ctx))
-	}
+	n.log.Info("a replica has connected", "replica", address)
+	err := r.sender.Run()
+	n.log.Info("a replica has gone", "replica", address, "cause", err)
 }
 
-func (n *Node) addReplica(sender *Sender, r replica) (err error) {
+func (n *Node) addReplica(r *replica) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.IsReplica() {
 		return ErrIsReplica
 	}
-	n.replicas[sender] = r
+	n.replicas = append(n.replicas, r)
 	if n.history.get() == "" {
 		err = n.store.SetInCatalog(engine.HistoryCatalog, []byte(historyKey), []byte(rand.Text()))
 	}
 	return err
 }
 
-func (n *Node) removeReplica(sender *Sender) {
+func (n *Node) removeReplica(gone *replica) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	delete(n.replicas, sender)
+	n.replicas = slices.DeleteFunc(n.replicas, func(r *replica) bool { return r == gone })
 }
 
-func (n *Node) senders() []*Sender {
+func (n *Node) connected() []*replica {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.Collect(maps.Keys(n.replicas))
+	return slices.Clone(n.replicas)
 }
 
 // Wait returns how many replicas have every change made before the call, once that is want, or ctx or the node ends.
@@ -118,13 +117,13 @@ func (n *Node) Wait(ctx context.Context, want int) (have int) {
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
 	start := time.Now()
-	for _, s := range n.senders() {
-		s.Hurry()
+	for _, r := range n.connected() {
+		r.sender.Hurry()
 	}
 	n.progress.Await(ctx, func() bool {
 		have = 0
-		for _, s := range n.senders() {
-			if p := s.Progress(); p.Tokens == everything.Tokens && !p.Through.Before(start) {
+		for _, r := range n.connected() {
+			if p := r.sender.Progress(); p.Tokens == everything.Tokens && !p.Through.Before(start) {
 				have++
 			}
 		}
@@ -143,11 +142,9 @@ type ReplicaStatus struct {
 
 // Replicas describes the connected replicas.
 func (n *Node) Replicas() (all []ReplicaStatus) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for sender, r := range n.replicas {
-		status, p := ReplicaStatus{Address: r.address}, sender.Progress()
-		status.Copied = p.Tokens == everything.Tokens
+	for _, r := range n.connected() {
+		p := r.sender.Progress()
+		status := ReplicaStatus{Address: r.address, Copied: p.Tokens == everything.Tokens}
 		if status.Copied {
 			status.Lag = time.Since(p.Through)
 		}

@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"limitd/engine"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 var errFellBehind = errors.New("the replica has fallen too far behind, and needs a new copy")
@@ -20,7 +21,7 @@ type Progress struct {
 	Tokens Tokens
 	// Through is a time before which every change to them has been applied.
 	Through time.Time
-	// Lead is how much fuller the receiver was, if it has told, than the sender when it sent the frame. It is scaled to the sender's cap.
+	// Lead is how much fuller the receiver was than the sender when it sent the frame. It is scaled to the sender's cap.
 	// So what the sender has gained since, and is on its way, can be added to it.
 	Lead int64
 
@@ -30,17 +31,16 @@ type Progress struct {
 // Sender streams a store to one receiver. It works only between calls, so a slow or dead receiver slows none.
 type Sender struct {
 	store *engine.Store
-	conn  *link.Conn
 	order func() Order
 	// changed is called after each acknowledgement.
 	changed func()
 	hurry   chan struct{}
-	// window has what each unacknowledged frame will prove.
-	window chan Progress
+	window  chan sentFrame
 
 	mu       sync.Mutex
 	progress Progress
 
+	conn     *rpc.Conn
 	follower *engine.Follower
 	header   frameHeader
 	copied   Tokens
@@ -48,11 +48,17 @@ type Sender struct {
 	lastSent time.Time
 }
 
+// sentFrame is one that is not acknowledged yet, with what its answer will prove.
+type sentFrame struct {
+	call   *rpc.Call
+	proves Progress
+}
+
 // NewSender returns a sender that asks order before each frame.
-func NewSender(store *engine.Store, conn *link.Conn, order func() Order, changed func()) *Sender {
+func NewSender(store *engine.Store, order func() Order, changed func()) *Sender {
 	return &Sender{
-		store: store, conn: conn, order: order, changed: changed,
-		hurry: make(chan struct{}, 1), window: make(chan Progress, maxUnacknowledged),
+		store: store, order: order, changed: changed,
+		hurry: make(chan struct{}, 1), window: make(chan sentFrame, maxUnacknowledged),
 	}
 }
 
@@ -71,51 +77,65 @@ func (s *Sender) Hurry() {
 	}
 }
 
-// Run streams until ctx ends or the connection fails, and closes it.
-func (s *Sender) Run(ctx context.Context) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	context.AfterFunc(ctx, func() { s.conn.Close() })
-	go func() { fail(s.readAcknowledgements()) }()
+// Open starts a stream that lasts no longer than ctx. The receiver gets the name, and may refuse it. Otherwise Run must follow.
+func (s *Sender) Open(ctx context.Context, socket net.Conn, name []byte) error {
+	// Marking or sweeping a large copy takes the receiver a while.
+	const timeout = 6 * silenceTimeout
+	s.conn = rpc.New(ctx, socket, rpc.Config{ReadTimeout: timeout, WriteTimeout: timeout, Budget: s.store.Budget()})
+	call := s.conn.Start(methodOpen, name)
+	defer call.Release()
+	err := call.Result(silenceTimeout)
+	if err != nil {
+		s.conn.Close()
+	}
+	return err
+}
+
+// Run streams until the connection ends, and returns why it has.
+func (s *Sender) Run() error {
+	var acknowledgements sync.WaitGroup
+	acknowledgements.Go(s.readAcknowledgements)
+	err := s.stream()
+	s.conn.Close()
+	close(s.window)
+	acknowledgements.Wait()
+	return err
+}
+
+func (s *Sender) stream() error {
 	s.follower = s.store.Follow()
 	defer s.follower.Close()
-	for ticks, urgent := time.Tick(roundInterval), true; ctx.Err() == nil; {
-		if err := s.step(ctx, urgent); err != nil {
-			fail(err)
+	for ticks, urgent := time.Tick(batchInterval), true; ; {
+		if err := s.step(urgent); err != nil {
+			return err
 		}
 		select {
-		case <-ctx.Done():
+		case <-s.conn.Done():
+			return s.conn.Err()
 		case <-ticks:
 			urgent = time.Since(s.lastSent) >= heartbeatInterval
 		case <-s.hurry:
 			urgent = true
 		}
 	}
-	return context.Cause(ctx)
 }
 
-func (s *Sender) readAcknowledgements() error {
-	for number := uint64(1); ; number++ {
-		// Marking or sweeping a large copy takes the receiver a while.
-		message, err := s.conn.Receive(6 * silenceTimeout)
-		if err != nil {
-			return err
+func (s *Sender) readAcknowledgements() {
+	for frame := range s.window {
+		if frame.call.Result(0) == nil {
+			fullness, _ := binary.Uvarint(frame.call.Answer)
+			frame.proves.Lead = int64(float64(fullness)/wholeCap*float64(s.store.MaxMemory())) - frame.proves.senderUsed
+			s.mu.Lock()
+			s.progress = frame.proves
+			s.mu.Unlock()
+			s.changed()
 		}
-		if len(message) != 8 && len(message) != 12 || binary.BigEndian.Uint64(message) != number || len(s.window) == 0 {
-			return errors.New("an acknowledgement is out of order")
-		}
-		proved := <-s.window
-		if told := message[8:]; len(told) > 0 {
-			proved.Lead = int64(float64(binary.BigEndian.Uint32(told))/wholeCap*float64(s.store.MaxMemory())) - proved.senderUsed
-		}
-		s.mu.Lock()
-		s.progress = proved
-		s.mu.Unlock()
-		s.changed()
+		frame.call.Release()
 	}
 }
 
-// step copies the shards that are newly wanted, or else sends a round.
-func (s *Sender) step(ctx context.Context, urgent bool) error {
+// step copies the shards that are newly wanted, or else sends the latest change batches.
+func (s *Sender) step(urgent bool) error {
 	order, h := s.order(), &s.header
 	h.Version, h.Shards = order.Version, order.Tokens.Shards()
 	for i, token := range order.Tokens {
@@ -126,50 +146,48 @@ func (s *Sender) step(ctx context.Context, urgent bool) error {
 	}
 	h.Begin = h.Copying
 	if h.Copying == 0 {
-		return s.send(ctx, nil, urgent)
+		return s.send(nil, urgent)
 	}
 	for part := range s.store.Copy(h.Copying, copyPartSize, engine.NewPacer().Pause) {
-		if err := s.send(ctx, part, true); err != nil {
+		if err := s.send(part, true); err != nil {
 			return err
 		}
 		h.Begin = 0
 	}
 	h.End, s.copied = h.Copying, order.Tokens
-	err := s.send(ctx, nil, true)
+	err := s.send(nil, true)
 	h.Copying, h.End = 0, 0
 	return err
 }
 
-// send writes a frame with part and the latest rounds. Unless it is urgent, an empty one is left out.
-func (s *Sender) send(ctx context.Context, part engine.Changes, urgent bool) error {
+// send writes a frame with part and the latest change batches. Unless it is urgent, an empty one is left out.
+func (s *Sender) send(part engine.Changes, urgent bool) error {
 	proves := Progress{Tokens: s.copied, Through: time.Now(), senderUsed: s.store.DataMemory()}
-	rounds, lost := s.follower.AfterCopy(s.header.End, engine.NewPacer().Pause)
+	batches, lost := s.follower.AfterCopy(s.header.End, engine.NewPacer().Pause)
 	if lost {
 		return errFellBehind
 	}
 	size := frameHeaderSize + len(part)
-	for _, round := range rounds {
-		size += round.Size()
+	for _, batch := range batches {
+		size += batch.Size()
 	}
-	s.message = slices.Grow(link.Start(s.message), size)
-	start := len(s.message)
-	s.message = append(append(s.message, make([]byte, frameHeaderSize)...), part...)
-	for _, round := range rounds {
-		s.message = round.AppendFor(s.message, s.header.Shards)
+	message := slices.Grow(s.message, size)[:frameHeaderSize]
+	message = append(message, part...)
+	for _, batch := range batches {
+		message = batch.AppendFor(message, s.header.Shards)
 	}
-	s.follower.Done(rounds)
-	if len(s.message) == start+frameHeaderSize && !urgent {
+	s.follower.Done(batches)
+	if cap(message) <= maxKeptFrame {
+		s.message = message[:0]
+	}
+	if len(message) == frameHeaderSize && !urgent {
 		return nil
 	}
-	select {
-	case s.window <- proves:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	s.header.Number++
-	s.header.Mono, s.lastSent = s.store.Now().Mono, time.Now()
-	if _, err := binary.Encode(s.message[start:], binary.BigEndian, &s.header); err != nil {
+	s.header.Mono = s.store.Now().Mono
+	s.lastSent = time.Now()
+	if _, err := binary.Encode(message, binary.BigEndian, &s.header); err != nil {
 		return err
 	}
-	return s.conn.Send(s.message)
+	s.window <- sentFrame{s.conn.StartLarge(methodFrame, message), proves}
+	return s.conn.Err()
 }

@@ -1,4 +1,8 @@
-// Package replication streams a store's change feed to another node: first a copy, then each round.
+// Package replication keeps a copy of one node's store on another.
+//
+// A Sender calls a Receiver with frames, which are applied in order: first a copy of each shard, made while calls go on, and
+// then the change feed's batches. A frame's answer acknowledges it. Node puts the two to work between a primary and its replicas,
+// and package cluster between the owner of a shard and its replica.
 package replication
 
 import (
@@ -7,24 +11,34 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/limiter"
+	"limitd/replication/rpc"
 )
 
 const (
-	// roundInterval is the pace of rounds, and so about the least lag.
-	roundInterval = 20 * time.Millisecond
+	// batchInterval is the pace of change batches, and so about the least lag.
+	batchInterval = 20 * time.Millisecond
 	// heartbeatInterval is the longest that a sender is silent, and silenceTimeout how long either side waits for the other.
 	heartbeatInterval = 200 * time.Millisecond
 	silenceTimeout    = 5 * time.Second
 	copyPartSize      = 512 << 10
-	// maxUnacknowledged is how many frames may be on their way. Beyond that, changes wait in the sender's store, where each
+	// maxKeptFrame is the largest buffer that stays for the next frame.
+	maxKeptFrame = 4 << 20
+	// maxUnacknowledged is about how many frames may be on their way. Beyond that, changes wait in the sender's store, where each
 	// key takes room once.
 	maxUnacknowledged = 8
 )
 
-// frameHeader starts each message of a sender, and engine.Changes follow it. The receiver answers each with its Number,
-// and then, if it was asked to, with the millionths of its memory cap that are in use. Integers are big-endian.
+// The methods of a stream.
+const (
+	// methodOpen names the stream, so that the receiver can refuse it.
+	methodOpen rpc.Method = iota + 1
+	// methodFrame is a frameHeader, and then engine.Changes. Its answer is a uvarint: the part of the receiver's memory cap that
+	// is in use, in units of 1/wholeCap.
+	methodFrame
+)
+
+// frameHeader is big-endian.
 type frameHeader struct {
-	Number uint64
 	// Mono is the sender's monotonic time.
 	Mono limiter.Micros
 	// Version is that of the Order that the sender follows.

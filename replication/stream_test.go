@@ -20,7 +20,7 @@ import (
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/replication"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 	"limitd/server"
 )
 
@@ -44,7 +44,7 @@ func must(t *testing.T, err error) {
 func startNode(t *testing.T, at time.Time) *node {
 	n, log := &node{t: t, clock: fakeclock.New(at)}, slog.New(slog.DiscardHandler)
 	store := engine.New(engine.Config{Clock: n.clock, MaxMemory: 1 << 30})
-	n.role = replication.NewNode(t.Context(), store, link.Security{}, log)
+	n.role = replication.NewNode(t.Context(), store, rpc.Security{}, log)
 	host := commands.NewHost(commands.Config{Store: store, Replication: n.role, MaxClients: 10, Log: log})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"limitd/engine"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 // SyncCommand is what a replica sends to its primary's RESP port. After its OK, the connection carries the stream.
@@ -99,43 +99,28 @@ func (n *Node) follow(ctx context.Context, u *upstream) {
 }
 
 func (n *Node) receive(ctx context.Context, u *upstream) error {
-	dialling, cancel := context.WithTimeout(ctx, silenceTimeout)
-	defer cancel()
-	conn, err := n.Dial(dialling, u.address)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err = link.Ask(conn, SyncCommand); err == nil {
-		err = n.security.Call(conn, 0)
-	}
-	if _, refused := errors.AsType[link.Refusal](err); refused {
+	socket, err := n.security.Open(ctx, n.Dial, rpc.Target{Address: u.address, Command: SyncCommand}, silenceTimeout)
+	if _, refused := errors.AsType[rpc.Refusal](err); refused {
 		return fmt.Errorf("%w; a primary must be a limitd, and limitd import copies from Redis", err)
 	} else if err != nil {
 		return err
 	}
-	stream := link.New(conn)
-	history, err := stream.Receive(silenceTimeout)
-	if err != nil {
-		return err
-	}
-	if string(history) != n.history.get() && !u.replace && n.holdsData() {
-		return errOtherHistory
-	}
-	if err := stream.Send(link.Start(nil)); err != nil {
-		return err
-	}
-	u.status.Store(&UpstreamStatus{Address: u.address, Copying: true})
 	return (&Receiver{
-		Store: n.store, Catalogs: true,
+		Store: n.store, Log: n.log, Catalogs: true,
+		Open: func(history []byte) error {
+			if string(history) != n.history.get() && !u.replace && n.holdsData() {
+				return errOtherHistory
+			}
+			u.status.Store(&UpstreamStatus{Address: u.address, Copying: true})
+			return nil
+		},
 		Admit: func(_ uint64, apply func(engine.ShardSet) error) error { return apply(engine.AllShards) },
 		Copied: func() {
 			u.replace = false
 			u.status.Store(&UpstreamStatus{Address: u.address, Up: true})
 			n.log.Info("following the primary", "primary", u.address)
 		},
-	}).Run(stream)
+	}).Run(ctx, socket)
 }
 
 func (n *Node) holdsData() bool {

@@ -47,6 +47,9 @@ func (r *Reader) Byte() (b byte) {
 	return b
 }
 
+// Flag reads what AppendFlag wrote.
+func (r *Reader) Flag() bool { return r.Byte() != 0 }
+
 // Word reads eight bytes.
 func (r *Reader) Word(order binary.ByteOrder) uint64 {
 	if b := r.Take(8); b != nil {
@@ -77,4 +80,12 @@ func (r *Reader) Field() []byte { return r.Take(r.Uvarint()) }
 // AppendField appends the length of b as a uvarint, then b.
 func AppendField(dst, b []byte) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// AppendFlag appends a byte that is 1 or 0.
+func AppendFlag(dst []byte, flag bool) []byte {
+	if flag {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
 }

@@ -26,7 +26,7 @@ func (c *Cluster) bootstrap() {
 		var problems []error
 		for _, address := range c.Join {
 			var g greeting
-			if err := c.ask(address, askGreeting, true, &g); err != nil {
+			if err := c.ask(address, methodGreet, true, &g); err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", address, err))
 			} else if g.InCluster {
 				return

@@ -12,18 +12,21 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"limitd/engine"
 	"limitd/engine/decide"
 	"limitd/replication"
+	"limitd/replication/backend"
 	"limitd/replication/link"
+	"limitd/replication/remote"
+	"limitd/replication/rpc"
 )
 
-// Executor runs requests that came from a node's clients, one at a time, and appends the reply. It returns false, and does
-// nothing, if the request is for a shard that this node does not serve.
-type Executor func(request, reply []byte) (_ []byte, served bool)
+// Executor is backend.Executor.
+type Executor = backend.Executor
 
 // Config sets a Cluster up.
 type Config struct {
@@ -33,14 +36,14 @@ type Config struct {
 	Dir     string
 	Storage *Storage
 	// Dial opens a connection to another node. The default is Security.Connect.
-	Dial func(ctx context.Context, address string) (net.Conn, error)
+	Dial rpc.Dialer
 	// Listener is for other nodes. It does TLS if that is on.
 	Listener                   net.Listener
 	PeerAddress, ClientAddress string
 	// Join is peers' addresses. Founders is the size of the first cluster, or 0 for a node that only ever joins.
 	Join     []string
 	Founders int
-	Security link.Security
+	Security rpc.Security
 	Log      *slog.Logger
 }
 
@@ -65,7 +68,9 @@ type Cluster struct {
 	// tasks is all that must end before Raft is shut down.
 	tasks replication.Tasks
 	// executors are for forwarded requests, and those that turn out to be this node's own.
-	executors sync.Pool
+	executors remote.Executors
+	// These keep memory for use again.
+	forwarders, decisionServers sync.Pool
 	// raftConns has the connections that peers opened for Raft.
 	raftConns chan net.Conn
 
@@ -93,6 +98,7 @@ func New(config Config) *Cluster {
 	}
 	c.self = Identity{Boot: rand.Text(), PeerAddress: config.PeerAddress, ClientAddress: config.ClientAddress}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
+	c.peers.conns = map[peerKey]peerConn{}
 	c.topology.Store(&Topology{})
 	c.Store.KeepCatalogsApart()
 	c.Store.Serve(0)
@@ -102,7 +108,8 @@ func New(config Config) *Cluster {
 
 // Start opens the node's Raft state, and takes part until Stop.
 func (c *Cluster) Start(handlers Handlers) (err error) {
-	c.Handlers, c.executors.New = handlers, func() any { return handlers.NewExecutor() }
+	c.Handlers = handlers
+	c.executors.New = handlers.NewExecutor
 	if c.Storage == nil {
 		if c.Storage, err = c.openFiles(); err != nil {
 			return err
@@ -132,6 +139,20 @@ func (c *Cluster) Self() NodeID { return c.self.ID }
 
 // Topology returns the latest that this node knows.
 func (c *Cluster) Topology() *Topology { return c.topology.Load() }
+
+// await waits for a condition that changed is raised for, and returns false after the timeout.
+func (c *Cluster) await(timeout time.Duration, holds func() bool) bool {
+	if holds() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, timeout)
+	defer cancel()
+	return c.changed.Await(ctx, holds)
+}
+
+func (c *Cluster) awaitTopology(version uint64, timeout time.Duration) bool {
+	return c.await(timeout, func() bool { return c.Topology().Version >= version })
+}
 
 // Ready says whether the cluster has formed, and this node is in touch with its majority.
 func (c *Cluster) Ready() bool { return c.Topology().Formed && c.Store.Serves(0, c.Store.Now()) }

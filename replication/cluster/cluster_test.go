@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"limitd/engine"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 func TestFoundersShareTheSlotsAndDecideForEachOther(t *testing.T) {
@@ -151,7 +151,7 @@ func TestANodeOfAnotherClusterIsRefused(t *testing.T) {
 
 func TestANodeWithAWrongPasswordIsRefusedAndSaysSo(t *testing.T) {
 	inCluster(t, func(t *testing.T, b *testbed) {
-		d := b.start("d", Config{Join: founders, Security: link.Security{Secret: "wrong"}})
+		d := b.start("d", Config{Join: founders, Security: rpc.Security{Secret: "wrong"}})
 		b.await("it logs why", func() bool { return d.hasLogged("passwords differ") })
 		if members := b.nodes["a"].Topology().Nodes; d.Ready() || len(members) != 3 {
 			t.Errorf("the members are %v", members)

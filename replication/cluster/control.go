@@ -1,93 +1,96 @@
 package cluster
 
+// Control calls are those that no client's command is in: leases, proposals and the like. A request starts with a byte that says
+// whether a node which does not lead may pass it on to the leader. What follows is gob, but for the calls that an idle cluster
+// makes all the time, since gob is slow to start.
+
 import (
+	"encoding/binary"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
-// control is the answer to a call that is not a client's.
-type control struct {
-	Error string
-	Value []byte
-}
+// shortCallTimeout bounds the calls on the connection for leases.
+const shortCallTimeout = 400 * time.Millisecond
 
-// serveControl answers such a call. One for the leader that reaches another node may go one hop further.
-func (c *Cluster) serveControl(kind, mayRelay byte, body []byte) []byte {
-	value, err := c.control(kind, body)
-	if address := c.leaderAddress(); errors.Is(err, errNotLeader) && mayRelay != 0 && address != "" {
-		value, err = c.askEncoded(address, kind, 0, body)
-	}
+const (
+	noRelay byte = iota
+	mayRelay
+)
+
+// ask makes a control call whose request and answer are gob.
+func (c *Cluster) ask(address string, method rpc.Method, request, answer any) error {
+	encoded, err := c.callControl(address, method, mayRelay, encode(request))
 	if err != nil {
-		return encode(control{Error: err.Error()})
+		return err
 	}
-	return encode(control{Value: value})
+	return decode(encoded, answer)
 }
 
-func handle[Question, Answer any](body []byte, f func(*Question) (Answer, error)) ([]byte, error) {
-	var q Question
-	if err := decode(body, &q); err != nil {
+func (c *Cluster) callControl(address string, method rpc.Method, relay byte, request []byte) ([]byte, error) {
+	if address == c.PeerAddress {
+		return c.control(method, request)
+	}
+	purpose, timeout := forLeases, shortCallTimeout
+	if method == methodPropose || method == methodRemove || method == methodGreet {
+		purpose, timeout = forProposals, callTimeout
+	}
+	call := c.conn(address, purpose).StartLarge(method, []byte{relay}, request)
+	defer call.Release()
+	if err := call.Result(timeout); err != nil {
 		return nil, err
 	}
-	a, err := f(&q)
-	return encode(a), err
+	return slices.Clone(call.Answer), nil
 }
 
-func (c *Cluster) control(kind byte, body []byte) ([]byte, error) {
+func (c *Cluster) serveControl(method rpc.Method, request []byte) ([]byte, error) {
+	if len(request) == 0 {
+		return nil, errMalformedCall
+	}
+	relay, request := request[0], request[1:]
+	answer, err := c.control(method, request)
+	if address := c.leaderAddress(); errors.Is(err, errNotLeader) && relay == mayRelay && address != "" {
+		return c.callControl(address, method, noRelay, request)
+	}
+	return answer, err
+}
+
+// control answers a call on this node.
+func (c *Cluster) control(method rpc.Method, request []byte) ([]byte, error) {
 	if !c.tasks.Enter() {
 		return nil, c.Err()
 	}
 	defer c.tasks.Leave()
-	switch kind {
-	case askGreeting:
+	switch method {
+	case methodRenewLease:
+		return c.serveLease(request)
+	case methodCountEdges:
+		return binary.AppendUvarint(nil, uint64(c.Edges())), nil
+	case methodGreet:
 		return encode(greeting{c.self, c.inCluster()}), nil
-	case askEdges:
-		return encode(c.Edges()), nil
-	case askLease:
-		return handle(body, c.grantLease)
-	case askProposal:
-		return handle(body, c.propose)
-	case askRemoval:
-		return handle(body, c.startRemoval)
-	case askApplied:
-		return handle(body, func(index *uint64) (bool, error) { return c.awaitApplied(*index), nil })
+	case methodPropose:
+		return serveGob(request, c.propose)
+	case methodRemove:
+		return serveGob(request, c.startRemoval)
+	case methodAwaitApplied:
+		return serveGob(request, func(index *uint64) (bool, error) { return c.awaitApplied(*index), nil })
 	}
-	return nil, fmt.Errorf("unknown call %d", kind)
+	return nil, errMalformedCall
+}
+
+func serveGob[Request, Answer any](encoded []byte, serve func(*Request) (Answer, error)) ([]byte, error) {
+	var request Request
+	if err := decode(encoded, &request); err != nil {
+		return nil, err
+	}
+	answer, err := serve(&request)
+	return encode(answer), err
 }
 
 func (c *Cluster) leaderAddress() string {
 	address, _ := c.raft.LeaderWithID()
 	return string(address)
-}
-
-func (c *Cluster) askEncoded(address string, kind, mayRelay byte, body []byte) ([]byte, error) {
-	if address == c.PeerAddress {
-		return c.control(kind, body)
-	}
-	patience, send := callTimeout, c.send
-	if kind == askLease {
-		send = c.sendAtOnce
-	}
-	if kind == askLease || kind == askApplied || kind == askEdges {
-		patience = 400 * time.Millisecond
-	}
-	var answer control
-	started, err := send(address, append(append(link.Start(nil), kind, mayRelay), body...))
-	if err == nil {
-		err = started.finish(patience, func(b []byte) error { return decode(b, &answer) })
-	}
-	if err == nil && answer.Error != "" {
-		err = errors.New(answer.Error)
-	}
-	return answer.Value, err
-}
-
-func (c *Cluster) ask(address string, kind byte, question, answer any) error {
-	value, err := c.askEncoded(address, kind, 1, encode(question))
-	if err != nil {
-		return err
-	}
-	return decode(value, answer)
 }

@@ -8,8 +8,8 @@ import (
 
 	"limitd/engine"
 	"limitd/replication/backend"
-	"limitd/replication/link"
 	"limitd/replication/remote"
+	"limitd/replication/rpc"
 )
 
 // Decide decides a request wherever its keys are.
@@ -81,21 +81,16 @@ func (c *Cluster) decideHere(r *engine.Request, d *engine.Decision) error {
 }
 
 func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision) error {
-	started, err := c.send(address, remote.AppendRequest(append(link.Start(make([]byte, 0, 128)), askDecision), r))
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrDown, err)
+	call := c.conn(address, forDecisions).Start(methodDecide, remote.AppendRequest(make([]byte, 0, 128), r))
+	defer call.Release()
+	if err := call.Result(callTimeout); err != nil {
+		return rpc.Classify(err, ErrDown, ErrUncertain)
 	}
-	lost := started.finish(callTimeout, func(message []byte) error {
-		var answer remote.Answer
-		answer.Read(message, remote.FormOf(r))
-		err = answer.Fill(r, d)
-		if errors.Is(err, remote.ErrMalformedAnswer) {
-			return err
-		}
-		return nil
-	})
-	if lost != nil {
-		return fmt.Errorf("%w (%w)", ErrUncertain, lost)
+	var answer remote.Answer
+	answer.Read(call.Answer, remote.FormOf(r))
+	err := answer.Fill(r, d)
+	if errors.Is(err, remote.ErrMalformedAnswer) {
+		return fmt.Errorf("%w (%w)", ErrUncertain, err)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,9 +14,10 @@ func (c *Cluster) OtherNodesEdges() int {
 	for _, n := range c.Topology().Nodes {
 		if n.ID != c.self.ID && !n.Down {
 			asking.Go(func() {
-				var edges int64
-				_ = c.ask(n.PeerAddress, askEdges, true, &edges) // its edges will come to another node
-				sum.Add(edges)
+				// The edges of a node that does not answer will come to another.
+				answer, _ := c.callControl(n.PeerAddress, methodCountEdges, noRelay, nil)
+				edges, _ := binary.Uvarint(answer)
+				sum.Add(int64(edges))
 			})
 		}
 	}

@@ -2,22 +2,18 @@ package cluster
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"limitd/engine"
-	"limitd/internal/wire"
 	"limitd/replication/backend"
-	"limitd/replication/link"
 	"limitd/replication/remote"
+	"limitd/replication/rpc"
 )
 
-// handoverPatience is how long a request waits for a slot that is changing hands.
-const handoverPatience = 1500 * time.Millisecond
+// handoverTimeout is how long a request waits for a slot that is changing hands.
+const handoverTimeout = 1500 * time.Millisecond
 
 var (
 	// ErrDown is wrapped by the error of a request that has not run, and may be repeated.
@@ -28,15 +24,15 @@ var (
 	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
 )
 
-// Forwarder sends requests to their owners. One goroutine may use it, and it reuses its buffers.
-type Forwarder struct{ legs []leg }
+// forwarder is the memory to forward one client's commands.
+type forwarder struct{ batches []ownerBatch }
 
-// leg is the requests that go to one node.
-type leg struct {
-	owner    *Node
-	shards   engine.ShardSet
-	requests []*backend.Command
-	message  []byte
+// ownerBatch is the commands that go to one node.
+type ownerBatch struct {
+	remote.Batch
+	owner  *Node
+	shards engine.ShardSet
+	call   *rpc.Call
 }
 
 // owner returns the node that decides for a shard, as far as this one knows.
@@ -56,7 +52,7 @@ func (c *Cluster) untilServed(try func() (served bool)) bool {
 	if try() {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, handoverPatience)
+	ctx, cancel := context.WithTimeout(c.ctx, handoverTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		select {
@@ -70,161 +66,87 @@ func (c *Cluster) untilServed(try func() (served bool)) bool {
 	return false
 }
 
-// Forward runs requests where their shards are served, those of one shard in order. All nodes work at once. A request is sent
+// Forward runs commands where their shards are served, those of one shard in order. All nodes work at once. A command is sent
 // again only if it is sure not to have run.
 //
 // It returns once the first is done. Others may be left, so that large replies do not pile up. The caller releases those before
 // the first that is, and calls again with the rest.
-func (c *Cluster) Forward(requests []backend.Command) {
-	f := new(Forwarder)
-	if c.untilServed(func() bool { c.forwardOnce(f, requests); return requests[0].Done() }) {
-		return
+func (c *Cluster) Forward(commands []backend.Command) {
+	f, reused := c.forwarders.Get().(*forwarder)
+	if !reused {
+		f = new(forwarder)
 	}
-	// Requests that the last try has held back were not refused.
-	for i := range f.legs {
-		for _, r := range f.legs[i].requests {
-			if !r.Done() {
-				r.Err = ErrDown
+	served := c.untilServed(func() bool {
+		c.groupByOwner(f, commands)
+		c.runBatches(f.batches)
+		return commands[0].Done()
+	})
+	// Commands that the last try has held back were not refused, and are left.
+	for i := 0; i < len(f.batches) && !served; i++ {
+		for _, command := range f.batches[i].Commands {
+			if !command.Done() {
+				command.Err = ErrDown
 			}
 		}
 	}
+	c.forwarders.Put(f)
 }
 
-func (c *Cluster) forwardOnce(f *Forwarder, requests []backend.Command) {
-	f.legs = f.legs[:0]
+// groupByOwner makes batches of the commands that are not done. While large replies are held, it makes only the first.
+func (c *Cluster) groupByOwner(f *forwarder, commands []backend.Command) {
+	f.batches = f.batches[:0]
 	held := 0
-	for i := range requests {
-		r := &requests[i]
-		held += len(r.Reply)
-		if r.Done() {
+	for i := range commands {
+		command := &commands[i]
+		held += len(command.Reply)
+		if command.Done() {
 			continue
 		}
-		owner, err := c.owner(r.Shard)
+		owner, err := c.owner(command.Shard)
 		if err != nil {
-			r.Err = err
+			command.Err = err
 			continue
 		}
-		// The owner may change between two look-ups, and a shard's requests must stay in one leg.
-		n := slices.IndexFunc(f.legs, func(l leg) bool { return l.shards.Has(r.Shard) })
-		if n < 0 {
-			n = slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == owner.ID })
-		}
-		if n < 0 {
-			n, f.legs = len(f.legs), slices.Grow(f.legs, 1)[:len(f.legs)+1]
-			l := &f.legs[n]
-			l.owner, l.shards, l.requests = owner, 0, l.requests[:0]
-		}
-		l := &f.legs[n]
-		l.shards, l.requests = l.shards|1<<r.Shard, append(l.requests, r)
+		b := f.batchFor(owner, command.Shard)
+		b.shards |= 1 << command.Shard
+		b.Commands = append(b.Commands, command)
 	}
-	if held >= remote.EnoughReplies {
-		f.legs = f.legs[:min(1, len(f.legs))]
-	}
-	// Each leg waits by itself, so that a silent node ties up no connection to another. This node's own runs here.
-	here := max(0, slices.IndexFunc(f.legs, func(l leg) bool { return l.owner.ID == c.self.ID }))
-	var others sync.WaitGroup
-	for i := range f.legs {
-		if i != here {
-			others.Go(func() { c.travel(&f.legs[i]) })
-		}
-	}
-	if len(f.legs) > 0 {
-		c.travel(&f.legs[here])
-	}
-	others.Wait()
-}
-
-func (l *leg) fail(err error) {
-	for _, r := range l.requests {
-		r.Reply, r.Err = nil, err
+	if held >= rpc.Small/2 {
+		f.batches = f.batches[:min(1, len(f.batches))]
 	}
 }
 
-func (c *Cluster) travel(l *leg) {
-	size := 0
-	for _, r := range l.requests {
-		size += 1 + binary.MaxVarintLen32 + len(r.Request)
+func (f *forwarder) batchFor(owner *Node, shard int) *ownerBatch {
+	// The owner may change between two look-ups, and a shard's commands must stay in one batch.
+	i := slices.IndexFunc(f.batches, func(b ownerBatch) bool { return b.shards.Has(shard) })
+	if i < 0 {
+		i = slices.IndexFunc(f.batches, func(b ownerBatch) bool { return b.owner.ID == owner.ID })
 	}
-	message := append(slices.Grow(link.Start(l.message), 1+size), askForward)
-	body := len(message)
-	for _, r := range l.requests {
-		message = wire.AppendField(append(message, byte(r.Shard)), r.Request)
+	if i >= 0 {
+		return &f.batches[i]
 	}
-	if cap(message) <= link.Small {
-		l.message = message
-	}
-	var err error
-	if l.owner.ID == c.self.ID {
-		err = l.read(link.Hold(c.Store.Budget(), c.serveForward(message[body:], nil, true)))
-	} else if started, unsent := c.send(l.owner.PeerAddress, message); unsent != nil {
-		l.fail(fmt.Errorf("%w: %w", ErrDown, unsent))
-	} else {
-		var answer *link.Message
-		if answer, err = started.conn.ReceiveWithin(c.Store.Budget(), callTimeout, func([]byte) bool { return true }); err == nil {
-			err = l.read(answer)
-		}
-		started.end(err)
-	}
-	if err != nil {
-		l.fail(fmt.Errorf("%w (%w)", ErrUncertain, err))
-	}
+	// An earlier batch's buffers are used again.
+	f.batches = slices.Grow(f.batches, 1)[:len(f.batches)+1]
+	b := &f.batches[len(f.batches)-1]
+	*b = ownerBatch{Batch: b.Batch, owner: owner}
+	b.Commands = b.Commands[:0]
+	return b
 }
 
-// An answer has each request's reply after its length in four bytes. An empty reply says that the request has not run: the shard
-// is not served there, or a short answer is large enough. The answer ends before a request that there was no memory to read.
-const lengthSize = 4
-
-func (c *Cluster) serveForward(requests, answer []byte, short bool) []byte {
-	execute := c.executors.Get().(Executor)
-	var refused engine.ShardSet
-	for r := wire.NewReader(requests); r.More(); {
-		shard, request, start := int(r.Byte()), r.Field(), len(answer)
-		if !r.OK() {
-			break
+// runBatches sends all batches before it runs this node's own or waits for any.
+func (c *Cluster) runBatches(batches []ownerBatch) {
+	for i := range batches {
+		if b := &batches[i]; b.owner.ID != c.self.ID {
+			b.call = b.Start(c.conn(b.owner.PeerAddress, forCommands), methodForward)
 		}
-		// Once one request of a shard is refused, a later one must not overtake it.
-		answer = append(answer, 0, 0, 0, 0)
-		if !refused.Has(shard) && (!short || start < remote.EnoughReplies) {
-			var served bool
-			if answer, served = execute(request, answer); !served {
-				refused |= 1 << shard
-			}
-		}
-		binary.BigEndian.PutUint32(answer[start:], uint32(len(answer)-start-lengthSize))
 	}
-	c.executors.Put(execute) // not after a panic
-	return answer
-}
-
-// read hands the replies out, and the answer with the last of them.
-func (l *leg) read(answer *link.Message) error {
-	var last *backend.Command
-	defer func() {
-		if last == nil {
-			answer.Release()
+	deadline := time.Now().Add(callTimeout)
+	for i := range batches {
+		if b := &batches[i]; b.call == nil {
+			b.RunHere(&c.executors, c.Store.Budget())
 		} else {
-			last.Answer = answer
+			err := b.call.Result(max(time.Until(deadline), time.Nanosecond))
+			b.Finish(b.call, err, ErrDown, ErrUncertain)
 		}
-	}()
-	body, left := answer.Body, len(answer.Body)+answer.Dropped
-	if left == 0 {
-		l.requests[0].Err = backend.ErrNoRoomForCommand
 	}
-	for i, r := range l.requests {
-		// With that much left, each of the rest has an empty reply.
-		if left == 0 || len(body) < left && left == lengthSize*(len(l.requests)-i) {
-			break
-		}
-		if len(body) < lengthSize || int(binary.BigEndian.Uint32(body)) > left-lengthSize {
-			return errors.New("an answer is cut short")
-		}
-		end := lengthSize + int(binary.BigEndian.Uint32(body))
-		if end > len(body) {
-			r.LoseReply()
-		} else if end > lengthSize {
-			r.Reply, last = body[lengthSize:end], r
-		}
-		body, left = body[min(end, len(body)):], left-end
-	}
-	return nil
 }

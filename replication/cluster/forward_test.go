@@ -15,9 +15,8 @@ import (
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/simnet"
-	"limitd/internal/wire"
 	"limitd/replication/backend"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 func echo(request, reply []byte) ([]byte, bool) { return append(reply, request...), len(request) > 0 }
@@ -41,7 +40,7 @@ func inPair(t *testing.T, test func(*testing.T, *pair)) {
 		path.Listen(p.owner.servePeer)
 		p.caller.Dial = func(context.Context, string) (net.Conn, error) { return path.Dial() }
 		for _, c := range []*Cluster{p.owner, p.caller} {
-			c.executors.New = func() any { return Executor(p.execute) }
+			c.executors.New = func() backend.Executor { return p.execute }
 			c.adopt(topology)
 		}
 		test(t, p)
@@ -117,13 +116,13 @@ func TestLargeRepliesComeOneForEachNodeAtATime(t *testing.T) {
 
 func TestAReplyWithoutRoomFailsAloneAndIsNotAskedForAgain(t *testing.T) {
 	// The second ends where the kept part of its answer does, give or take.
-	for _, size := range []int{1 << 20, link.Small - 12, link.Small - 13, link.Small - 15} {
+	for _, size := range []int{1 << 20, rpc.Small - 12, rpc.Small - 13, rpc.Small - 15} {
 		inPair(t, func(t *testing.T, p *pair) {
 			defer crowdOut(p.caller)()
 			requests := []backend.Command{asking(1, 5), asking(1, size), asking(1, 1<<20), asking(1, 7)}
 			requests[2].OnlyReads = true
 			want := []any{5, backend.ErrReplyLost, backend.ErrNoRoomForReply, 7}
-			if size <= link.Small-13 {
+			if size <= rpc.Small-13 {
 				want[1] = size
 			}
 			if got, _ := p.forward(requests); fmt.Sprint(got) != fmt.Sprint(want) || len(p.ran) != len(want) {
@@ -207,33 +206,12 @@ func TestAReplicaEvictsForItsOwnerThoughItHasNoWritesOfItsOwn(t *testing.T) {
 	})
 }
 
-// A node of the first release takes a reply that is left out for a handover, and gives up after a few hundred.
-func TestACallerThatHasNotAskedForShortAnswersGetsWholeOnes(t *testing.T) {
-	inPair(t, func(t *testing.T, p *pair) {
-		raw, err := p.caller.dial("owner", forCalls)
-		if err != nil {
-			t.Fatal(err)
-		}
-		const count, size = 3, 100_000
-		conn, message := link.New(raw), append(link.Start(nil), askForward)
-		for range count {
-			message = wire.AppendField(append(message, 1), asking(1, size).Request)
-		}
-		if err := conn.Send(message); err != nil {
-			t.Fatal(err)
-		}
-		if answer, err := conn.Receive(callTimeout); len(answer) != count*(lengthSize+size) {
-			t.Errorf("got %d bytes, %v", len(answer), err)
-		}
-	})
-}
-
 func TestASlotThatIsNotServedFailsNoLargeRepliesFromOtherNodes(t *testing.T) {
 	inPair(t, func(t *testing.T, p *pair) {
 		const large = 1 << 20
 		start := time.Now()
 		got, _ := p.forward([]backend.Command{asking(1, unserved), asking(0, large), asking(3, unserved), asking(0, large)})
-		if fmt.Sprint(got) != fmt.Sprint([]any{ErrDown, large, ErrDown, large}) || time.Since(start) >= 2*handoverPatience {
+		if fmt.Sprint(got) != fmt.Sprint([]any{ErrDown, large, ErrDown, large}) || time.Since(start) >= 2*handoverTimeout {
 			t.Errorf("got %v in %s", got, time.Since(start))
 		}
 	})

@@ -9,11 +9,10 @@ import (
 	"limitd/engine/policy"
 	"limitd/internal/wire"
 	"limitd/replication/backend"
-	"limitd/replication/link"
 	"limitd/replication/remote"
 )
 
-func decisionCall(r *engine.Request) []byte { return remote.AppendRequest([]byte{askDecision}, r) }
+func decisionCall(r *engine.Request) []byte { return remote.AppendRequest(nil, r) }
 
 // No call panics, nor does any answer to it, and the node decides afterwards.
 func FuzzCalls(f *testing.F) {
@@ -29,22 +28,20 @@ func FuzzCalls(f *testing.F) {
 			f.Add(charge, decisionCall(&p.request))
 		}
 	}
-	f.Add(wire.AppendField([]byte{askForward, 3}, []byte("request")), wire.AppendField([]byte{askPublish}, []byte("message")))
+	f.Add(wire.AppendField([]byte{3}, []byte("request")), n.report().append(nil))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		n, from := newLoneNode(t), &caller{shortAnswers: len(first)%2 == 0}
-		n.Deliver = func([]byte) {}
-		n.executors.New = func() any { return Executor(echo) }
+		n := newLoneNode(t)
+		n.executors.New = func() backend.Executor { return echo }
 		for _, message := range [][]byte{first, second, first} {
 			// The other calls are Raft's to answer, and FuzzAgreedState has what they carry.
-			if len(message) < 2 || message[0] <= askPublish {
-				_, _ = n.serveCall(&link.Message{Body: message}, nil, from)
-			}
+			_, _ = n.serveDecisions(message, nil)
+			_, _ = n.executors.Serve(message, nil)
+			_, _ = readReport(message)
 			r := n.request("SLIDE a 1 1")
 			r.Quota, r.Part = new(engine.Quota), new(engine.Part)
 			if readAnswer(message, r) == nil && r.Quota.Term != 0 {
 				t.Fatalf("an answer names term %d of one", r.Quota.Term)
 			}
-			_ = (&leg{requests: []*backend.Command{{}, {}}}).read(&link.Message{Body: message, Dropped: len(second) % 16})
 			n.clock.Advance(1e9)
 		}
 		n.expect("SLIDE untouched 2 1", true, 1)

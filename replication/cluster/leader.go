@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,17 +42,16 @@ type leader struct {
 	condemned map[NodeID]bool
 }
 
-// grant is the answer to a report.
-type grant struct {
-	// Version is that of the topology that the node must have before it uses the lease. It is 0 for no lease.
-	Version uint64
-	Removed bool
+func (c *Cluster) serveLease(request []byte) ([]byte, error) {
+	r, err := readReport(request)
+	if err != nil {
+		return nil, err
+	}
+	g, err := c.grantLease(r)
+	return g.append(nil), err
 }
 
 func (c *Cluster) grantLease(r *report) (g grant, err error) {
-	if err := r.check(); err != nil {
-		return g, err
-	}
 	term := c.raft.CurrentTerm()
 	if !c.verifyLead() {
 		return g, errNotLeader
@@ -213,9 +211,11 @@ func (c *Cluster) startRemoval(id *NodeID) (bool, error) {
 	if err := c.leader.remove(c.Topology(), *id); err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, callTimeout/2)
-	defer cancel()
-	if !c.changed.Await(ctx, func() bool { n := c.Topology().Node(*id); return n == nil || n.Removing }) {
+	begun := func() bool {
+		n := c.Topology().Node(*id)
+		return n == nil || n.Removing
+	}
+	if !c.await(callTimeout/2, begun) {
 		return false, errNotLeader
 	}
 	return true, nil

@@ -56,17 +56,16 @@ func (c *Cluster) contact(attempt int) string {
 
 func (c *Cluster) renewOnce(attempt int) error {
 	asked := c.Store.Now().Mono
-	var g grant
-	if err := c.ask(c.contact(attempt), askLease, c.report(), &g); err != nil {
+	answer, err := c.callControl(c.contact(attempt), methodRenewLease, mayRelay, c.report().append(nil))
+	if err != nil {
 		return err
 	}
+	g := readGrant(answer)
 	if g.Removed {
 		sleep(c.ctx, leaveGrace)
 		c.fail(ErrRemoved)
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, renewInterval)
-	defer cancel()
-	if g.Version > 0 && c.changed.Await(ctx, func() bool { return c.Topology().Version >= g.Version }) {
+	if g.Version > 0 && c.awaitTopology(g.Version, renewInterval) {
 		wasReady := c.Ready()
 		c.Store.ServeUntil(asked + limiter.Micros(leaseTime.Microseconds()))
 		if c.Ready() && !wasReady {
@@ -81,7 +80,7 @@ func (c *Cluster) renewOnce(attempt int) error {
 func (c *Cluster) AwaitReady(ctx context.Context) bool { return c.changed.Await(ctx, c.Ready) }
 
 // Remove has a node hand over all that it holds and leave for good. That goes on after the call.
-func (c *Cluster) Remove(id NodeID) error { return c.ask(c.contact(0), askRemoval, id, new(bool)) }
+func (c *Cluster) Remove(id NodeID) error { return c.ask(c.contact(0), methodRemove, id, new(bool)) }
 
 // Leave hands this node's slots to others, as far as there are any to take them. Calls go on meanwhile.
 func (c *Cluster) Leave() {
@@ -112,13 +111,11 @@ func (c *Cluster) Leave() {
 // unless Leave came first.
 func (c *Cluster) Stop() {
 	c.fail(errors.New("the node is stopping"))
-	c.peers.hangUp()
 	c.roles.mu.Lock()
 	c.Store.Serve(0)
 	c.roles.mu.Unlock()
 	// Raft may never complete a future that is open when it shuts down, so those who wait for one end first.
 	c.tasks.Close()
-	c.peers.hangUp()
 	if c.raft != nil {
 		_ = c.raft.Shutdown().Error() // it is always nil
 	}

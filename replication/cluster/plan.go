@@ -1,39 +1,14 @@
 package cluster
 
 import (
-	"errors"
 	"maps"
 	"math/bits"
 	"reflect"
 	"slices"
-
-	"limitd/replication"
 )
 
 // maxNodes keeps a share of at least two shards for each node.
 const maxNodes = 32
-
-// report is what a node tells the leader with each renewal of its lease.
-type report struct {
-	Identity
-	// Cluster and Version are those of the topology that the node has.
-	Cluster string
-	Version uint64
-	Leaving bool
-	// Current has, for each other node, the tokens of the shards that it has from this one and keeps up with.
-	Current map[NodeID]replication.Tokens
-	// Drained has the Handover of each shard that this node has stopped deciding for, and whose replica has all of it.
-	Drained replication.Tokens
-	// Data is the bytes that the node holds, and Room what it can before it refuses new keys, or 0 if it never does.
-	Data, Room int64
-}
-
-func (r *report) check() error {
-	if r.ID == "" {
-		return errors.New("a node's report has no id")
-	}
-	return nil
-}
 
 // knowledge is what the leader knows of the nodes. One that is in neither map may or may not hold a lease.
 type knowledge struct {

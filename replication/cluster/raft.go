@@ -85,7 +85,7 @@ func (s raftStream) Accept() (net.Conn, error) {
 }
 
 func (s raftStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	conn, err := s.dial(string(address), forRaft)
+	conn, err := s.dial(s.ctx, string(address), forRaft)
 	if err != nil {
 		return nil, err
 	}

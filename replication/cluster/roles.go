@@ -44,7 +44,7 @@ func (c *Cluster) adopt(t *Topology) {
 	for _, n := range t.Nodes {
 		before := old.Node(n.ID)
 		if before == nil || before.Boot != n.Boot || before.Down != n.Down {
-			c.peers.at(n.PeerAddress).hangUp(n.Down)
+			c.peers.hangUp(&n)
 			c.Log.Info("a node's state has changed", "node", n.ID, "address", n.PeerAddress, "down", n.Down)
 		}
 	}

@@ -4,121 +4,82 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
 
-	"limitd/internal/wire"
-	"limitd/replication/link"
 	"limitd/replication/remote"
+	"limitd/replication/rpc"
 )
 
-// The first byte of a call says what it asks for.
+// The methods by which nodes call each other.
 const (
-	askForward byte = iota
-	askDecision
-	askPublish
-	askGreeting
-	askLease
-	askProposal
-	askRemoval
-	askApplied
-	askEdges
-	// askShortAnswers has answers to askForward stop at remote.EnoughReplies, for the rest of the connection. A node of the
-	// first release does not ask, since it would wait for a handover after each. It answers this call with an error.
-	askShortAnswers
+	methodDecide rpc.Method = iota + 1
+	methodGreet
+	methodRenewLease
+	methodPropose
+	methodRemove
+	methodAwaitApplied
+	methodCountEdges
+
+	methodForward = (iota + 1) | rpc.Budgeted
+	methodPublish
 )
+
+// maxConcurrentCalls bounds those that one connection has running here.
+const maxConcurrentCalls = 128
+
+var errMalformedCall = errors.New("a call from another node is malformed")
 
 func (c *Cluster) accept() {
 	context.AfterFunc(c.ctx, func() { c.Listener.Close() })
 	for c.ctx.Err() == nil {
-		if conn, err := c.Listener.Accept(); err == nil {
-			if !c.tasks.Go(func() { c.servePeer(conn) }) {
-				conn.Close()
-			}
-		} else {
+		conn, err := c.Listener.Accept()
+		if err != nil {
 			sleep(c.ctx, redialDelay)
+		} else if !c.tasks.Go(func() { c.servePeer(conn) }) {
+			conn.Close()
 		}
 	}
 }
 
-func (c *Cluster) servePeer(conn net.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(c.ctx, func() { conn.Close() })()
-	defer func() {
-		if cause := recover(); cause != nil {
-			c.Log.Error("closing a peer's connection after an internal fault", "cause", cause)
-		}
-	}()
-	switch purpose, err := c.Security.Answer(conn); {
-	case err != nil: // the other side gets the same error, and logs it
+func (c *Cluster) servePeer(socket net.Conn) {
+	defer socket.Close()
+	defer context.AfterFunc(c.ctx, func() { socket.Close() })()
+	switch purpose, err := c.Security.Accept(socket); {
+	case err != nil:
+		c.peers.mismatches.Note(c.Log, socket.RemoteAddr().String(), err)
 	case purpose == forRaft:
-		c.serveRaft(conn)
-	case purpose == forCalls:
-		c.serveCalls(link.New(conn))
+		c.serveRaft(socket)
 	case purpose == forStream:
-		c.receiveStream(link.New(conn))
-	}
-}
-
-// caller is what lasts from one call on a connection to the next.
-type caller struct {
-	decider      remote.Server
-	shortAnswers bool
-}
-
-func (c *Cluster) serveCalls(conn *link.Conn) {
-	isFromClients := func(start []byte) bool { return start[0] == askForward || start[0] == askPublish }
-	for from := new(caller); ; {
-		message, err := conn.ReceiveWithin(c.Store.Budget(), 0, isFromClients)
-		if err != nil || !c.answerCall(conn, message, from) {
-			return
-		}
-	}
-}
-
-// answerBuffers spare the many idle connections one each.
-var answerBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func (c *Cluster) answerCall(conn *link.Conn, message *link.Message, from *caller) (ok bool) {
-	defer message.Release()
-	buffer := answerBuffers.Get().(*[]byte)
-	defer answerBuffers.Put(buffer)
-	answer, err := c.serveCall(message, link.Start(*buffer), from)
-	if err != nil {
-		c.Log.Error("closing a peer's connection", "peer", conn.RemoteAddr(), "cause", err)
-		return false
-	}
-	if cap(answer) <= link.Small {
-		*buffer = answer
-	}
-	defer link.Hold(c.Store.Budget(), answer).Release()
-	return conn.Send(answer) == nil
-}
-
-var errMalformedCall = errors.New("a call from another node is malformed")
-
-func (c *Cluster) serveCall(message *link.Message, answer []byte, from *caller) ([]byte, error) {
-	r := wire.NewReader(message.Body)
-	switch kind := r.Byte(); kind {
-	case askForward:
-		answer = c.serveForward(r.Rest(), answer, from.shortAnswers)
-	case askShortAnswers:
-		from.shortAnswers = true
-	case askDecision:
-		from.decider.Read(r.Rest())
-		answer = from.decider.Answer(answer, c.decideHere)
-	case askPublish:
-		for r.More() {
-			if published := r.Field(); r.OK() {
-				c.Deliver(published)
-			}
-		}
+		c.receiveStream(socket)
 	default:
-		if mayRelay := r.Byte(); r.OK() {
-			answer = append(answer, c.serveControl(kind, mayRelay, r.Rest())...)
-		}
+		config := rpc.Config{Handlers: c.handlers(), MaxConcurrent: maxConcurrentCalls, Budget: c.Store.Budget(), Log: c.Log}
+		<-rpc.New(c.ctx, socket, config).Done()
 	}
-	if !r.OK() && message.Dropped == 0 {
-		return nil, errMalformedCall
+}
+
+func (c *Cluster) handlers() map[rpc.Method]rpc.Handler {
+	handlers := map[rpc.Method]rpc.Handler{
+		methodDecide:  {Mode: rpc.Quick, Serve: c.serveDecisions},
+		methodForward: {Mode: rpc.Quick, Serve: c.executors.Serve},
+		methodPublish: {Mode: rpc.Ordered, Serve: c.servePublished},
 	}
+	for method := methodGreet; method <= methodCountEdges; method++ {
+		handlers[method] = rpc.Handler{Serve: func(request, _ []byte) ([]byte, error) { return c.serveControl(method, request) }}
+	}
+	return handlers
+}
+
+func (c *Cluster) serveDecisions(request, answer []byte) ([]byte, error) {
+	server, reused := c.decisionServers.Get().(*remote.Server)
+	if !reused {
+		server = new(remote.Server)
+	}
+	server.Read(request)
+	answer = server.Answer(answer, c.decideHere)
+	c.decisionServers.Put(server)
+	return answer, nil
+}
+
+func (c *Cluster) servePublished(message, answer []byte) ([]byte, error) {
+	c.Deliver(message)
 	return answer, nil
 }

@@ -73,8 +73,8 @@ func FuzzAgreedState(f *testing.F) {
 	w.start("n3")
 	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Settings: [][]byte{[]byte("request")}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
 		e.Format = link.Format
-		f.Add(encode(snapshot), encode(e), encode(w.alive["n1"]), []byte{5, 1, 3}, byte(0))
-		f.Add([]byte{}, encode(e), encode(w.alive["n3"]), []byte{9, 3, 0, 9, 2, 1}, byte(2))
+		f.Add(encode(snapshot), encode(e), w.alive["n1"].append(nil), []byte{5, 1, 3}, byte(0))
+		f.Add([]byte{}, encode(e), w.alive["n3"].append(nil), []byte{9, 3, 0, 9, 2, 1}, byte(2))
 	}
 	f.Fuzz(func(t *testing.T, snapshot, logged, reported, edits []byte, dead byte) {
 		s := newMember(t, &world{Topology: settled})
@@ -90,7 +90,7 @@ func FuzzAgreedState(f *testing.F) {
 				k.alive[n.ID] = &report{Identity: n.Identity}
 			}
 		}
-		if r := new(report); decode(reported, r) == nil && r.check() == nil {
+		if r, err := readReport(reported); err == nil {
 			k.alive[r.ID], k.dead[r.ID] = r, false
 		}
 		for range 2 {

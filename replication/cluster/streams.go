@@ -1,17 +1,15 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
 	"limitd/engine"
 	"limitd/replication"
-	"limitd/replication/link"
 )
 
 // outbound is the stream to one node.
@@ -68,18 +66,13 @@ func (c *Cluster) directStreams(t *Topology) {
 
 func (c *Cluster) keepStreaming(ctx context.Context, s *outbound) {
 	for ; ctx.Err() == nil; sleep(ctx, redialDelay) {
-		raw, err := c.dial(s.to.PeerAddress, forStream)
+		socket, err := c.dial(ctx, s.to.PeerAddress, forStream)
 		if err != nil {
-			continue
-		}
-		conn := link.New(raw)
-		if conn.Send(append(link.Start(nil), encode([2]Identity{c.self, s.to}, askMemory)...)) != nil {
-			conn.Close()
 			continue
 		}
 		var sender *replication.Sender
 		var announced replication.Tokens
-		sender = replication.NewSender(c.Store, conn, func() replication.Order { return c.orderFor(c.Topology(), s.to.ID) }, func() {
+		sender = replication.NewSender(c.Store, func() replication.Order { return c.orderFor(c.Topology(), s.to.ID) }, func() {
 			c.noteLead(s, sender.Progress().Lead)
 			handingOver := c.Topology().OwnedBy(c.self.ID)&^c.Store.Served() != 0
 			if tokens := sender.Progress().Tokens; tokens != announced || handingOver {
@@ -87,8 +80,11 @@ func (c *Cluster) keepStreaming(ctx context.Context, s *outbound) {
 				c.changed.Raise()
 			}
 		})
+		if sender.Open(ctx, socket, encode([2]Identity{c.self, s.to})) != nil {
+			continue
+		}
 		c.setSender(s, sender)
-		if err := sender.Run(ctx); ctx.Err() == nil {
+		if err := sender.Run(); ctx.Err() == nil {
 			c.Log.Warn("the stream to a replica has ended", "node", s.to.ID, "cause", err)
 		}
 		c.setSender(s, nil)
@@ -117,30 +113,35 @@ func (c *Cluster) applyLeads() {
 	c.Store.SetReplicaLead(most)
 }
 
-// askMemory follows the ends of a stream. A receiver of an earlier version ignores it, and a sender of one does not send it.
-const askMemory = true
-
 var errStaleStream = errors.New("the stream is between processes that the cluster no longer has")
 
 // receiveStream applies another node's stream, for the shards that it owns and this node is to have.
-func (c *Cluster) receiveStream(conn *link.Conn) {
+func (c *Cluster) receiveStream(socket net.Conn) {
 	var ends [2]Identity
-	message, err := conn.Receive(callTimeout)
-	opening := gob.NewDecoder(bytes.NewReader(message))
-	if err != nil || opening.Decode(&ends) != nil || ends[1] != c.self {
-		return
+	receiver := replication.Receiver{
+		Store: c.Store, Log: c.Log, Evicts: true,
+		Open: func(name []byte) error {
+			if decode(name, &ends) != nil || ends[1] != c.self {
+				return errStaleStream
+			}
+			return nil
+		},
+		Admit: func(version uint64, apply func(engine.ShardSet) error) error {
+			return c.admitFrame(&ends[0], version, apply)
+		},
 	}
-	err = (&replication.Receiver{Store: c.Store, TellsMemory: opening.Decode(new(bool)) == nil, Admit: func(version uint64, apply func(engine.ShardSet) error) error {
-		ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
-		defer cancel()
-		caughtUp := c.changed.Await(ctx, func() bool { return c.Topology().Version >= version })
-		c.roles.mu.RLock()
-		defer c.roles.mu.RUnlock()
-		t := c.Topology()
-		if from := t.Node(ends[0].ID); !caughtUp || c.ctx.Err() != nil || from == nil || from.Boot != ends[0].Boot {
-			return errStaleStream
-		}
-		return apply(t.OwnedBy(ends[0].ID) & t.CopiedTo(c.self.ID))
-	}}).Run(conn)
+	err := receiver.Run(c.ctx, socket)
 	c.Log.Debug("a stream has ended", "node", ends[0].ID, "cause", err)
+}
+
+// admitFrame applies a frame once this node's topology is as new as its sender's was.
+func (c *Cluster) admitFrame(sender *Identity, version uint64, apply func(engine.ShardSet) error) error {
+	caughtUp := c.awaitTopology(version, callTimeout)
+	c.roles.mu.RLock()
+	defer c.roles.mu.RUnlock()
+	t := c.Topology()
+	if from := t.Node(sender.ID); !caughtUp || c.ctx.Err() != nil || from == nil || from.Boot != sender.Boot {
+		return errStaleStream
+	}
+	return apply(t.OwnedBy(sender.ID) & t.CopiedTo(c.self.ID))
 }

@@ -17,7 +17,7 @@ import (
 
 	"limitd/engine"
 	"limitd/internal/simnet"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 // testbed runs whole nodes on real Raft and simulated time. A node's name is also its address.
@@ -131,7 +131,7 @@ func (b *testbed) start(name string, config Config) *testNode {
 		config.Storage = newStorage(name)
 	}
 	if config.Security.Secret == "" {
-		config.Security = link.Security{Secret: "secret"}
+		config.Security = rpc.Security{Secret: "secret"}
 	}
 	n.Cluster = New(config)
 	b.mu.Lock()

@@ -27,6 +27,8 @@ type account struct {
 	// used, which includes held, and resetAt are as the upstream last gave them.
 	used    int64
 	resetAt limiter.Micros
+	// learned is the sequence of the request whose answer gave them. Answers may be taken in out of order.
+	learned int64
 
 	// A call of at least refusedCost is denied here until refusedUntil, and told to come back at retryAt.
 	refusedCost           int64

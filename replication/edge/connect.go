@@ -1,14 +1,13 @@
 package edge
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 const dialTimeout = time.Second
@@ -16,57 +15,51 @@ const dialTimeout = time.Second
 // misconfiguration is an error that waiting will not end.
 type misconfiguration struct{ error }
 
-func (e *Edge) openLine(address string, purpose byte) (*line, error) {
-	ctx, cancel := context.WithTimeout(e.ctx, dialTimeout)
-	defer cancel()
-	conn, err := e.Dial(ctx, address)
+func (e *Edge) open(address string, purpose byte) (*rpc.Conn, error) {
+	target := rpc.Target{Address: address, Command: SyncCommand, Purpose: purpose}
+	if e.Admin {
+		target.Command += " admin"
+	}
+	socket, err := e.Security.Open(e.ctx, e.Dial, target, dialTimeout)
+	refusal, refused := errors.AsType[rpc.Refusal](err)
+	switch {
+	case errors.Is(err, rpc.ErrSecret):
+		return nil, misconfiguration{errors.New("it has another password; give that as --upstream-password")}
+	case errors.Is(err, rpc.ErrProtocol):
+		return nil, misconfiguration{err}
+	case refused && !strings.HasPrefix(string(refusal), "-LOADING") && !strings.Contains(string(refusal), "max number of clients"):
+		return nil, misconfiguration{fmt.Errorf("%w; an upstream must be the RESP port of a limitd that is no edge", err)}
+	case err != nil:
+		return nil, err
+	}
+	handlers := map[rpc.Method]rpc.Handler{methodPublish: {Mode: rpc.Ordered, Serve: e.servePublished}}
+	return rpc.New(e.ctx, socket, rpc.Config{Handlers: handlers, Budget: e.Store.Budget(), Log: e.Log}), nil
+}
+
+func (e *Edge) servePublished(message, answer []byte) ([]byte, error) {
+	e.deliver(message)
+	return answer, nil
+}
+
+func (e *Edge) startHeartbeat(conn *rpc.Conn) *rpc.Call {
+	return conn.Start(methodHeartbeat, binary.AppendUvarint(nil, e.id))
+}
+
+func (e *Edge) connect(address string) (*session, error) {
+	calls, err := e.open(address, forCalls)
 	if err != nil {
 		return nil, err
 	}
-	stop, command := context.AfterFunc(ctx, func() { conn.Close() }), SyncCommand
-	if e.Admin {
-		command += " admin"
-	}
-	if err = link.Ask(conn, command); err == nil {
-		err = e.Security.Call(conn, purpose)
-	}
-	refusal, refused := errors.AsType[link.Refusal](err)
-	switch {
-	case !stop():
-		err = errors.New("it has not answered for a second")
-	case errors.Is(err, link.ErrSecret):
-		err = misconfiguration{errors.New("it has another password; give that as --upstream-password")}
-	case refused && !strings.HasPrefix(string(refusal), "-LOADING") && !strings.Contains(string(refusal), "max number of clients"):
-		err = misconfiguration{fmt.Errorf("%w; an upstream must be the RESP port of a limitd that is no edge", err)}
-	case err == nil:
-		return newLine(conn, e.Store.Budget(), e.deliver), nil
-	}
-	conn.Close()
-	return nil, err
-}
-
-func (e *Edge) askPulse(l *line, x *exchange) {
-	l.send(x, askPulse, binary.AppendUvarint(nil, e.id))
-}
-
-func (e *Edge) connect(address string) (s *session, err error) {
-	s = &session{address: address, lost: make(chan struct{})}
-	if s.calls, err = e.openLine(address, forCalls); err != nil {
-		return nil, err
-	}
-	x := newExchange()
-	e.askPulse(s.calls, &x)
-	select {
-	case <-x.done:
-		err = e.takePulse(&x)
-	case <-time.After(patience):
-		err = errSilent
+	s := &session{address: address, calls: line{calls}, lost: make(chan struct{})}
+	err = errSilent
+	if call := e.startHeartbeat(calls); call.Wait(silentTicks*tick, nil) {
+		_, err = e.takeHeartbeat(call)
 	}
 	if err == nil {
-		s.commands, err = e.openLine(address, forCommands)
+		s.commands, err = e.open(address, forCommands)
 	}
 	if err != nil {
-		s.calls.conn.Close()
+		calls.Close()
 		return nil, err
 	}
 	return s, nil
@@ -85,7 +78,8 @@ func (e *Edge) connectToAny(next *int) (*session, error) {
 			return s, nil
 		}
 		_, misconfigured := errors.AsType[misconfiguration](err)
-		lasting, causes = lasting && misconfigured, append(causes, fmt.Sprintf("%s: %v", address, err))
+		lasting = lasting && misconfigured
+		causes = append(causes, fmt.Sprintf("%s: %v", address, err))
 	}
 	err := errors.New(strings.Join(causes, "; "))
 	if lasting {

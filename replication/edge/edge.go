@@ -19,7 +19,7 @@ import (
 	"limitd/engine/decide"
 	"limitd/replication"
 	"limitd/replication/backend"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 var (
@@ -36,7 +36,7 @@ type Config struct {
 	// Addresses are the upstream's RESP ports, of which the edge uses one at a time.
 	Addresses []string
 	Dial      func(ctx context.Context, address string) (net.Conn, error)
-	Security  link.Security
+	Security  rpc.Security
 	// Admin says that the secret is the upstream's admin password.
 	Admin    bool
 	Fallback Fallback

@@ -40,8 +40,8 @@ func FuzzQuestions(f *testing.F) {
 		n, clock := newFuzzNode(t)
 		hub := NewHub(HubConfig{Store: n.store})
 		for _, question := range [][]byte{first, second, first} {
-			hub.work(new(worker), askDecisions, question, false, nil)
-			hub.work(new(worker), askSettings, question, false, nil)
+			_, _ = hub.serveDecisions(question, nil)
+			_, _ = hub.serveSettings(question, nil)
 			clock.Advance(1e9)
 			var tx engine.Tx
 			n.store.Begin(&tx, engine.AllShards, n.store.Now())

@@ -8,24 +8,26 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/engine/decide"
 	"limitd/internal/wire"
-	"limitd/replication/link"
+	"limitd/replication/backend"
 	"limitd/replication/remote"
+	"limitd/replication/rpc"
 )
 
 const (
-	// An edge that has sent nothing for that many seconds is gone. They are counted, so that a pause of this process is not.
-	silentSeconds = 10
-	// maxQuestion has room for the largest transaction.
-	maxQuestion = 48 << 20
-	// maxUnderWay bounds the questions of one connection that are being answered.
-	maxUnderWay = 1024
+	// silenceTimeout is when an edge that sends or reads nothing is taken to be gone.
+	silenceTimeout = 10 * time.Second
+	// drainTimeout bounds how long a hub that closes goes on answering.
+	drainTimeout = 5 * time.Second
+	// maxRequest has room for the largest transaction.
+	maxRequest = 48 << 20
+	// maxConcurrentCalls bounds those that one connection has running here.
+	maxConcurrentCalls = 1024
 )
 
 // Executor runs a command of an edge's client, with no more than an admin's or a user's rights, and appends the reply.
@@ -54,19 +56,20 @@ type Cluster interface {
 // Hub is the upstream's side: it answers the edges that are connected to this node.
 type Hub struct {
 	HubConfig
-	tenure  uint64
-	workers sync.Pool
-	ctx     context.Context
-	close   context.CancelFunc
-	roster  roster
-	// commandTurns is for the questions that have commands.
-	commandTurns *budget.Turns
+	tenure     uint64
+	workers    sync.Pool
+	ctx        context.Context
+	close      context.CancelFunc
+	roster     roster
+	mismatches rpc.MismatchLog
+	// These run the commands of edges that have proved the user's password and the admin's.
+	userExecutors, adminExecutors remote.Executors
+	commandTurns                  *budget.Turns
 }
 
-// worker is the memory to answer one question.
+// worker is the memory to answer one batch of decisions.
 type worker struct {
 	server        remote.Server
-	execute       Executor
 	answer, field []byte
 }
 
@@ -75,113 +78,82 @@ func NewHub(config HubConfig) *Hub {
 	h := &Hub{HubConfig: config, tenure: rand.Uint64() | 1, commandTurns: config.Store.Budget().NewTurns()}
 	h.ctx, h.close = context.WithCancel(context.Background())
 	h.workers.New = func() any { return new(worker) }
+	h.roster.connections = map[uint64]int{}
+	h.userExecutors.New = func() backend.Executor { return h.newExecutor(false) }
+	h.adminExecutors.New = func() backend.Executor { return h.newExecutor(true) }
 	return h
+}
+
+func (h *Hub) newExecutor(admin bool) backend.Executor {
+	execute := h.NewExecutor()
+	return func(command, reply []byte) ([]byte, bool) { return execute(command, reply, admin), true }
 }
 
 // Close makes every Serve answer what it has read, and return.
 func (h *Hub) Close() { h.close() }
 
-// Serve answers an edge that has sent SyncCommand on conn, and is to prove a secret.
-func (h *Hub) Serve(conn net.Conn, secret string, admin bool) {
-	purpose, err := link.Security{Secret: secret}.Answer(conn)
+// Serve answers an edge that has sent SyncCommand, and is to prove a secret.
+func (h *Hub) Serve(socket net.Conn, secret string, admin bool) {
+	purpose, err := rpc.Security{Secret: secret}.Accept(socket)
 	if err != nil {
-		return // the edge gets the same error, and logs it
+		h.mismatches.Note(h.Log, socket.RemoteAddr().String(), err)
+		return
 	}
-	c := &edgeConn{Hub: h, admin: admin}
-	c.conn = link.New(countingConn{conn, &c.heard})
-	c.conn.MaxMessage, c.outbox = maxQuestion, newOutbox(c.conn, h.Store.Budget())
+	c := &edgeConn{Hub: h}
+	conn := rpc.New(context.Background(), socket, rpc.Config{
+		Handlers: c.handlers(admin), MaxConcurrent: maxConcurrentCalls, MaxMessage: maxRequest,
+		ReadTimeout: silenceTimeout, WriteTimeout: silenceTimeout, Budget: h.Store.Budget(), Log: h.Log,
+	})
 	if purpose == forCommands {
-		h.roster.listen(c.outbox)
+		h.roster.listen(conn)
 	}
-	c.serve()
-	h.roster.leave(c)
-	c.outbox.close()
+	defer h.roster.leave(c, conn)
 	select {
-	case <-c.outbox.sent:
-	case <-time.After(time.Second):
+	case <-conn.Done():
+	case <-h.ctx.Done():
+		conn.Shutdown()
+		defer time.AfterFunc(drainTimeout, conn.Close).Stop()
+		<-conn.Done()
 	}
 }
 
-// edgeConn is one connection of an edge.
+// edgeConn is one connection of an edge. The roster's lock guards it.
 type edgeConn struct {
 	*Hub
-	conn   *link.Conn
-	outbox *outbox
-	admin  bool
-	// ending says that no more is to be read.
-	ending atomic.Bool
-	heard  atomic.Uint64
+	// counted says that a heartbeat has given the edge's id.
+	counted bool
+	edge    uint64
 }
 
-func (c *edgeConn) end() {
-	c.ending.Store(true)
-	_ = c.conn.SetReadDeadline(time.Now()) // it fails only once reads do
-}
-
-// closeIfSilent runs until ctx ends.
-func (c *edgeConn) closeIfSilent(ctx context.Context) {
-	for quiet, heard := 0, uint64(0); quiet < silentSeconds; quiet++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
-		if now := c.heard.Load(); now != heard {
-			quiet, heard = 0, now
-		}
+func (c *edgeConn) handlers(admin bool) map[rpc.Method]rpc.Handler {
+	executors := &c.userExecutors
+	if admin {
+		executors = &c.adminExecutors
 	}
-	c.conn.Close()
-}
-
-func (c *edgeConn) pulse(edge uint64) pulse {
-	p := pulse{ready: c.Ready(), edges: c.countEdges(c, edge), settings: c.Store.Policies().Version()}
+	// In a cluster, most calls wait for another node.
+	mode := rpc.Quick
 	if c.Cluster != nil {
-		p.owners = c.Cluster.Owners()
+		mode = rpc.Concurrent
 	}
-	return p
-}
-
-func (c *edgeConn) serve() {
-	var underWay sync.WaitGroup
-	defer underWay.Wait()
-	defer context.AfterFunc(c.ctx, c.end)()
-	reading, stop := context.WithCancel(context.Background())
-	defer stop()
-	go c.closeIfSilent(reading)
-	turns := make(chan struct{}, maxUnderWay)
-	for !c.ending.Load() {
-		c.outbox.awaitRoom()
-		message, err := c.conn.ReceiveWithin(c.Store.Budget(), 0, hasCommands)
-		if err != nil {
-			return
-		}
-		r := wire.NewReader(message.Body)
-		switch number, kind := r.Uvarint(), r.Byte(); {
-		case !r.OK():
-			message.Release()
-			return
-		case kind == askPulse:
-			c.outbox.add(number, answer, c.pulse(r.Uvarint()).append(nil))
-			message.Release()
-		default:
-			var turn budget.Turn
-			turns <- struct{}{}
-			if kind == askCommands {
-				turn = c.commandTurns.Take()
-			}
-			question := r.Rest()
-			underWay.Go(func() {
-				defer func() { message.Release(); turn.End(); <-turns }()
-				c.answer(number, kind, question)
-			})
-		}
+	return map[rpc.Method]rpc.Handler{
+		methodHeartbeat: {Mode: rpc.Ordered, Serve: c.serveHeartbeat},
+		methodSettings:  {Serve: c.serveSettings},
+		methodDecide:    {Mode: mode, Serve: c.serveDecisions},
+		methodForward:   {Mode: mode, Serve: executors.Serve, Turns: c.commandTurns},
 	}
 }
 
-func hasCommands(start []byte) bool {
-	r := wire.NewReader(start)
-	r.Uvarint()
-	return r.Byte() == askCommands
+func (c *edgeConn) serveHeartbeat(request, answer []byte) ([]byte, error) {
+	id, _ := binary.Uvarint(request)
+	h := heartbeat{ready: c.Ready(), edges: c.countEdges(c, id), settings: c.Store.Policies().Version()}
+	if c.Cluster != nil {
+		h.owners = c.Cluster.Owners()
+	}
+	return h.append(answer), nil
+}
+
+func (h *Hub) serveSettings(request, answer []byte) ([]byte, error) {
+	return appendSettings(answer, h.Store.Policies(), readVersion(new(wire.NewReader(request)))), nil
 }
 
 func (h *Hub) survivePanic(giveUp func()) {
@@ -191,41 +163,15 @@ func (h *Hub) survivePanic(giveUp func()) {
 	}
 }
 
-func (c *edgeConn) answer(number uint64, kind byte, question []byte) {
-	defer c.survivePanic(c.end)
-	w := c.workers.Get().(*worker)
-	var charge link.Charge
-	defer charge.Release()
-	c.work(w, kind, question, c.admin, &charge)
-	c.outbox.add(number, answer, w.answer)
-	if cap(w.answer)+cap(w.field) <= 2*link.Small {
-		c.workers.Put(w)
+func (h *Hub) serveDecisions(request, answer []byte) ([]byte, error) {
+	w, r, at := h.workers.Get().(*worker), wire.NewReader(request), h.Store.Now()
+	w.answer = binary.AppendVarint(answer, int64(at.Wall))
+	if h.Cluster != nil {
+		h.decideInCluster(w, &r)
+	} else {
+		h.decideHere(w, &r, at)
 	}
-}
-
-// work fills w.answer, and has the charge cover it.
-func (h *Hub) work(w *worker, kind byte, question []byte, admin bool, charge *link.Charge) {
-	r := wire.NewReader(question)
-	w.answer = w.answer[:0]
-	switch kind {
-	case askSettings:
-		w.answer = appendSettings(w.answer, h.Store.Policies(), readVersion(&r))
-	case askCommands:
-		if w.execute == nil {
-			w.execute = h.NewExecutor()
-		}
-		for command := r.Field(); r.OK() && len(w.answer) < remote.EnoughReplies; command = r.Field() {
-			w.field = w.execute(command, w.field[:0], admin)
-			charge.Force(h.Store.Budget(), len(w.field))
-			w.answer = wire.AppendField(w.answer, w.field)
-		}
-	case askDecisions:
-		at := h.Store.Now()
-		w.answer = binary.AppendVarint(w.answer, int64(at.Wall))
-		if h.Cluster != nil {
-			h.decideInCluster(w, &r)
-		} else {
-			h.decideHere(w, &r, at)
-		}
-	}
+	answer, w.answer = w.answer, nil
+	h.workers.Put(w)
+	return answer, nil
 }

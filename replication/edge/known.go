@@ -33,8 +33,9 @@ func (e *Edge) learn(t *trip, s *stake, d *engine.Decision) {
 	if d.Limit != l.Max {
 		return // the upstream has newer policies
 	}
-	if a := e.shards[s.Key.Shard()].accounts.find(&s.StateName); a != nil {
+	if a := e.shards[s.Key.Shard()].accounts.find(&s.StateName); a != nil && t.sequence >= a.learned {
 		a.used, a.resetAt = used, t.sent+d.Reset
+		a.learned = t.sequence
 	}
 	if l.Algorithm != limiter.Concurrency || used == 0 {
 		tx.SetState(&s.StateName, l.Likeness(used, d.Reset, now, spare))

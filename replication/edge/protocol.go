@@ -5,10 +5,11 @@ import (
 
 	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/rpc"
 )
 
 // SyncCommand is what an edge sends to the upstream's RESP port, with ADMIN after it if that is the password it will prove.
-// After the OK and the link's handshake, each message is a uvarint number, a kind and a body. An answer has its question's number.
+// After the OK, the connection is package rpc's.
 const SyncCommand = "edgesync"
 
 // An edge has two connections, so that a large value never holds up a decision.
@@ -17,37 +18,29 @@ const (
 	forCommands
 )
 
-// The kinds of message. A list is its fields, one after another.
+// The methods. An edge calls all but the last.
 const (
-	answer byte = iota
-	// askPulse is the edge's id as a uvarint. Its answer is a pulse.
-	askPulse
-	// askDecisions is a list of requests. Its answer is the Unix time as a varint, and a list of their answers.
-	askDecisions
-	// askCommands is a list of what an Executor takes. Its answer is a list of replies to the first few, or to none if there was no
-	// memory to read the first. The rest have not run.
-	askCommands
-	// askSettings is a version. Its answer is the present one, a byte that is 1 for a whole copy, and then each setting as a field
-	// for its name, a byte that is 1 unless it is removed, and a field for its value.
-	askSettings
-	// published is a message for subscribers, which the upstream sends unasked.
-	published
+	// methodHeartbeat is the edge's id as a uvarint. Its answer is a heartbeat.
+	methodHeartbeat rpc.Method = iota + 1
+	// methodDecide is a batch of limit calls and edge operations.
+	methodDecide
+	// methodSettings is a version. Its answer is the present one, a flag for a whole copy, and then each setting as a field for
+	// its name, a flag that is set unless it is removed, and a field for its value.
+	methodSettings
+
+	// methodForward is a remote.Batch of commands.
+	methodForward = (iota + 1) | rpc.Budgeted
+	// methodPublish is a one-way message for the edge's subscribers.
+	methodPublish
 )
 
-// pulse is how the upstream is.
-type pulse struct {
+// heartbeat is how the upstream is.
+type heartbeat struct {
 	ready    bool
 	edges    uint64
 	settings policy.Version
 	// owners is empty, or what Cluster.Owners gave.
 	owners []byte
-}
-
-func appendFlag(dst []byte, flag bool) []byte {
-	if flag {
-		return append(dst, 1)
-	}
-	return append(dst, 0)
 }
 
 func appendVersion(dst []byte, v policy.Version) []byte {
@@ -58,22 +51,18 @@ func readVersion(r *wire.Reader) policy.Version {
 	return policy.Version{Registry: r.Uvarint(), Changes: r.Uvarint()}
 }
 
-func (p pulse) append(dst []byte) []byte {
-	return wire.AppendField(appendVersion(binary.AppendUvarint(appendFlag(dst, p.ready), p.edges), p.settings), p.owners)
+func (h heartbeat) append(dst []byte) []byte {
+	dst = wire.AppendFlag(dst, h.ready)
+	dst = binary.AppendUvarint(dst, h.edges)
+	dst = appendVersion(dst, h.settings)
+	return wire.AppendField(dst, h.owners)
 }
 
-// readPulse takes a damaged one for that of an upstream which is not ready.
-func readPulse(b []byte) pulse {
+// readHeartbeat takes a damaged one for that of an upstream which is not ready.
+func readHeartbeat(b []byte) heartbeat {
 	const mostEdges = 1 << 20
 	r := wire.NewReader(b)
-	p := pulse{r.Byte() != 0, min(r.Uvarint(), mostEdges), readVersion(&r), r.Field()}
-	p.ready = p.ready && r.OK()
-	return p
-}
-
-func appendList(dst []byte, fields [][]byte) []byte {
-	for _, field := range fields {
-		dst = wire.AppendField(dst, field)
-	}
-	return dst
+	h := heartbeat{ready: r.Flag(), edges: min(r.Uvarint(), mostEdges), settings: readVersion(&r), owners: r.Field()}
+	h.ready = h.ready && r.OK()
+	return h
 }

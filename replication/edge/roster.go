@@ -1,19 +1,22 @@
 package edge
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"limitd/replication/rpc"
 )
 
 // roster is the edges that are connected to this node.
 type roster struct {
 	mu sync.Mutex
-	// ids has the edge of each connection, and connections how many of those each edge has.
-	ids         map[*edgeConn]uint64
+	// connections has how many each edge has, by its id.
 	connections map[uint64]int
-	listeners   map[*outbox]bool
-	listening   atomic.Bool
+	// listeners are the connections that get published messages.
+	listeners []*rpc.Conn
+	listening atomic.Bool
 
 	// elsewhere is the count of other nodes' edges as of countedAt.
 	elsewhere int
@@ -21,26 +24,22 @@ type roster struct {
 	counting  bool
 }
 
-func (r *roster) listen(o *outbox) {
+func (r *roster) listen(conn *rpc.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.listeners == nil {
-		r.listeners = map[*outbox]bool{}
-	}
-	r.listeners[o] = true
+	r.listeners = append(r.listeners, conn)
 	r.listening.Store(true)
 }
 
-func (r *roster) leave(c *edgeConn) {
+func (r *roster) leave(c *edgeConn, conn *rpc.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.listeners, c.outbox)
+	r.listeners = slices.DeleteFunc(r.listeners, func(other *rpc.Conn) bool { return other == conn })
 	r.listening.Store(len(r.listeners) > 0)
-	if id, known := r.ids[c]; known {
-		delete(r.ids, c)
-		r.connections[id]--
-		if r.connections[id] == 0 {
-			delete(r.connections, id)
+	if c.counted {
+		r.connections[c.edge]--
+		if r.connections[c.edge] == 0 {
+			delete(r.connections, c.edge)
 		}
 	}
 }
@@ -50,14 +49,11 @@ func (h *Hub) countEdges(c *edgeConn, id uint64) uint64 {
 	r := &h.roster
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ids == nil {
-		r.ids, r.connections = map[*edgeConn]uint64{}, map[uint64]int{}
-	}
-	if _, known := r.ids[c]; !known {
-		r.ids[c] = id
+	if !c.counted {
+		c.counted, c.edge = true, id
 		r.connections[id]++
 	}
-	if h.Cluster != nil && !r.counting && time.Since(r.countedAt) >= pulseTicks*tick/2 {
+	if h.Cluster != nil && !r.counting && time.Since(r.countedAt) >= heartbeatTicks*tick/2 {
 		r.counting = true
 		go func() {
 			elsewhere := h.Cluster.OtherNodesEdges()
@@ -83,7 +79,7 @@ func (h *Hub) HasListeners() bool { return h.roster.listening.Load() }
 func (h *Hub) Publish(message []byte) {
 	h.roster.mu.Lock()
 	defer h.roster.mu.Unlock()
-	for o := range h.roster.listeners {
-		o.add(0, published, message)
+	for _, conn := range h.roster.listeners {
+		conn.Send(methodPublish, message)
 	}
 }

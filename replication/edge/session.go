@@ -5,20 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/policy"
+	"limitd/replication/rpc"
 )
 
 const (
 	redialDelay = 100 * time.Millisecond
 	// Silence is counted in ticks and not by the clock, so that a pause of this process is not blamed on the upstream.
 	tick = 25 * time.Millisecond
-	// The edge asks for a pulse every pulseTicks, and after doubtTicks without a word. After silentTicks it gives the session up.
-	pulseTicks, doubtTicks, silentTicks = 10, 2, 8
+	// The edge asks for a heartbeat every heartbeatTicks, and after doubtTicks without a word. After silentTicks it gives the session up.
+	heartbeatTicks, doubtTicks, silentTicks = 10, 2, 8
 	// The connection for commands can be busy with large values, so it is asked less often and given longer.
-	commandPulseTicks, silentCommandTicks = 40, 200
+	commandHeartbeatTicks, silentCommandTicks = 40, 200
 	// lateAnswers is how long the edge listens to an upstream that it has given up on, which may yet decide what it was sent.
 	lateAnswers = 10 * time.Minute
 )
@@ -31,23 +34,33 @@ var (
 
 // session is the edge's connections to one address.
 type session struct {
-	address         string
-	calls, commands *line
+	address      string
+	calls        line
+	commands     *rpc.Conn
+	spareBatches sync.Pool
 	// lost is closed when the edge gives the session up.
 	lost chan struct{}
+}
+
+// await waits for an answer for as long as the session lasts, and returns the call's error.
+func (s *session) await(call *rpc.Call) error {
+	if !call.Wait(0, s.lost) {
+		return rpc.ErrTimeout
+	}
+	return call.Err
 }
 
 // census is how many edges there are. It falls only slowly, since they come back one by one after an outage.
 type census struct {
 	edges atomic.Int64
-	// fewer counts the pulses in a row that gave a lower number.
+	// fewer counts the heartbeats in a row that gave a lower number.
 	fewer int
 }
 
 func (c *census) note(edges int64) {
-	const pulsesToFall = 20
+	const heartbeatsToFall = 20
 	c.fewer++
-	if edges >= c.edges.Load() || c.fewer > pulsesToFall {
+	if edges >= c.edges.Load() || c.fewer > heartbeatsToFall {
 		c.edges.Store(max(1, edges))
 		c.fewer = 0
 	}
@@ -95,97 +108,90 @@ func (e *Edge) awaitSession(most time.Duration) *session {
 	return e.session.Load()
 }
 
+// abandon goes on listening for late answers to the session's decisions.
 func (e *Edge) abandon(s *session) {
 	close(s.lost)
-	s.commands.conn.Close()
-	s.calls.retire()
+	s.commands.Close()
+	s.calls.Shutdown()
 	go func() {
 		select {
-		case <-s.calls.closed:
+		case <-s.calls.Done():
 		case <-time.After(lateAnswers):
-		case <-e.ctx.Done():
+			s.calls.Close()
 		}
-		s.calls.conn.Close()
 	}()
 }
 
-// watch returns why the session is of no more use.
+// silence counts the ticks in a row in which a connection has received nothing.
+type silence struct {
+	ticks    int
+	received uint64
+}
+
+func (s *silence) tick(conn *rpc.Conn, expected bool) {
+	s.ticks++
+	if received := conn.Received(); received != s.received || !expected {
+		*s = silence{received: received}
+	}
+}
+
+// watch returns why the session is of no more use. It watches both connections, since a firewall may forget just one.
 func (e *Edge) watch(s *session) error {
-	x, asking := newExchange(), false
-	commands := commandWatch{pulse: newExchange()}
-	ticks := time.NewTicker(tick)
-	defer ticks.Stop()
-	for n, quiet, heard := 0, 0, uint64(0); ; {
+	var calls, commands silence
+	// answered is nil unless a heartbeat is open.
+	var heartbeat *rpc.Call
+	var answered <-chan struct{}
+	ticks := time.Tick(tick)
+	for n := 0; ; {
 		select {
-		case <-e.ctx.Done():
-			return e.ctx.Err()
-		case <-s.calls.closed:
-			return fmt.Errorf("the connection has ended: %w", s.calls.err)
-		case <-s.commands.closed:
-			return fmt.Errorf("the connection has ended: %w", s.commands.err)
-		case <-x.done:
-			if err := e.takePulse(&x); err != nil {
+		case <-s.calls.Done():
+			return fmt.Errorf("the connection has ended: %w", s.calls.Err())
+		case <-s.commands.Done():
+			return fmt.Errorf("the connection has ended: %w", s.commands.Err())
+		case <-answered:
+			answered = nil
+			settings, err := e.takeHeartbeat(heartbeat)
+			if err != nil {
 				return err
 			}
-			asking = false
-			e.noteSettings(readPulse(x.answer).settings)
+			e.noteSettings(settings)
 			continue
-		case <-ticks.C:
+		case <-ticks:
 		}
-		if !commands.tick(e, s.commands) {
-			return errStuck
-		}
-		if now := s.calls.heard.Load(); now != heard || !s.calls.isBusy() && !s.commands.isBusy() {
-			quiet, heard = 0, now
-		} else if quiet++; quiet == silentTicks {
+		calls.tick(s.calls.Conn, s.calls.Busy() || s.commands.Busy())
+		commands.tick(s.commands, true)
+		if calls.ticks == silentTicks {
 			return errSilent
 		}
-		if !asking && (n%pulseTicks == 0 || quiet >= doubtTicks) {
-			asking = true
-			e.askPulse(s.calls, &x)
+		if commands.ticks == commandHeartbeatTicks+silentCommandTicks {
+			return errStuck
+		}
+		if answered == nil && (n%heartbeatTicks == 0 || calls.ticks >= doubtTicks) {
+			heartbeat = e.startHeartbeat(s.calls.Conn)
+			answered = heartbeat.Done()
 		}
 		n++
+		if n%commandHeartbeatTicks == 0 {
+			e.startHeartbeat(s.commands).Release()
+		}
 	}
 }
 
-// commandWatch notices that the connection for commands alone has gone silent, as when a firewall forgets it.
-type commandWatch struct {
-	pulse  exchange
-	asking bool
-	quiet  int
-	heard  uint64
-}
-
-func (w *commandWatch) tick(e *Edge, l *line) (alive bool) {
-	select {
-	case <-w.pulse.done:
-		w.asking = false
-	default:
-	}
-	if heard := l.heard.Load(); heard != w.heard {
-		w.quiet, w.heard = 0, heard
-	}
-	w.quiet++
-	if w.quiet >= commandPulseTicks && !w.asking {
-		w.asking = true
-		e.askPulse(l, &w.pulse)
-	}
-	return w.quiet < commandPulseTicks+silentCommandTicks
-}
-
-func (e *Edge) takePulse(x *exchange) error {
-	p := readPulse(x.answer)
+// takeHeartbeat releases a call that has ended, and returns the version of the upstream's settings.
+func (e *Edge) takeHeartbeat(call *rpc.Call) (policy.Version, error) {
+	defer call.Release()
+	h := readHeartbeat(call.Answer)
 	switch {
-	case x.err != nil:
-		return errors.New("it has closed the connection")
-	case !p.ready:
-		return errNotReady
+	case call.Err != nil:
+		return h.settings, errors.New("it has closed the connection")
+	case !h.ready:
+		return h.settings, errNotReady
 	}
-	e.census.note(int64(p.edges))
-	if len(p.owners) == engine.ShardCount {
-		e.owners.Store(new([engine.ShardCount]byte(p.owners)))
+	e.census.note(int64(h.edges))
+	if len(h.owners) == engine.ShardCount {
+		e.owners.Store(new([engine.ShardCount]byte(h.owners)))
 	} else {
 		e.owners.Store(nil)
 	}
-	return nil
+	return h.settings, nil
 }

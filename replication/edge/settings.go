@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,11 +38,13 @@ func (e *Edge) FollowSettings() {
 	if s == nil {
 		return
 	}
-	r, err := s.ask(s.commands, askSettings, appendVersion(nil, f.present()))
-	if err != nil {
+	call := s.commands.Start(methodSettings, appendVersion(nil, f.present()))
+	defer call.Release()
+	if s.await(call) != nil {
 		return
 	}
-	version, err := applySettings(e.Store.Policies(), &r)
+	// The registry may keep the names and values.
+	version, err := applySettings(e.Store.Policies(), new(wire.NewReader(bytes.Clone(call.Answer))))
 	f.version.Store(&version)
 	if err != nil {
 		e.Log.Error("cannot follow the upstream's policies; run the same version as it does", "cause", err)
@@ -51,16 +54,16 @@ func (e *Edge) FollowSettings() {
 func appendSettings(dst []byte, registry *policy.Registry, since policy.Version) []byte {
 	var settings []byte
 	version, whole := registry.Since(since, func(s policy.Setting) {
-		settings = wire.AppendField(appendFlag(wire.AppendField(settings, s.Name), s.Value != nil), s.Value)
+		settings = wire.AppendField(wire.AppendFlag(wire.AppendField(settings, s.Name), s.Value != nil), s.Value)
 	})
-	return append(appendFlag(appendVersion(dst, version), whole), settings...)
+	return append(wire.AppendFlag(appendVersion(dst, version), whole), settings...)
 }
 
 func applySettings(registry *policy.Registry, r *wire.Reader) (policy.Version, error) {
-	version, whole := readVersion(r), r.Byte() != 0
+	version, whole := readVersion(r), r.Flag()
 	var settings []policy.Setting
 	for r.More() {
-		name, isSet, value := r.Field(), r.Byte() != 0, r.Field()
+		name, isSet, value := r.Field(), r.Flag(), r.Field()
 		if !isSet {
 			value = nil
 		}

@@ -21,6 +21,7 @@ type trip struct {
 	stakes                 []stake
 	shards                 engine.ShardSet
 	sent                   limiter.Micros
+	sequence               int64
 	exchange               exchange
 	timer                  *time.Timer
 	tx                     engine.Tx
@@ -123,7 +124,7 @@ func (e *Edge) travel(t *trip) {
 		return
 	}
 	t.sent = e.Store.Now().Mono
-	e.requests.Add(int64(len(t.stops)))
+	t.sequence = e.requests.Add(int64(len(t.stops)))
 	s.calls.send(&t.exchange, askDecisions, t.message)
 	for _, wait := range [...]time.Duration{patience, lastPatience} {
 		t.timer.Reset(wait)

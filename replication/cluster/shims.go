@@ -1,0 +1,6 @@
+package cluster
+
+const (
+	askProposal = methodPropose
+	askApplied  = methodAwaitApplied
+)
