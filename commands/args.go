@@ -6,27 +6,27 @@ import (
 	"limitd/engine/limiter"
 )
 
-// is says whether arg is the lower-case word, in any letter case.
-func is(arg []byte, word string) bool { return limiter.IsWord(arg, word) }
+// Is says whether arg is the lower-case word, in any letter case.
+func Is(arg []byte, word string) bool { return limiter.IsWord(arg, word) }
 
-// parseInt reads an integer as strictly as Redis: no plus, no leading zero, no space.
-func parseInt(arg []byte) (int64, error) {
+// ParseInt reads an integer as strictly as Redis: no plus, no leading zero, no space.
+func ParseInt(arg []byte) (int64, error) {
 	digits, limit := arg, uint64(math.MaxInt64)
 	if len(digits) > 0 && digits[0] == '-' {
 		digits, limit = digits[1:], limit+1
 	}
 	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(arg) > 1 {
-		return 0, errNotInteger
+		return 0, ErrNotInteger
 	}
 	var n uint64
 	for _, c := range digits {
 		if c-'0' > 9 {
-			return 0, errNotInteger
+			return 0, ErrNotInteger
 		}
 		n = 10*n + uint64(c-'0')
 	}
 	if n > limit {
-		return 0, errNotInteger
+		return 0, ErrNotInteger
 	}
 	if len(digits) < len(arg) {
 		n = -n
@@ -34,7 +34,8 @@ func parseInt(arg []byte) (int64, error) {
 	return int64(n), nil
 }
 
-func oneIf(condition bool) int64 {
+// OneIf returns 1 or 0, which is how replies say yes or no.
+func OneIf(condition bool) int64 {
 	if condition {
 		return 1
 	}

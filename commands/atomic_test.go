@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"fmt"
@@ -9,10 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
+	"limitd/server/node"
 )
 
 // contents returns all that the keys hold.
@@ -41,7 +44,7 @@ func TestAScriptThatStartsAgainWritesOnce(t *testing.T) {
 		end
 		return 1`
 	g := generator{Rand: rand.New(rand.NewPCG(1, 1))}
-	hosts := []*testHost{newTestHost(t, Passwords{}), newTestHost(t, Passwords{})}
+	hosts := []*testHost{newTestHost(t, node.Passwords{}), newTestHost(t, node.Passwords{})}
 	plain, disturbed := hosts[0].connect(), hosts[1].connect()
 	for range 150 {
 		args := append([]string{"EVAL", script, fmt.Sprint(len(keys))}, keys...)
@@ -93,7 +96,7 @@ func TestAScriptSavesLittleOfWhatItRemoves(t *testing.T) {
 		{"ZADD k %d", "redis.call('ZREMRANGEBYSCORE', 'k', 3, '+inf')", "ZCARD", "3"},
 		{"HSET k %d", "for i = 4, 63 do redis.call('HDEL', 'k', i) end", "HLEN", "4"},
 	} {
-		c := newTestHost(t, Passwords{}).connect()
+		c := newTestHost(t, node.Passwords{}).connect()
 		for i := range entries {
 			text := make([]byte, size)
 			if kind.count == "ZCARD" {
@@ -115,7 +118,7 @@ func TestAScriptSavesLittleOfWhatItRemoves(t *testing.T) {
 
 // Scripts and transactions move units between accounts in different shards. The scripts declare only one of them.
 func TestRacingScriptsAndTransactionsAreAtomic(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	var wg sync.WaitGroup
 	for worker := range uint64(6) {
 		c, random := h.connect(), rand.New(rand.NewPCG(worker, 1))
@@ -141,13 +144,13 @@ func TestRacingScriptsAndTransactionsAreAtomic(t *testing.T) {
 }
 
 func TestScriptsOnOtherKeysRunMeanwhile(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	busy, other := h.connect(), h.connect()
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		busy.expect(`EVAL "while true do redis.call('GET', KEYS[1]) end" 1 a`, "(error) ERR Script killed...")
 	})
-	for busy.running.phase.Load() == notRunning {
+	for busy.Script.Phase.Load() == 0 {
 		runtime.Gosched()
 	}
 	other.expect(`EVAL "return redis.call('INCR', KEYS[1])" 1 b`, "1")
@@ -157,7 +160,7 @@ func TestScriptsOnOtherKeysRunMeanwhile(t *testing.T) {
 }
 
 func TestFullMemoryNeverLeavesHalfOfAScriptOrTransaction(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c := h.connect()
 	c.expect("CONFIG SET maxmemory 2mb", "OK")
 	c.expect("SET old 0", "OK")
@@ -188,7 +191,7 @@ func TestFullMemoryNeverLeavesHalfOfAScriptOrTransaction(t *testing.T) {
 }
 
 func TestLargeCollectionsCountAgainstTheCap(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c := h.connect()
 	c.expect("CONFIG SET maxmemory 2mb", "OK")
 	for _, add := range []string{"HSET k %d v", "ZADD k 1 %d", "RPUSH k %d"} {
@@ -207,7 +210,7 @@ func TestLargeCollectionsCountAgainstTheCap(t *testing.T) {
 }
 
 func TestBoundsOnATransactionAndASubscriber(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c, listener := h.connect(), h.connect()
 	large := func(words ...string) string {
 		var args [][]byte
@@ -251,7 +254,7 @@ func (c tickingClock) Read() (mono, wall limiter.Micros) {
 func TestTimeGoesOnAfterAScriptInAPipeline(t *testing.T) {
 	store := engine.New(engine.Config{Clock: tickingClock{fakeclock.New(fakeclock.Start)}, MaxMemory: 1 << 30})
 	defer store.Close()
-	c := (&testHost{Host: NewHost(Config{Store: store, MaxClients: 1}), t: t}).connect()
+	c := (&testHost{Host: commandstest.NewHost(&node.Node{Store: store}, commands.Config{}), t: t}).connect()
 	// Only a command that takes longer than briefCommand counts, which this one does on any machine.
 	const long = `EVAL "for i = 1, 100000 do end" 0`
 	for _, line := range []string{"TIME", long, "TIME", "MULTI", "EVAL return 0", "EXEC"} {

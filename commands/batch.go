@@ -2,7 +2,6 @@ package commands
 
 import (
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"limitd/engine"
@@ -12,8 +11,6 @@ import (
 const (
 	// MaxBatch is how many commands are prepared together.
 	MaxBatch = 32
-	// replyChunk is the size at which Run stops, so that replies are sent before more pile up.
-	replyChunk = 32 << 10
 	// sampleEvery is how many commands there are, on average, to one that is timed.
 	sampleEvery = 256
 	// briefCommand is how long a command may take without the next one reading the clock again.
@@ -26,19 +23,20 @@ type Batch struct {
 	// Out collects the replies. The caller calls Commit, then sends and empties it.
 	Out resp.Writer
 
-	pending [MaxBatch]pending
+	commands [MaxBatch]Invocation
 	// Of the first count commands, done have run.
 	count, done int
-	call        call
+	call        Call
 	ahead       engine.Lookahead
 	untilSample int
 	timeAll     bool
+	// underWay stays set if a command panics.
+	underWay bool
 }
 
-// Add appends a command, which must stay unchanged until it has run. It says whether there is
-// room for another.
+// Add appends a command, which must stay unchanged until it has run. It says whether there is room for another.
 func (b *Batch) Add(args [][]byte) (more bool) {
-	b.pending[b.count].args = args
+	b.commands[b.count].Args = args
 	b.count++
 	return b.count < MaxBatch
 }
@@ -46,21 +44,22 @@ func (b *Batch) Add(args [][]byte) (more bool) {
 // Len returns the number of commands.
 func (b *Batch) Len() int { return b.count }
 
-// Run runs the batch's commands and empties it. If their replies grow large it returns false
-// early: the caller then sends them, and calls Run again.
+// Run runs the batch's commands and empties it. If their replies grow large it returns false early: the caller then sends
+// them, and calls Run again.
 func (s *Session) Run(b *Batch) (finished bool) {
-	c := s.begin(b)
-	defer c.releaseIfCut()
+	c := b.begin(s)
+	defer b.releaseAfterPanic()
 	if b.done == 0 {
-		s.prepare(b)
+		b.prepare()
 	}
-	for ; b.done < b.count && !s.closing && len(b.Out.Buf) < replyChunk; b.done++ {
-		c.pending = &b.pending[b.done]
+	for ; b.done < b.count && !s.closing && len(b.Out.Buf) < ReplyChunk; b.done++ {
+		c.Invocation = &b.commands[b.done]
 		b.step()
 	}
-	c.settle()
-	c.underWay, s.lastActive = false, c.at.Mono
-	s.publish()
+	c.flush()
+	b.underWay = false
+	s.LastActive = c.At.Mono
+	s.ShowProfile()
 	if b.done < b.count && !s.closing {
 		return false
 	}
@@ -69,121 +68,107 @@ func (s *Session) Run(b *Batch) (finished bool) {
 	return true
 }
 
-func (s *Session) begin(b *Batch) *call {
+func (b *Batch) begin(s *Session) *Call {
 	c := &b.call
-	c.Session, c.store, c.out, c.at = s, s.host.Store, &b.Out, s.host.Store.Now()
-	c.out.RESP3, b.timeAll, c.underWay = s.resp3, s.host.slowLog.wantsFastCommands(), true
+	c.Session = s
+	c.Store = s.Host.Store
+	c.At = c.Store.Now()
+	c.Out = &b.Out
+	c.Out.RESP3 = s.RESP3
+	b.timeAll = s.Host.SlowLog.wantsFastCommands()
+	b.underWay = true
 	return c
 }
 
-// step refuses, queues or runs the present command.
+// releaseAfterPanic gives back what the batch had of the budget, if a command has panicked. The batch is not used again.
+func (b *Batch) releaseAfterPanic() {
+	if b.underWay {
+		b.call.releaseReplyRoom()
+		b.call.waiting.reset()
+	}
+}
+
+// prepare resolves the commands, and loads their keys' records into the cache all at once.
+func (b *Batch) prepare() {
+	s := b.call.Session
+	for i := range b.count {
+		if in := &b.commands[i]; in.resolve(s.Host.Table) && b.count > 1 {
+			s.expect(&b.ahead, in)
+		}
+	}
+	b.ahead.Load()
+}
+
+func (s *Session) expect(ahead *engine.Lookahead, in *Invocation) {
+	s.Host.Store.Expect(ahead, s.DB, &in.Key)
+	if in.Command.Has(NamesPolicy) {
+		s.Host.Store.ExpectOverride(ahead, in.Args[2], &in.Key)
+	}
+}
+
+// Lookahead loads the records for the commands of several sessions into the cache at once.
+type Lookahead struct {
+	engine.Lookahead
+	command Invocation
+}
+
+// Expect adds a command that the session is about to run to a look-ahead.
+func (s *Session) Expect(ahead *Lookahead, args [][]byte) {
+	ahead.command.Args = args
+	if ahead.command.resolve(s.Host.Table) {
+		s.expect(&ahead.Lookahead, &ahead.command)
+	}
+}
+
+// step refuses, queues or dispatches the present command.
 func (b *Batch) step() {
 	c := &b.call
 	if err := c.check(); err != nil {
 		c.refuse(err)
 		return
 	}
-	c.lastCommand = c.command
-	if c.transaction.open && c.command.flags&notQueued == 0 {
+	c.LastCommand = c.Command
+	if c.transaction.open && !c.Command.Has(NotQueued) {
 		if err := c.enqueue(); err != nil {
 			c.refuse(err)
 		}
 		return
 	}
-	c.commands++
-	switch {
-	case c.host.Edge != nil:
-		b.runAtEdge()
-	case c.host.Cluster == nil:
-		b.run()
-	case c.isExecutor:
-		b.runForwarded()
-	default:
-		b.route()
-	}
-}
-
-func (b *Batch) run() {
-	c := &b.call
+	c.Commands++
+	c.replies.start = len(c.Out.Buf)
+	var err error
 	b.untilSample--
-	if b.untilSample > 0 && c.command.flags&fast != 0 && !b.timeAll {
-		c.answer(c.execute)
+	if b.untilSample > 0 && c.Command.Has(Fast) && !b.timeAll {
+		err = c.dispatch()
 	} else {
-		c.answer(b.executeTimed)
+		err = b.dispatchTimed()
 	}
-}
-
-// prepare resolves the commands, and loads their keys' records into the cache all at once.
-func (s *Session) prepare(b *Batch) {
-	for i := range b.count {
-		if p := &b.pending[i]; p.prepare() && b.count > 1 {
-			s.expect(&b.ahead, p)
-		}
-	}
-	b.ahead.Load()
-}
-
-func (s *Session) expect(ahead *engine.Lookahead, p *pending) {
-	s.host.Store.Expect(ahead, s.db, &p.key)
-	if p.command.flags&namesPolicy != 0 {
-		s.host.Store.ExpectOverride(ahead, p.args[2], &p.key)
-	}
-}
-
-// check returns the reason why the command may not run.
-func (c *call) check() error {
-	if c.err != nil {
-		return c.err
-	}
-	switch flags := c.command.flags; {
-	// This comes before the password, so that a probe needs none to learn it.
-	case flags&whileLoading == 0 && c.host.loading.Load() && !c.isExecutor:
-		return errLoading
-	case c.role == Stranger && flags&beforeAuth == 0:
-		return errNoAuth
-	case c.role != Admin && flags&adminOnly != 0:
-		return notAdmin(c.command)
-	case flags&(writes|setting) != 0 && c.host.isReplica():
-		return errReadOnly
-	case c.servesEdge:
-		return c.checkFromEdge()
-	case c.subscriptions > 0 && !c.resp3 && flags&whileSubscribed == 0:
-		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", c.command.fullName())
-	}
-	return nil
-}
-
-// refuse answers a command that does not get to run, which dooms an open transaction.
-func (c *call) refuse(err error) {
-	c.transaction.refused = c.transaction.open
-	if is(c.args[0], "exec") {
-		c.endTransaction()
-		err = errorf("EXECABORT Transaction discarded because of: %s", strings.TrimPrefix(replyText(err), "ERR "))
-	}
-	c.fail(err)
-	if c.err != nil && c.role != Stranger {
-		c.host.noteUnsupported(c.err, c.peer.Addr)
+	if err != nil {
+		c.Out.Buf = c.Out.Buf[:c.replies.start]
+		c.fail(err)
 	}
 }
 
 // stopwatchStart lets commands be timed with time.Since, which reads one clock where time.Now reads two.
 var stopwatchStart = time.Now()
 
-func (b *Batch) executeTimed() error {
+func (b *Batch) dispatchTimed() error {
 	c := &b.call
+	// The wait for earlier commands on other nodes is not this one's time.
+	c.waiting.waited = 0
 	start := time.Since(stopwatchStart)
-	err := c.execute()
-	elapsed := time.Since(stopwatchStart) - start
-	c.host.slowLog.consider(c, elapsed)
+	err := c.dispatch()
+	elapsed := time.Since(stopwatchStart) - start - c.waiting.waited
+	c.Host.SlowLog.consider(c, elapsed)
 	if b.untilSample <= 0 {
 		// A fixed stride could keep step with a client's pattern.
 		b.untilSample = 1 + rand.IntN(2*sampleEvery-1)
-		if c.host.ObserveLatency != nil {
-			c.host.ObserveLatency(c.command.fullName(), elapsed)
+		if c.Host.ObserveLatency != nil {
+			c.Host.ObserveLatency(c.Command.FullName(), elapsed)
 		}
 	}
 	if elapsed > briefCommand {
-		c.at = c.store.Now()
+		c.At = c.Store.Now()
 	}
 	return err
 }

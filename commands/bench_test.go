@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"fmt"
@@ -7,8 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/internal/resp"
+	"limitd/server/node"
 )
 
 // BenchmarkCalls times all that the server does for a call but its system calls. It is for
@@ -24,7 +27,7 @@ func BenchmarkCalls(b *testing.B) {
 		b.Run(fmt.Sprint(strings.Fields(c.command)[0], c.keys), func(b *testing.B) {
 			store := engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: 1 << 30})
 			defer store.Close()
-			session, err := NewHost(Config{Store: store, MaxClients: 1}).Open(Peer{})
+			session, err := commandstest.NewHost(&node.Node{Store: store}, commands.Config{}).Open(commands.Peer{})
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -32,7 +35,7 @@ func BenchmarkCalls(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			bucket, err := session.host.scripts.Load(source)
+			bucket, err := session.Host.Scripts.Load(source)
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -42,7 +45,7 @@ func BenchmarkCalls(b *testing.B) {
 				key := fmt.Sprintf("user:%011d", rand.IntN(c.keys))
 				frames.Strings(strings.Fields(strings.ReplaceAll(command, "KEY", key))...)
 			}
-			var batch Batch
+			var batch commands.Batch
 			p := resp.Pipeline{Framer: new(resp.Framer), Limits: &resp.Authenticated}
 			next := func() {
 				if len(p.Input) == 0 {

@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"errors"
@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/fakeclock"
+	"limitd/server/node"
 )
 
 // newSmallHost has an allowance of 32 MiB, and can borrow 8 more.
@@ -17,7 +20,7 @@ func newSmallHost(t *testing.T) *testHost {
 	h := &testHost{t: t, clock: fakeclock.New(fakeclock.Start)}
 	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 16 << 20, Available: 96 << 20})
 	t.Cleanup(store.Close)
-	h.Host = NewHost(Config{Store: store, MaxClients: 100, Log: slog.New(slog.DiscardHandler)})
+	h.Host = commandstest.NewHost(&node.Node{Store: store}, commands.Config{})
 	return h
 }
 
@@ -68,8 +71,8 @@ func TestLargeWorkIsRefusedWhileThereIsNoMemoryForIt(t *testing.T) {
 
 func TestAConnectionNeedsItsPrice(t *testing.T) {
 	h := newSmallHost(t)
-	first, err := h.Open(Peer{Price: 30 << 20})
-	if _, refusal := h.Open(Peer{Price: 30 << 20}); err != nil || !errors.Is(refusal, ErrTooManyClients) || h.Stats().Refused != 1 {
+	first, err := h.Open(commands.Peer{Price: 30 << 20})
+	if _, refusal := h.Open(commands.Peer{Price: 30 << 20}); err != nil || !errors.Is(refusal, commands.ErrTooManyClients) || h.Clients.Refused.Load() != 1 {
 		t.Fatalf("got %v, then %v", err, refusal)
 	}
 	first.Close()
@@ -160,10 +163,6 @@ func TestAPanicLeavesNothingHeld(t *testing.T) {
 		{"MULTI", "GET large", `EVAL "` + fault + `" 0`, "EXEC"},
 		{`EVAL "local held = string.rep('x', 3e6) ` + fault + ` return #held" 0`},
 	} {
-		var commands [][][]byte
-		for _, line := range lines {
-			commands = append(commands, splitLine(t, line))
-		}
 		for sender, run := range map[string]func(*testHost){
 			"a client": func(h *testHost) {
 				c := h.connect()
@@ -171,8 +170,7 @@ func TestAPanicLeavesNothingHeld(t *testing.T) {
 				c.pipeline(lines...)
 			},
 			"another node": func(h *testHost) {
-				request, _ := (&call{Session: &Session{role: Admin}, store: h.Store}).encodeRequest(nil, commands...)
-				h.newEdgeExecutor()(request, nil, true)
+				h.NewEdgeExecutor()(forwarded(lines...), nil, true)
 			},
 		} {
 			h := newSmallHost(t)

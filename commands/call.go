@@ -2,222 +2,194 @@ package commands
 
 import (
 	"errors"
+	"slices"
 
+	"limitd/commands/broker"
 	"limitd/engine"
-	"limitd/engine/budget"
 	"limitd/engine/decide"
 	"limitd/internal/resp"
 	"limitd/replication/backend"
 )
 
-// pending is a command that is ready to run.
-type pending struct {
-	args    [][]byte
-	command *command
+// Invocation is a command with its arguments.
+type Invocation struct {
+	Args    [][]byte
+	Command *Command
+	// Key is the first key, if the command has any.
+	Key engine.Key
 	// err is why the command cannot be resolved.
 	err error
-	// key is the first key, if the command has any.
-	key engine.Key
+}
+
+// NewInvocation resolves a command.
+func NewInvocation(table *Table, args [][]byte) *Invocation {
+	in := &Invocation{Args: args}
+	in.resolve(table)
+	return in
 }
 
 // firstKey returns the position of the first key, or of what is one if a script has any, or 0.
-func (p *pending) firstKey() int {
-	if p.command.flags&runsScript != 0 && len(p.args) > 3 {
+func (in *Invocation) firstKey() int {
+	if in.Command.Has(RunsScript) && len(in.Args) > 3 {
 		return 3
 	}
-	return p.command.keys.first
+	return in.Command.Keys.First
 }
 
-// prepare resolves the command, and locates its first key if it has one.
-func (p *pending) prepare() (hasKey bool) {
-	p.command, p.err = resolve(p.args)
-	if p.err != nil || p.firstKey() == 0 {
+// resolve finds the command, and locates its first key if it has one.
+func (in *Invocation) resolve(table *Table) (hasKey bool) {
+	in.Command, in.err = table.Resolve(in.Args)
+	if in.err != nil || in.firstKey() == 0 {
 		return false
 	}
-	p.key.Set(p.args[p.firstKey()])
+	in.Key.Set(in.Args[in.firstKey()])
 	return true
 }
 
-// size returns the bytes in the arguments.
-func (p *pending) size() (bytes int) {
-	for _, arg := range p.args {
+// Size returns the bytes in the arguments.
+func (in *Invocation) Size() (bytes int) {
+	for _, arg := range in.Args {
 		bytes += len(arg)
 	}
 	return bytes
 }
 
-// call is the command that is running: a client's, or one in its transaction or script.
-type call struct {
+// Call is what a handler gets: the command that is running, the session that sent it, and the place for its reply.
+// It may be a client's own command, or one in its transaction or script.
+type Call struct {
 	*Session
-	*pending
-	out   *resp.Writer
-	store *engine.Store
-	at    engine.Instant
-	// tx holds the shards of keys while a command that needs them runs.
-	tx engine.Tx
-	// atomic says that tx stays open for a whole transaction or script.
+	*Invocation
+	Out   *resp.Writer
+	Store *engine.Store
+	// At is a recent reading of the clock.
+	At engine.Instant
+	// Keys has all of the command's keys. It is not filled for a limit call.
+	Keys []engine.Key
+	// Tx holds the shards that the command's Locks declare.
+	Tx engine.Tx
+	// Request is for a limit call to fill before Decide.
+	Request decide.Request
+	// Digits is room for a number's text.
+	Digits [32]byte
+	// Outbox, if not nil, takes published messages in place of their receivers.
+	Outbox *broker.Outbox
+	// Reused is memory that a family keeps from one call to the next.
+	Reused any
+
+	// atomic says that Tx stays open for a whole transaction or script.
 	atomic bool
-	// script is nil unless one is running, and is then spareRun.
-	script, spareRun *scriptRun
-
-	// home is set in a cluster, to a key in the one slot that the command may touch. away then says that this node turned
-	// out not to serve it, so that nothing was done or written.
-	home     *engine.Key
-	away     bool
-	router   router
-	outbound outbound
-
-	keys    []engine.Key
-	request decide.Request
-	// decision lives here, because one on the stack would escape through the Decider.
+	// home is the first key of the work that the backend has placed here, or nil. It points to homeKey.
+	home    *engine.Key
+	homeKey engine.Key
+	// unserved says that a peer has forwarded work whose keys this node does not serve, so that it has no reply.
+	unserved bool
+	// decision lives here, because one on the stack would escape to the heap through the backend.
 	decision decide.Decision
-	digits   [32]byte
-	// underWay stays set if a command panics.
-	underWay bool
-	// replyRoom is the size of replies that the budget has granted.
-	replyRoom int
-	// promised is the replies that must wait for the disk.
-	promised []replySpan
-	// awaitsDisk says that the replies wait for it even if none fails with it.
-	awaitsDisk bool
+	replies  replies
+	waiting  waiting
 }
 
-// maxRepeatedReply bounds a reply in which a short command can repeat a large value.
-const (
-	maxRepeatedReply            = 256 << 20
-	errReplyTooLarge replyError = "ERR the reply would be larger than 256 MiB"
-)
-
-func (c *call) replyTooLarge() bool { return len(c.out.Buf) > maxRepeatedReply }
-
-// admitReply returns an error if there is no memory for that many more bytes of replies.
-func (c *call) admitReply(bytes int) error {
-	if size := len(c.out.Buf) + bytes; size > max(2*replyChunk, c.replyRoom) {
-		return c.growReplyRoom(size + size/8)
+// Execute runs a command that is allowed to, here, with the shards that it declares.
+func (c *Call) Execute() error {
+	if c.Command.Keys.First > 0 && !c.Command.Has(Decides) {
+		c.locateKeys()
 	}
-	return nil
+	return c.executeLocated()
 }
 
-// A reply is made in a buffer that grows, and is copied if it has to wait.
-const replyCopies = 3
-
-func (c *call) growReplyRoom(size int) error {
-	if !c.store.Budget().Take(budget.LargeReplies, replyCopies*(size-c.replyRoom)) {
-		return backend.ErrNoRoomForReply
-	}
-	c.replyRoom = size
-	return nil
-}
-
-// releaseReplyRoom is for the end of a batch, which keeps its buffer from one reply to the next.
-func (c *call) releaseReplyRoom() {
-	if c.replyRoom != 0 {
-		c.store.Budget().Add(budget.LargeReplies, -replyCopies*c.replyRoom)
-		c.replyRoom = 0
-	}
-}
-
-// releaseIfCut gives back what a batch had of the budget when a command panicked. The batch is not used again.
-func (c *call) releaseIfCut() {
-	if c.underWay {
-		c.releaseReplyRoom()
-		c.router.forget()
-	}
-}
-
-// answer runs f. If that fails, its error takes the place of whatever it has written.
-func (c *call) answer(f func() error) {
-	start := len(c.out.Buf)
-	if err := f(); err != nil {
-		c.out.Buf = c.out.Buf[:start]
-		if c.home != nil && errors.Is(err, engine.ErrNotServed) {
-			c.away = true
-		} else {
-			c.fail(err)
-		}
-	}
-}
-
-func (c *call) fail(err error) {
-	text := replyText(err)
-	c.out.Error(text)
-	c.host.CountError(text)
-}
-
-// execute runs a command that is allowed to, with the shards that it needs.
-func (c *call) execute() error {
-	cmd := c.command
-	switch {
-	case cmd.flags&locksAll != 0:
-		return c.locked(engine.AllShards, cmd.run)
-	case cmd.flags&(decides|releases|locksItself) != 0 || cmd.keys.first == 0:
-		return cmd.run(c)
-	case cmd.flags&grows == 0:
-		return c.locked(c.locateKeys(), cmd.run)
+func (c *Call) executeLocated() error {
+	switch cmd := c.Command; {
+	case cmd.Locks == AllLocks:
+		return c.Locked(engine.AllShards, cmd.Run)
+	case cmd.Locks != KeyLocks || cmd.Has(Decides):
+		return cmd.Run(c)
+	case !cmd.Has(Grows):
+		return c.Locked(backend.ShardsOf(c.Keys), cmd.Run)
 	case !c.atomic:
-		c.store.MakeRoom()
+		c.Store.MakeRoom()
 	}
-	return c.locked(c.locateKeys(), runIfRoom)
+	return c.Locked(backend.ShardsOf(c.Keys), runIfRoom)
 }
 
-func runIfRoom(c *call) error {
-	if err := c.tx.Admit(c.db, c.keys, c.size()); err != nil {
+func runIfRoom(c *Call) error {
+	if err := c.Tx.Admit(c.DB, c.Keys, c.Size()); err != nil {
 		return err
 	}
-	return c.command.run(c)
+	return c.Command.Run(c)
 }
 
-// locateKeys fills c.keys, and returns their shards.
-func (c *call) locateKeys() engine.ShardSet {
-	keys := c.command.keys
-	c.keys = c.keys[:0]
-	if keys.first == 0 {
-		return 0
+func (c *Call) locateKeys() { c.Keys = c.AppendKeys(c.Keys[:0]) }
+
+// AppendKeys appends the keys that the command names.
+func (c *Call) AppendKeys(keys []engine.Key) []engine.Key {
+	if c.Command.FindKeys != nil {
+		if names := c.Command.FindKeys(c); len(names) > 0 {
+			keys = append(keys, c.Key)
+			for _, name := range names[1:] {
+				keys = append(keys, engine.NewKey(name))
+			}
+			return keys
+		}
 	}
-	c.keys = append(c.keys, c.key)
-	shards := c.key.Shards()
-	for i := keys.first + keys.step; i <= keys.lastIn(len(c.args)); i += keys.step {
-		c.keys = append(c.keys, engine.NewKey(c.args[i]))
-		shards |= c.keys[len(c.keys)-1].Shards()
+	positions := c.Command.Keys
+	if positions.First == 0 {
+		return keys
 	}
-	return shards
+	if positions.Last < 0 {
+		positions.Last += len(c.Args)
+	}
+	keys = append(keys, c.Key)
+	for i := positions.First + positions.Step; i <= positions.Last; i += positions.Step {
+		keys = append(keys, engine.NewKey(c.Args[i]))
+	}
+	return keys
 }
 
-// locked runs f with c.tx holding shards.
-func (c *call) locked(shards engine.ShardSet, f func(*call) error) error {
+// NeedsShards is the error that makes a script start again with more shards.
+type NeedsShards engine.ShardSet
+
+func (NeedsShards) Error() string { return "the script needs more shards" }
+
+// errMoved is the error of work that has not begun, because its keys have gone to another node since it was placed.
+var errMoved = errors.New("the keys have moved to another node")
+
+// Locked runs f with c.Tx holding shards. It is the only way in which a command takes any.
+func (c *Call) Locked(shards engine.ShardSet, f Handler) error {
 	if c.atomic {
-		if needed, ok := c.tx.Extend(shards); !ok {
-			return needsShards(needed)
+		if needed, ok := c.Tx.Extend(shards); !ok {
+			return NeedsShards(needed)
 		}
 		return f(c)
 	}
-	c.store.Begin(&c.tx, shards, c.at)
-	defer c.tx.End()
-	c.at = c.tx.Now()
-	if c.home != nil && !c.store.Serves(c.home.Shards(), c.tx.Now()) {
-		return engine.ErrNotServed
+	c.Store.Begin(&c.Tx, shards, c.At)
+	defer c.Tx.End()
+	c.At = c.Tx.Now()
+	if c.home != nil && !c.Host.Backend.Holds(c.home.Shards(), c.At) {
+		return errMoved
 	}
 	return f(c)
 }
 
-// now is the time that the command sees.
-func (c *call) now() engine.Instant {
-	if c.atomic {
-		return c.tx.Now()
-	}
-	return c.at
+// Atomically runs f, within Locked, so that the commands which it executes share its locks and its time.
+func (c *Call) Atomically(f Handler) error {
+	c.atomic = true
+	defer func() { c.atomic = false }()
+	return f(c)
 }
 
-// open opens the first key, which must have that type or not exist.
-func (c *call) open(t engine.Type) (*engine.Item, error) { return c.tx.OpenAs(c.db, &c.key, t) }
+// Atomic says whether the command is a part of a transaction or a script.
+func (c *Call) Atomic() bool { return c.atomic }
 
-// as makes a command of one that has nothing to check before it opens its key.
-func as(t engine.Type, run func(*call, *engine.Item) error) func(*call) error {
-	return func(c *call) error {
-		it, err := c.open(t)
-		if err != nil {
-			return err
-		}
-		return run(c, it)
+// Now is the time that the command sees.
+func (c *Call) Now() engine.Instant {
+	if c.atomic {
+		return c.Tx.Now()
 	}
+	return c.At
+}
+
+// KeepsToSlot says whether a command of a script or a transaction names only keys in the slot that this was placed by.
+func (c *Call) KeepsToSlot() bool {
+	c.locateKeys()
+	return !slices.ContainsFunc(c.Keys, func(key engine.Key) bool { return c.home == nil || key.Slot() != c.home.Slot() })
 }

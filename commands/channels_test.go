@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"fmt"
@@ -60,7 +60,7 @@ func TestMessagesReachJustThePresentSubscribers(t *testing.T) {
 		read(l)
 		l.Close()
 	}
-	if held := h.Store.Budget().Total(); held != 0 || len(h.channels.audiences) != 0 {
-		t.Fatalf("%d bytes and %d channels are left", held, len(h.channels.audiences))
+	if held := h.Store.Budget().Total(); held != 0 || publisher.sendWords("PUBLISH", "0", "x") != "0" {
+		t.Fatalf("%d bytes or a subscriber are left", held)
 	}
 }

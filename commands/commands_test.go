@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"flag"
@@ -8,6 +8,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"limitd/commands"
+	"limitd/commands/all"
+	"limitd/commands/pubsub"
+	"limitd/server/node"
 )
 
 var update = flag.Bool("update", false, "write docs/commands.md from the command table")
@@ -23,20 +28,20 @@ func reference() string {
 	paragraph("<!-- Generated from the command table by: go test ./commands -run Reference -update -->")
 	paragraph("Commands that Redis has reply as Redis 8.8 does, except where a note says otherwise.",
 		"Those marked *admin* need `AUTH admin` if there is an admin password.")
-	for _, f := range commandTable.families {
-		paragraph("##", f.title)
-		paragraph(f.notes)
+	for _, f := range all.Table.Families {
+		paragraph("##", f.Title)
+		paragraph(f.Notes)
 		page.WriteString("\n| Command | Effect |\n|---|---|\n")
-		for _, top := range f.commands {
-			for _, c := range append([]*command{top}, top.subcommands...) {
-				if c.run == nil || c.name == "help" {
+		for _, top := range f.Commands {
+			for _, c := range append([]*commands.Command{top}, top.Subcommands...) {
+				if c.Run == nil || c.Name == "help" {
 					continue
 				}
-				effect := strings.TrimSpace(c.summary + " " + c.notes)
-				if c.flags&adminOnly != 0 {
+				effect := strings.TrimSpace(c.Summary + " " + c.Notes)
+				if c.Has(commands.AdminOnly) {
 					effect += " *admin*"
 				}
-				fmt.Fprintf(&page, "| `%s` | %s |\n", strings.ReplaceAll(c.usage(), "|", `\|`), effect)
+				fmt.Fprintf(&page, "| `%s` | %s |\n", strings.ReplaceAll(c.Usage(), "|", `\|`), effect)
 			}
 		}
 	}
@@ -56,7 +61,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func TestRoles(t *testing.T) {
-	h := newTestHost(t, Passwords{User: "user secret", Admin: "admin secret"})
+	h := newTestHost(t, node.Passwords{User: "user secret", Admin: "admin secret"})
 	c := h.connect()
 	c.expect("THROTTLE k 1 1", "(error) NOAUTH...")
 	c.expect("HELLO 3", "(error) NOAUTH...")
@@ -77,28 +82,29 @@ func TestRoles(t *testing.T) {
 	c.expect("RESET", "RESET")
 	c.expect("PING", "(error) NOAUTH...")
 
-	c = newTestHost(t, Passwords{Admin: "secret"}).connect()
+	c = newTestHost(t, node.Passwords{Admin: "secret"}).connect()
 	c.expect("PING", "PONG")
 	c.expect("FLUSHALL", "(error) NOPERM...")
-	c = newTestHost(t, Passwords{User: "secret"}).connect()
+	c = newTestHost(t, node.Passwords{User: "secret"}).connect()
 	c.expect(`AUTH admin ""`, "(error) WRONGPASS...")
 	c.expect("AUTH secret", "OK")
 	c.expect("FLUSHALL", "OK")
 }
 
 func TestAMissingCommandIsCountedAndLoggedOnce(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c := h.connect()
 	c.expect("SADD k a", "(error) ERR unknown command 'SADD', with args beginning with: 'k' 'a' ")
 	c.expect("sadd k a", "(error) ERR unknown command...")
 	c.expect(`"two\nlines"`, "(error) ERR unknown command 'two lines'")
-	if log := h.log.String(); strings.Count(log, "SADD") != 1 || strings.Count(log, "\n") != 2 || h.Stats().Unsupported != 3 {
-		t.Fatalf("counted %d, and logged:\n%s", h.Stats().Unsupported, log)
+	_, counted := h.Errors()
+	if log := h.log.String(); strings.Count(log, "SADD") != 1 || strings.Count(log, "\n") != 2 || counted != 3 {
+		t.Fatalf("counted %d, and logged:\n%s", counted, log)
 	}
 }
 
 func TestDecidingOnAnExistingKeyAllocatesNothing(t *testing.T) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c := h.connect()
 	c.expect("POLICY SET api THROTTLE 5 1 AND WINDOW 1000 month TZ Europe/Paris", "OK")
 	for _, line := range []string{
@@ -125,22 +131,35 @@ func TestDecidingOnAnExistingKeyAllocatesNothing(t *testing.T) {
 
 // Every command gets arguments drawn from its own syntax and from awkward values.
 func TestAnyArgumentsGetOneWellFormedReply(t *testing.T) {
-	h, random := newTestHost(t, Passwords{}), rand.New(rand.NewPCG(1, 1))
+	h, random := newTestHost(t, node.Passwords{}), rand.New(rand.NewPCG(1, 1))
 	values := []string{"", "k", "k", "0", "1", "1", "-1", "3", "1e15", "9223372036854775807", "-9223372036854775808", "1m", "*", "\r\n"}
-	for _, top := range commandTable.all {
-		for _, cmd := range append([]*command{top}, top.subcommands...) {
-			words := append(syntaxWord.FindAllString(cmd.syntax, -1), values...)
+	for _, top := range all.Table.All {
+		for _, cmd := range append([]*commands.Command{top}, top.Subcommands...) {
+			words := append(strings.FieldsFunc(cmd.Syntax, func(r rune) bool { return strings.ContainsRune("[]<>| ", r) }), values...)
 			for range 300 {
-				c, args := h.connect(), splitLine(t, cmd.title())
+				c, args := h.connect(), splitLine(t, cmd.Title())
 				for range random.IntN(7) {
 					args = append(args, []byte(words[random.IntN(len(words))]))
 				}
 				text := fmt.Sprintf("%q", args)
-				if replies := c.send(args); len(replies) != 1 && !c.Closing() && cmd.family != &pubSubFamily {
+				if replies := c.send(args); len(replies) != 1 && !c.Closing() && cmd.Family != pubsub.Family {
 					t.Fatalf("%s: got %v", text, replies)
 				}
 				c.Close()
 			}
 		}
+	}
+}
+
+func TestARowMustDeclareItsLocks(t *testing.T) {
+	for _, locks := range []commands.Locks{0, commands.KeyLocks} {
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("a row without keys was taken with the locks %d", locks)
+				}
+			}()
+			commands.NewTable(&commands.Family{Commands: []*commands.Command{{Name: "x", Locks: locks, Run: (*commands.Call).OK}}})
+		}()
 	}
 }

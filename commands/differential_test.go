@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"bufio"
@@ -17,6 +17,7 @@ import (
 
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
+	"limitd/server/node"
 )
 
 var (
@@ -144,7 +145,7 @@ func TestRepliesEqualThoseOfRedis(t *testing.T) {
 	}
 	for seed, exchanges := range all {
 		var c comparer
-		client := newTestHost(t, Passwords{}).connect()
+		client := newTestHost(t, node.Passwords{}).connect()
 		for i, e := range exchanges {
 			var args [][]byte
 			for _, arg := range e.Args {

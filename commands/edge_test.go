@@ -1,24 +1,26 @@
-package commands
+package commands_test
 
 import (
 	"bufio"
 	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/internal/simnet"
 	"limitd/replication/edge"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
+	"limitd/server/node"
 )
 
 // testEdge is an edge on the clock of its upstream. It must be made under simnet.Simulate.
@@ -44,23 +46,30 @@ func newTestEdge(t *testing.T, upstream *testHost, secret string, admin bool) (*
 			c.TakeOver()(conn)
 		}
 	})
-	store, log := engine.New(engine.Config{Clock: e.clock, MaxMemory: 1 << 30}), slog.New(slog.DiscardHandler)
-	e.Host = NewHost(Config{Store: store, MaxClients: 100, Log: log, Edge: edge.New(edge.Config{
-		Store: store, Addresses: []string{"upstream"}, Security: link.Security{Secret: secret}, Admin: admin, Log: log,
+	if _, err := upstream.Backend.EdgeServer(); err != nil {
+		hub := edge.NewHub(edge.HubConfig{
+			Store: upstream.Store, Decider: upstream.Decider, Ready: upstream.Ready, Log: upstream.Log,
+			NewExecutor: func() edge.Executor { return upstream.NewEdgeExecutor() },
+		})
+		upstream.Backend = edge.Upstream{Backend: upstream.Backend, Hub: hub}
+	}
+	store := engine.New(engine.Config{Clock: e.clock, MaxMemory: 1 << 30})
+	e.Host = commandstest.NewHost(&node.Node{Store: store}, commands.Config{})
+	e.Backend = edge.Backend{Edge: edge.New(edge.Config{
+		Store: store, Decider: e.Decider, Addresses: []string{"upstream"}, Security: rpc.Security{Secret: secret}, Admin: admin, Log: e.Log,
 		Dial: func(context.Context, string) (net.Conn, error) { return e.path.Dial() },
-	})})
+	})}
 	t.Cleanup(func() {
-		e.path.Cut()
-		e.Edge.Stop()
+		_ = e.Backend.Stop(e.path.Cut)
 		time.Sleep(2 * time.Second)
 		store.Close()
 	})
-	return e, e.Edge.Start(e.Deliver)
+	return e, e.Backend.Start(e.Host, func() {})
 }
 
 func throughEdge(t *testing.T, test func(*testing.T, *testEdge)) {
 	simnet.Simulate(t, func(t *testing.T) {
-		e, err := newTestEdge(t, newTestHost(t, Passwords{}), "", false)
+		e, err := newTestEdge(t, newTestHost(t, node.Passwords{}), "", false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -95,7 +104,7 @@ func TestAnEdgeRepliesAsItsUpstreamWould(t *testing.T) {
 	} {
 		throughEdge(t, func(t *testing.T, e *testEdge) {
 			lines := strings.Split(commands, "; ")
-			want := newTestHost(t, Passwords{}).connect().pipeline(lines...)
+			want := newTestHost(t, node.Passwords{}).connect().pipeline(lines...)
 			if got := e.connect().pipeline(lines...); got != want {
 				t.Errorf("%s\n got: %s\nwant: %s", commands, got, want)
 			}
@@ -108,7 +117,7 @@ func TestAPipelineThroughAnEdgeTakesOneTrip(t *testing.T) {
 		e.path.SetDelay(time.Millisecond)
 		for _, form := range []string{"SLIDE k%d 5 1m", "INCR n%d", "RELEASE k%d x"} {
 			var lines []string
-			for i := range MaxBatch {
+			for i := range commands.MaxBatch {
 				lines = append(lines, fmt.Sprintf(form, i))
 			}
 			start := time.Now()
@@ -174,7 +183,7 @@ func TestMessagesReachAnEdgesSubscribers(t *testing.T) {
 
 func TestAnEdgeHasTheRightsOfThePasswordThatItProves(t *testing.T) {
 	simnet.Simulate(t, func(t *testing.T) {
-		upstream := newTestHost(t, Passwords{User: "user", Admin: "admin"})
+		upstream := newTestHost(t, node.Passwords{User: "user", Admin: "admin"})
 		for _, admin := range []bool{false, true} {
 			if _, err := newTestEdge(t, upstream, map[bool]string{false: "admin", true: "user"}[admin], admin); err == nil || !strings.Contains(err.Error(), "another password") {
 				t.Fatalf("got %v", err)
@@ -190,14 +199,10 @@ func TestAnEdgeHasTheRightsOfThePasswordThatItProves(t *testing.T) {
 }
 
 func TestAnUpstreamRunsOnlyWhatAnEdgeForwards(t *testing.T) {
-	upstream := newTestHost(t, Passwords{})
-	execute := upstream.newEdgeExecutor()
+	upstream := newTestHost(t, node.Passwords{})
+	execute := upstream.NewEdgeExecutor()
 	for _, commands := range []string{"SUBSCRIBE a", "AUTH x", "SHUTDOWN", "EDGESYNC", "MULTI; QUIT", "MULTI; SELECT 1", "CONFIG SET mode off maxclients 1"} {
-		var all [][][]byte
-		for line := range strings.SplitSeq(commands, "; ") {
-			all = append(all, splitLine(t, line))
-		}
-		request, _ := (&call{Session: &Session{role: Admin}, store: upstream.Store}).encodeRequest(nil, all...)
+		request := forwarded(strings.Split(commands, "; ")...)
 		if reply := execute(request, nil, true); !bytes.HasPrefix(reply, []byte("-ERR")) {
 			t.Errorf("%s: got %q", commands, reply)
 		}

@@ -6,63 +6,88 @@ import (
 	"limitd/engine"
 	"limitd/internal/resp"
 	"limitd/internal/wire"
-	"limitd/replication/cluster"
+	"limitd/replication/backend"
+	"limitd/server/node"
 )
 
-// ClusterHandlers returns what a cluster needs to run other nodes' requests here.
-func (h *Host) ClusterHandlers() cluster.Handlers {
-	return cluster.Handlers{NewExecutor: h.newExecutor, Deliver: h.Deliver, Edges: h.Hub.Edges}
-}
-
-func (h *Host) newExecutor() cluster.Executor {
-	x := &executor{session: &Session{host: h, isExecutor: true, peer: Peer{Addr: "cluster"}}}
+// NewPeerExecutor returns what runs the commands that other nodes of a cluster forward to this one.
+func (h *Host) NewPeerExecutor() backend.Executor {
+	x := &executor{session: Session{Host: h, origin: fromPeer, Peer: Peer{Addr: "cluster"}}}
 	return func(request, reply []byte) ([]byte, bool) {
-		reply = x.run(request, reply, Admin)
-		return reply, !x.batch.call.away
+		reply = x.run(request, reply, node.Admin)
+		return reply, !x.batch.call.unserved
 	}
 }
 
-// executor runs the requests of encodeRequest, in a session that no client has.
+// NewEdgeExecutor returns what runs the commands that edges forward to this node. They get no more than a user's
+// rights, unless admin is set.
+func (h *Host) NewEdgeExecutor() func(request, reply []byte, admin bool) []byte {
+	x := &executor{session: Session{Host: h, origin: fromEdge, Peer: Peer{Addr: "edge"}}}
+	return func(request, reply []byte, admin bool) []byte {
+		if admin {
+			return x.run(request, reply, node.Admin)
+		}
+		return x.run(request, reply, node.User)
+	}
+}
+
+// executor runs forwarded requests, in a session that no client has.
 type executor struct {
-	session *Session
+	session Session
 	batch   Batch
 	args    [][]byte
 	framer  resp.Framer
 }
 
 // run appends the reply. The sender's role counts only up to most.
-func (x *executor) run(request, reply []byte, most Role) []byte {
-	s, b, r := x.session, &x.batch, wire.NewReader(request)
+func (x *executor) run(request, reply []byte, most node.Role) []byte {
+	s, b := &x.session, &x.batch
+	r := wire.NewReader(request)
 	s.readSender(&r)
-	s.role = min(s.role, most)
-	c, start := s.begin(b), len(reply)
-	defer c.releaseIfCut()
+	s.Role = min(s.Role, most)
+	c := b.begin(s)
+	defer b.releaseAfterPanic()
 	defer s.endTransaction() // a whole request has ended its own
+
+	c.unserved = false
+	c.Invocation = &b.commands[0]
 	p := resp.Pipeline{Framer: &x.framer, Limits: &resp.Authenticated, Input: r.Rest(), Args: x.args[:0]}
-	// Only the last reply counts: that of the one command, or of EXEC.
-	for b.Out.Buf, c.away = reply, false; ; {
-		b.Out.Buf, c.pending, c.promised = b.Out.Buf[:start], &b.pending[0], c.promised[:0]
-		c.args, _ = p.Next()
-		if c.args == nil {
-			c.fail(replyError("ERR a request from another node is malformed"))
+	start := len(reply)
+	b.Out.Buf = reply
+	for more := true; more; more = len(p.Input) > 0 {
+		// Only the last reply counts: that of the one command, or of EXEC.
+		b.Out.Buf = b.Out.Buf[:start]
+		c.replies.unsaved = c.replies.unsaved[:0]
+		c.Args, _ = p.Next()
+		if c.Args == nil {
+			c.fail(Error("ERR a request from another node is malformed"))
 			x.framer = resp.Framer{}
 			break
 		}
-		c.pending.prepare()
+		x.resolve(c.Invocation)
 		b.step()
-		c.settle()
-		if len(p.Input) == 0 {
-			break
-		}
+		c.flush()
 	}
-	c.underWay = false
+	b.underWay = false
 	c.releaseReplyRoom()
 	s.Commit(b)
-	x.args, reply, b.Out.Buf = p.Args, b.Out.Buf, nil
+
+	x.args = p.Args
 	if cap(x.args) > 1<<10 {
 		x.args = nil
 	}
+	reply = b.Out.Buf
+	b.Out.Buf = nil
 	return reply
+}
+
+// resolve also knows the command that only nodes send.
+func (x *executor) resolve(in *Invocation) {
+	if len(in.Args) == 2 && Is(in.Args[0], digestCommand.Name) {
+		*in = Invocation{Args: in.Args, Command: &digestCommand, Key: engine.NewKey(in.Args[1])}
+	} else {
+		in.resolve(x.session.Host.Table)
+	}
 }
 
 // readSender takes on the state of the client that a request is from.
@@ -72,18 +97,11 @@ func (s *Session) readSender(r *wire.Reader) {
 		r.Require(db < engine.Databases)
 		return int(db)
 	}
-	s.db, s.resp3, s.role = readDB(), r.Byte() != 0, Role(r.Byte())
+	s.DB = readDB()
+	s.RESP3 = r.Byte() != 0
+	s.Role = node.Role(r.Byte())
 	for count := r.Uvarint(); count > 0 && r.OK(); count-- {
-		s.transaction.digests = append(s.transaction.digests, digestWatch{watchedKey{readDB(), string(r.Field())}, r.Word(binary.BigEndian)})
-	}
-}
-
-// runForwarded runs a command that another node has routed here.
-func (b *Batch) runForwarded() {
-	if c := &b.call; len(c.keyNames()) > 0 {
-		b.runAtHome(&c.key)
-	} else {
-		b.run()
-		c.home = nil // EXEC sets it
+		key := watchedKey{db: readDB(), name: string(r.Field())}
+		s.transaction.digests = append(s.transaction.digests, digestWatch{key, r.Word(binary.BigEndian)})
 	}
 }

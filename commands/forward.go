@@ -8,59 +8,47 @@ import (
 
 	"limitd/engine"
 	"limitd/internal/resp"
+	"limitd/internal/wire"
 	"limitd/replication/backend"
-	"limitd/replication/cluster"
-	"limitd/replication/edge"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
-// router is the commands of a batch that wait for other nodes. Their replies are put into the output at the next settle.
-type router struct {
-	waiting []backend.Command
-	// followUps has, on an edge, what is to be done if each succeeds.
-	followUps [][]func()
-	// settings wait for Raft. They and waiting are never both filled.
-	settings [][]byte
-	// positions has where each one's reply belongs.
-	positions []int
-	// shards are those of the waiting commands. A later command on one must not overtake them.
-	shards   engine.ShardSet
-	requests []byte
-	charge   link.Charge
-	merged   []byte
+// A request to another node's executor is the client's state, and then the commands in RESP:
+//
+//	byte     the database
+//	byte     1 for RESP3
+//	byte     the role
+//	uvarint  the number of watches, each as its database, its key as a field, and its digest in eight bytes
+
+// request is a command or a transaction that is about to be forwarded.
+type request struct {
+	place    backend.Place
+	watches  []digestWatch
+	commands [][][]byte
+	effects  backend.Effects
 }
 
-// encodeRequest encodes commands for an executor: the client's database, protocol and role, the watches, then the commands.
-func (c *call) encodeRequest(watches []digestWatch, commands ...[][]byte) ([]byte, error) {
-	r := &c.router
-	start, size := len(r.requests), requestSize(watches, commands)
-	if !r.charge.Cover(c.store.Budget(), start+size) {
-		return nil, backend.ErrNoRoomForCommand
+// add appends the present command.
+func (r *request) add(c *Call) {
+	args := c.Args
+	if c.Command.ForOwner != nil && r.place == backend.Owner {
+		args = c.Command.ForOwner(c.Host, args)
 	}
-	w := resp.Writer{Buf: append(slices.Grow(r.requests, size), byte(c.db), byte(oneIf(c.resp3)), byte(c.role))}
-	w.Buf = binary.AppendUvarint(w.Buf, uint64(len(watches)))
-	for _, watch := range watches {
-		w.Buf = binary.AppendUvarint(append(w.Buf, byte(watch.db)), uint64(len(watch.name)))
-		w.Buf = binary.BigEndian.AppendUint64(append(w.Buf, watch.name...), watch.digest)
+	r.commands = append(r.commands, args)
+	if c.Command.Effects != nil {
+		r.effects.DB = c.DB
+		c.Command.Effects(c, &r.effects)
 	}
-	for _, args := range commands {
-		w.Array(len(args))
-		for _, arg := range args {
-			w.Bulk(arg)
-		}
-	}
-	r.requests = w.Buf
-	return w.Buf[start:], nil
 }
 
-// requestSize is no less than what encodeRequest writes.
-func requestSize(watches []digestWatch, commands [][][]byte) int {
+// size is no less than what encode writes.
+func (r *request) size() int {
 	const framing = 14
 	size := framing
-	for _, watch := range watches {
+	for _, watch := range r.watches {
 		size += framing + len(watch.name)
 	}
-	for _, args := range commands {
+	for _, args := range r.commands {
 		size += framing
 		for _, arg := range args {
 			size += framing + len(arg)
@@ -69,152 +57,128 @@ func requestSize(watches []digestWatch, commands [][][]byte) int {
 	return size
 }
 
-// forward has the present command wait for the reply to the last of commands.
-func (c *call) forward(shard int, watches []digestWatch, commands ...[][]byte) error {
-	request, err := c.encodeRequest(watches, commands...)
-	if r := &c.router; err == nil {
-		onlyReads := c.command.flags&(reads|writes|runsScript) == reads && len(commands) == 1
-		r.waiting = append(r.waiting, backend.Command{Shard: shard, Request: request, OnlyReads: onlyReads})
-		r.positions, r.shards = append(r.positions, len(c.out.Buf)), r.shards|1<<shard
-	}
-	return err
+// requestBuffer holds the requests of the waiting commands.
+type requestBuffer struct {
+	// next is the memory of the request that is being made.
+	next    request
+	encoded []byte
+	charge  rpc.Charge
 }
 
-// await returns a waiting command once it is done. Those before it must have been released.
-func (c *call) await(i int) *backend.Command {
-	switch r := &c.router; {
-	case r.waiting[i].Done():
-	case c.host.Edge != nil:
-		c.host.Edge.Forward(r.waiting[i:])
-	default:
-		c.host.Cluster.Forward(r.waiting[i:])
-	}
-	return &c.router.waiting[i]
+func (b *requestBuffer) start(place backend.Place) *request {
+	clear(b.next.commands)
+	b.next = request{place: place, commands: b.next.commands[:0]}
+	return &b.next
 }
 
-// settle waits for the commands that are away, and puts their replies in place.
-func (c *call) settle() {
-	r := &c.router
-	if len(r.positions) == 0 {
-		return
+func (b *requestBuffer) encode(s *Session, r *request) ([]byte, error) {
+	start, size := len(b.encoded), r.size()
+	if !b.charge.Cover(s.Host.Store.Budget(), start+size) {
+		return nil, backend.ErrNoRoomForCommand
 	}
-	if len(c.outbound.calls) > 0 {
-		c.settleCalls()
-		return
+	w := resp.Writer{Buf: slices.Grow(b.encoded, size)}
+	w.Buf = append(w.Buf, byte(s.DB), byte(OneIf(s.RESP3)), byte(s.Role))
+	w.Buf = binary.AppendUvarint(w.Buf, uint64(len(r.watches)))
+	for _, watch := range r.watches {
+		w.Buf = append(w.Buf, byte(watch.db))
+		w.Buf = wire.AppendField(w.Buf, []byte(watch.name))
+		w.Buf = binary.BigEndian.AppendUint64(w.Buf, watch.digest)
 	}
-	if len(r.settings) > 0 {
-		replies, err := c.host.Cluster.RunEverywhere(r.settings)
-		for i := range r.settings {
-			r.waiting = append(r.waiting, backend.Command{Err: err})
-			if err == nil {
-				r.waiting[i].Reply = replies[i]
-			}
+	for _, args := range r.commands {
+		w.Array(len(args))
+		for _, arg := range args {
+			w.Bulk(arg)
 		}
 	}
-	c.splice(func(i int) error {
-		f := c.await(i)
-		defer f.Release()
-		if c.host.Edge != nil {
-			r.followUp(i, f)
-		}
-		c.relay(f.Reply)
-		return f.Err
-	})
+	b.encoded = w.Buf
+	return w.Buf[start:], nil
 }
 
-// relay sends replies on as soon as they are large, so that they do not pile up.
-func (c *call) relay(reply []byte) {
-	if len(c.out.Buf)+len(reply) <= link.Small || c.peer.Send == nil {
-		c.out.Buf = append(c.out.Buf, reply...)
-		return
-	}
-	if len(c.out.Buf) > 0 {
-		c.peer.Send(c.out.Buf)
-	}
-	c.peer.Send(reply)
-	c.out.Buf = c.out.Buf[:0]
-}
-
-// splice has write put each waiting command's reply, or else its error, in its place in the output.
-func (c *call) splice(write func(i int) error) {
-	r := &c.router
-	local, from := c.out.Buf, 0
-	c.out.Buf = r.merged[:0]
-	for i, position := range r.positions {
-		c.out.Buf, from = append(c.out.Buf, local[from:position]...), position
-		if err := write(i); err != nil {
-			c.fail(err)
-		}
-	}
-	c.out.Buf, r.merged = append(c.out.Buf, local[from:]...), local
-	r.forget()
-	c.at = c.store.Now()
-}
-
-func (r *router) forget() {
-	for i := range r.waiting {
-		r.waiting[i].Release()
-	}
-	r.charge.Release()
-	clear(r.settings)
-	clear(r.followUps)
-	r.followUps = r.followUps[:0]
-	r.waiting, r.settings, r.positions, r.requests, r.shards = r.waiting[:0], r.settings[:0], r.positions[:0], r.requests[:0], 0
-	if cap(r.requests)+cap(r.merged) > 4*replyChunk {
-		*r = router{}
+func (b *requestBuffer) reset() {
+	b.charge.Release()
+	b.start(backend.Here)
+	b.encoded = b.encoded[:0]
+	if cap(b.encoded) > 2*ReplyChunk || cap(b.next.commands) > MaxBatch {
+		*b = requestBuffer{}
 	}
 }
 
-// forEach runs a command once for each key, wherever that is, and hands over the replies. None is an error.
-func (c *call) forEach(name []byte, keys [][]byte, read func(i int, reply []byte) error) (err error) {
-	const atOnce = 256
-	for first := 0; first < len(keys) && err == nil; first += atOnce {
-		err = c.forSome(name, keys[first:min(first+atOnce, len(keys))], func(i int, reply []byte) error { return read(first+i, reply) })
+// forward has work on c.Keys wait for its reply from another node.
+func (c *Call) forward(place backend.Place, w *work) error {
+	if c.origin == fromPeer {
+		c.unserved = true
+		return nil
 	}
-	switch {
-	case c.command.flags&writes != 0 && len(keys) > 1 && (errors.Is(err, cluster.ErrDown) || errors.Is(err, backend.ErrNoRoomForCommand)):
-		return cluster.ErrUncertain
-	case errors.Is(err, edge.ErrUncertain): // an edge sends only reads in this way
-		return edge.ErrDown
+	// An owner keeps work to the slot of its keys. On an upstream a script may touch any key, and a command any setting.
+	shards := engine.AllShards
+	if place == backend.Owner {
+		shards = c.Keys[0].Shards()
 	}
-	return err
-}
-
-func (c *call) forSome(name []byte, keys [][]byte, read func(i int, reply []byte) error) error {
-	defer c.router.forget()
-	for _, key := range keys {
-		located := engine.NewKey(key)
-		if err := c.forward(located.Shard(), nil, [][]byte{name, key}); err != nil {
-			return err
-		}
+	c.flushIfBehind(shards & c.waiting.callShards)
+	command := backend.Command{OnlyReads: c.Command.Flags&(Reads|Writes|RunsScript) == Reads}
+	if len(c.Keys) > 0 {
+		command.Shard = c.Keys[0].Shard()
 	}
-	for i := range keys {
-		f := c.await(i)
-		if f.Err != nil {
-			return f.Err
-		} else if f.Reply[0] == '-' {
-			return replyError(bytes.TrimSpace(f.Reply[1:]))
-		} else if err := read(i, f.Reply); err != nil {
-			return err
-		}
-		f.Release()
-	}
-	return nil
-}
-
-// relayPart adds another node's reply to the present command's.
-func (c *call) relayPart(part []byte) error {
-	if err := c.admitReply(len(part)); err != nil {
+	r := c.waiting.requests.start(place)
+	w.elsewhere(c, r)
+	var err error
+	if command.Request, err = c.waiting.requests.encode(c.Session, r); err != nil {
 		return err
 	}
-	c.out.Buf = append(c.out.Buf, part...)
-	if c.replyTooLarge() {
-		return errReplyTooLarge
+	command.Effects = r.effects
+	c.awaitCommand(command, shards)
+	return nil
+}
+
+// ForEachKey runs the command with that name once for each of c.Keys, wherever that is, and hands the replies to read.
+// It ends at the first error. No command may be waiting.
+func (c *Call) ForEachKey(name []byte, read func(key *engine.Key, reply []byte) error) (err error) {
+	const atOnce = 256
+	for keys := range slices.Chunk(c.Keys, atOnce) {
+		if err = c.forSomeKeys(name, keys, read); err != nil {
+			break
+		}
+	}
+	notRun := errors.Is(err, backend.ErrClusterDown) || errors.Is(err, backend.ErrNoRoomForCommand)
+	if notRun && c.Command.Has(Writes) {
+		return backend.Error{Kind: backend.ErrUncertain, Text: "a node did not take its keys, so the command may have taken effect on some"}
+	}
+	return err
+}
+
+func (c *Call) forSomeKeys(name []byte, keys []engine.Key, read func(*engine.Key, []byte) error) error {
+	w := &c.waiting
+	defer w.reset()
+	for i := range keys {
+		r := w.requests.start(backend.Owner)
+		r.commands = append(r.commands, [][]byte{name, keys[i].Name})
+		encoded, err := w.requests.encode(c.Session, r)
+		if err != nil {
+			return err
+		}
+		w.commands = append(w.commands, backend.Command{Shard: keys[i].Shard(), Request: encoded, OnlyReads: !c.Command.Has(Writes)})
+	}
+	for i := range keys {
+		command := c.await(w.commands[i:])
+		if command.Err != nil {
+			return command.Err
+		}
+		if command.Reply[0] == '-' {
+			return Error(bytes.TrimSpace(command.Reply[1:]))
+		}
+		if err := read(&keys[i], command.Reply); err != nil {
+			return err
+		}
+		command.Release()
 	}
 	return nil
 }
 
-func intIn(reply []byte) int64 {
-	n, _ := parseInt(bytes.TrimSpace(reply[1:]))
+// IntIn returns the number in an integer reply.
+func IntIn(reply []byte) int64 {
+	n, _ := ParseInt(bytes.TrimSpace(reply[1:]))
 	return n
 }
+
+// ChangesSettings is the Effects of a command that may change policies or modes.
+func ChangesSettings(_ *Call, effects *backend.Effects) { effects.Settings = true }

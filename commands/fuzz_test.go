@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"bufio"
@@ -12,11 +12,13 @@ import (
 	"limitd/engine"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
+	"limitd/replication/backend"
+	"limitd/server/node"
 )
 
 // shipped runs commands, and returns what a follower gets of each group of them.
 func shipped(t testing.TB, groups ...[]string) (all []engine.Changes) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	c, follower := h.connect(), h.Store.Follow()
 	for _, group := range groups {
 		for _, line := range group {
@@ -115,7 +117,7 @@ func framed(changes engine.Changes) (all []engine.Change) {
 func FuzzChanges(f *testing.F) {
 	addChanges(f)
 	f.Fuzz(func(t *testing.T, first, second []byte, fromDisk bool) {
-		h := newTestHost(t, Passwords{})
+		h := newTestHost(t, node.Passwords{})
 		h.clock.Advance(time.Second)
 		h.Store.Follow()
 		if fromDisk {
@@ -156,7 +158,7 @@ func TestDamagedChangesAreRefused(t *testing.T) {
 		moved[5] = 'j'
 		for _, take := range []func(*testHost, engine.Changes) error{mirror, restore} {
 			for i, changes := range []engine.Changes{sound, short, moved} {
-				h := newTestHost(t, Passwords{})
+				h := newTestHost(t, node.Passwords{})
 				if err := take(h, changes); (err == nil) != (i == 0) || err != nil && h.connect().do("DBSIZE").Text != "0" {
 					t.Errorf("%s, case %d: %v", line, i, err)
 				}
@@ -179,9 +181,9 @@ func FuzzForwardedRequests(f *testing.F) {
 	f.Add([]byte("\x10\x00\x02\x00GET k\r\n"))
 	f.Add([]byte("\x00\x00\x02\x00MULTI\r\n*2\r\n$3\r\nGET"))
 	f.Fuzz(func(t *testing.T, request []byte) {
-		handlers := newTestHost(t, Passwords{}).ClusterHandlers()
-		handlers.Deliver(request)
-		execute := handlers.NewExecutor()
+		h := newTestHost(t, node.Passwords{})
+		backend.DeliverMessage(h, request)
+		execute := h.NewPeerExecutor()
 		reply, _ := execute(request, nil)
 		expectOneReply(t, reply)
 		reply, _ = execute([]byte("\x00\x00\x02\x00ECHO next\r\n"), nil)
@@ -201,7 +203,7 @@ func FuzzArguments(f *testing.F) {
 	f.Add("HELLO 3 SETNAME a\nCONFIG SET maxmemory 10mb\nCLIENT LIST ID 1\nCOMMAND GETKEYS GET k\nSLOWLOG GET 1\nCL.THROTTLE k 1 2 3 4")
 	f.Add("POLICY SET api SLIDE 1 1m\nPOLICY SET api FOR k USE api\nWATCH k\nMULTI\nLIMIT k api AND ACQUIRE j 1 1 ID a\nEXEC\nRENAME k j")
 	f.Fuzz(func(t *testing.T, input string) {
-		c := newTestHost(t, Passwords{}).connect()
+		c := newTestHost(t, node.Passwords{}).connect()
 		p := resp.Pipeline{Framer: new(resp.Framer), Limits: &resp.Authenticated, Input: []byte(input + "\n")}
 		for args, _ := p.Next(); args != nil && !c.Closing(); args, _ = p.Next() {
 			var own [][]byte

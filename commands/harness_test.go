@@ -1,40 +1,44 @@
-package commands
+package commands_test
 
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"log/slog"
+	"strings"
 	"testing"
 
+	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
+	"limitd/server/node"
 )
 
 // testHost is a host on a fake clock.
 type testHost struct {
-	*Host
+	*commands.Host
 	t     testing.TB
 	clock *fakeclock.Clock
 	log   bytes.Buffer
 }
 
-func newTestHost(t testing.TB, passwords Passwords) *testHost {
+func newTestHost(t testing.TB, passwords node.Passwords) *testHost {
 	h := &testHost{t: t, clock: fakeclock.New(fakeclock.Start)}
 	store := engine.New(engine.Config{Clock: h.clock, MaxMemory: 1 << 30})
 	t.Cleanup(store.Close)
-	h.Host = NewHost(Config{
-		Store: store, Passwords: passwords, MaxClients: 100, ClientCeiling: 1000, Version: "test",
-		Log: slog.New(slog.NewTextHandler(&h.log, nil)), Shutdown: func(bool) {},
-	})
+	n := &node.Node{Store: store, Passwords: passwords, Version: "test", Log: slog.New(slog.NewTextHandler(&h.log, nil))}
+	h.Host = commandstest.NewHost(n, commands.Config{ClientCeiling: 1000, Shutdown: func(bool) {}})
+	h.Clients.Max.Store(100)
 	return h
 }
 
 type testClient struct {
-	*Session
+	*commands.Session
 	t      testing.TB
-	batch  Batch
+	batch  commands.Batch
 	killed bool
 	// sent is the replies that came ahead of the batch's.
 	sent []byte
@@ -43,13 +47,19 @@ type testClient struct {
 func (h *testHost) connect() *testClient {
 	c := &testClient{t: h.t}
 	var err error
-	if c.Session, err = h.Open(Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }, Notify: func() {}, Send: c.take}); err != nil {
+	if c.Session, err = h.Open(commands.Peer{Addr: "192.0.2.1:1000", LocalAddr: "192.0.2.2:6379", Kill: func() { c.killed = true }, Notify: func() {}, Send: c.take,
+		Blocked: func() (context.Context, func()) { return context.WithTimeout(context.Background(), 0) }}); err != nil {
 		h.t.Fatal(err)
 	}
 	return c
 }
 
 func (c *testClient) take(replies []byte) { c.sent = append(c.sent, replies...) }
+
+// forwarded returns the request with which another node forwards an admin's commands.
+func forwarded(lines ...string) []byte {
+	return append([]byte{0, 0, byte(node.Admin), 0}, strings.Join(lines, "\r\n")+"\r\n"...)
+}
 
 // splitLine splits a command as redis-cli does.
 func splitLine(t testing.TB, line string) [][]byte {

@@ -1,45 +1,25 @@
 package commands
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
-	"log/slog"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"limitd/commands/script"
+	"limitd/commands/broker"
 	"limitd/engine"
-	"limitd/engine/decide"
-	"limitd/persist"
-	"limitd/replication"
 	"limitd/replication/backend"
-	"limitd/replication/cluster"
-	"limitd/replication/edge"
+	"limitd/server/node"
 )
 
-// RedisVersion is the Redis whose behaviour limitd follows. Clients pick features by it.
-const RedisVersion = "8.8.0"
-
-// Config is what the commands work on.
+// Config is what the commands need beside the node.
 type Config struct {
-	Store   *engine.Store
-	Decider *decide.Decider
-	// Decide decides limit commands. If it is nil, Cluster, Edge or Decider does.
-	Decide func(*decide.Request, *decide.Decision) error
-	// Snapshots is nil without a data directory.
-	Snapshots *persist.Dir
-	// At most one of Replication, Cluster and Edge is set.
-	Replication *replication.Node
-	Cluster     *cluster.Cluster
-	Edge        *edge.Edge
-	Passwords   Passwords
-	// MaxClients is the first limit on connections, and ClientCeiling the highest that the
-	// process has descriptors for.
-	MaxClients, ClientCeiling int
-	Version                   string
-	Port                      int
-	Log                       *slog.Logger
+	Table *Table
+	// ClientCeiling is the most connections that the process has descriptors for.
+	ClientCeiling int
 	// ReloadPolicies reads the policy file again. It is nil if there is none.
 	ReloadPolicies func() error
 	// Shutdown starts a graceful stop, with or without a last snapshot, and does not wait for it.
@@ -48,83 +28,51 @@ type Config struct {
 	ObserveLatency func(command string, elapsed time.Duration)
 }
 
-// Host is the state that all sessions share.
+// Host is the state that all sessions share. It is the backend's Host.
 type Host struct {
+	*node.Node
 	Config
-	// Hub answers edges.
-	Hub        *edge.Hub
-	started    engine.Instant
-	runID      string
-	loading    atomic.Bool
-	clients    clients
-	errors     errorCounts
-	slowLog    slowLog
-	channels   channels
-	scripts    scripts
-	complaints sync.Map // of message to time.Time
-	// scriptLogged is the second in which scripts last logged, times maxScriptLines, plus their lines in it.
-	scriptLogged atomic.Int64
+	Started engine.Instant
+	// RunID differs at each start.
+	RunID   string
+	Broker  *broker.Broker
+	Scripts *Scripts
+	SlowLog SlowLog
+
+	mu       sync.Mutex
+	sessions map[int64]*Session
 }
 
-// NewHost returns a host that is ready to serve.
-func NewHost(config Config) *Host {
+// NewHost returns a host that is ready to serve. Call it before the store is loaded.
+func NewHost(n *node.Node, config Config) *Host {
 	var runID [20]byte
 	rand.Read(runID[:])
-	h := &Host{Config: config, started: config.Store.Now(), runID: hex.EncodeToString(runID[:])}
-	if h.Decider == nil {
-		h.Decider = decide.New(h.Store)
+	h := &Host{
+		Node: n, Config: config, Started: n.Store.Now(), RunID: hex.EncodeToString(runID[:]),
+		Broker: broker.New(n), Scripts: newScripts(n.Store), sessions: map[int64]*Session{},
 	}
-	h.Hub = h.newHub()
-	switch {
-	case h.Decide != nil:
-	case h.Cluster != nil:
-		h.Decide = func(r *decide.Request, d *decide.Decision) error { return backend.Decide(h.Cluster, r, d) }
-	case h.Edge != nil:
-		h.Decide = func(r *decide.Request, d *decide.Decision) error { return backend.Decide(h.Edge, r, d) }
-	default:
-		h.Decide = h.Decider.Decide
-	}
-	h.clients.sessions = map[int64]*Session{}
-	h.channels.audiences, h.channels.host = map[string]*audience{}, h
-	h.scripts.Cache, h.scripts.loaded = script.NewCache(h.Store.Budget()), map[string]bool{}
-	h.Store.Attach(engine.ScriptCatalog, &h.scripts)
-	h.clients.max.Store(int64(config.MaxClients))
-	h.slowLog.threshold.Store(defaultSlowThreshold.Microseconds())
-	h.slowLog.maxLength.Store(defaultSlowLogLength)
+	h.SlowLog.Threshold.Store(defaultSlowThreshold.Microseconds())
+	h.SlowLog.MaxLength.Store(defaultSlowLogLength)
 	return h
 }
 
-// Complain logs trouble that clients can cause at any rate, each kind at most once a minute.
-func (h *Host) Complain(message string, details ...any) {
-	if last, ok := h.complaints.Load(message); !ok || time.Since(last.(time.Time)) >= time.Minute {
-		h.complaints.Store(message, time.Now())
-		h.Log.Warn(message, details...)
-	}
+// Forwards says whether commands may run on other nodes, and so have to wait for them.
+func (h *Host) Forwards() bool { return h.Backend.Check(backend.AllHere) != nil }
+
+// Publish delivers a message on every node and edge, and counts its receivers on this node.
+func (h *Host) Publish(channel, text []byte) (receivers int) {
+	h.Backend.Publish(channel, text)
+	return h.Broker.Deliver(channel, text)
 }
 
-// SetLoading says whether data is still being loaded, so that commands on it must wait.
-func (h *Host) SetLoading(loading bool) { h.loading.Store(loading) }
+// Deliver hands a message that was published on another node to this one's subscribers.
+func (h *Host) Deliver(channel, text []byte) { h.Broker.Deliver(channel, text) }
 
-// Ready says whether limits can be decided.
-func (h *Host) Ready() bool {
-	return !h.loading.Load() && !h.isReplica() && (h.Cluster == nil || h.Cluster.Ready())
-}
-
-// Forwards says whether commands may have to wait for other nodes.
-func (h *Host) Forwards() bool { return h.Cluster != nil || h.Edge != nil }
-
-// Decisions returns the counts of decisions so far.
-func (h *Host) Decisions() decide.Counts {
-	var tx engine.Tx
-	h.Store.Begin(&tx, engine.AllShards, h.Store.Now())
-	defer tx.End()
-	return h.Decider.Counts(&tx)
-}
-
-// MostDenied returns the keys that were denied lately, the most denied first.
-func (h *Host) MostDenied() []decide.DeniedKey {
-	var tx engine.Tx
-	h.Store.Begin(&tx, engine.AllShards, h.Store.Now())
-	defer tx.End()
-	return h.Decider.MostDenied(&tx)
+// Sessions returns the open ones, oldest first.
+func (h *Host) Sessions() []*Session {
+	h.mu.Lock()
+	sessions := slices.Collect(maps.Values(h.sessions))
+	h.mu.Unlock()
+	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) })
+	return sessions
 }

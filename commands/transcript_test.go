@@ -1,4 +1,4 @@
-package commands
+package commands_test
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"limitd/server/node"
 )
 
 // A transcript is commands with their replies, on a new server whose clock stands still:
@@ -20,7 +22,7 @@ import (
 //	# wall -1h         steps the wall clock alone
 //	# any other text   is a comment
 func runTranscript(t *testing.T, text string) {
-	h := newTestHost(t, Passwords{})
+	h := newTestHost(t, node.Passwords{})
 	clients := map[string]*testClient{}
 	lines := strings.Split(text, "\n")
 	for i := 0; i < len(lines); i++ {

@@ -13,11 +13,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/persist"
+	servernode "limitd/server/node"
 )
 
 const dataDir = "/data"
@@ -46,7 +48,7 @@ func tryStart(t testing.TB, fs vfs.FS, path string, clock *fakeclock.Clock, maxM
 		return nil, err
 	}
 	store := engine.New(engine.Config{Clock: dir.Clock, MaxMemory: maxMemory})
-	n := &node{Dir: dir, log: logged, host: commands.NewHost(commands.Config{Store: store, Snapshots: dir, MaxClients: 100, Log: log})}
+	n := &node{Dir: dir, log: logged, host: commandstest.NewHost(&servernode.Node{Store: store, Snapshots: dir, Log: log}, commands.Config{})}
 	n.stop = func() {
 		n.stop = func() {}
 		dir.Close()

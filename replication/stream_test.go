@@ -15,13 +15,16 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/replication"
 	"limitd/replication/rpc"
+	"limitd/replication/standalone"
 	"limitd/server"
+	servernode "limitd/server/node"
 )
 
 // node is a server on a clock of its own.
@@ -44,15 +47,17 @@ func must(t *testing.T, err error) {
 func startNode(t *testing.T, at time.Time) *node {
 	n, log := &node{t: t, clock: fakeclock.New(at)}, slog.New(slog.DiscardHandler)
 	store := engine.New(engine.Config{Clock: n.clock, MaxMemory: 1 << 30})
+	host := commandstest.NewHost(&servernode.Node{Store: store}, commands.Config{})
 	n.role = replication.NewNode(t.Context(), store, rpc.Security{}, log)
-	host := commands.NewHost(commands.Config{Store: store, Replication: n.role, MaxClients: 10, Log: log})
+	host.Backend = standalone.New(store, host.Decider, n.role, "")
+	must(t, host.Backend.Start(host, func() {}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	s := server.New(host, listener, nil)
 	go s.Serve()
 	t.Cleanup(func() { s.Shutdown(context.Background()) })
 	n.addr = listener.Addr().String()
-	n.session, err = host.Open(commands.Peer{})
+	n.session, err = host.Open(commands.Peer{Blocked: func() (context.Context, func()) { return t.Context(), func() {} }})
 	must(t, err)
 	return n
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -71,6 +72,7 @@ func (c *conn) serve() {
 	c.session, err = c.server.host.Open(commands.Peer{
 		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify,
 		Send: func(replies []byte) { _, _ = c.stream.Write(replies) }, Price: c.price(),
+		Blocked: func() (context.Context, func()) { return context.WithCancel(context.Background()) },
 	})
 	if err != nil {
 		defer func() { <-c.server.unadmitted }()

@@ -31,7 +31,6 @@ func (s testServer) lent() (count int) {
 func oneLoop(t *testing.T, config commands.Config, count int) (s testServer, clients []*testClient) {
 	processors := runtime.GOMAXPROCS(1)
 	defer runtime.GOMAXPROCS(processors)
-	config.MaxClients = count + 1
 	s = startServer(t, config, alwaysLend)
 	for range count {
 		clients = append(clients, s.dial())

@@ -132,7 +132,7 @@ func (s *Server) forget(c *conn) {
 // matters if they can all wait at once, or are many.
 func (s *Server) takeTurn() budget.Turn {
 	const few = 128
-	if s.host.Cluster == nil && s.host.Edge == nil && s.count.Load() <= few {
+	if !s.host.Forwards() && s.count.Load() <= few {
 		return budget.Turn{}
 	}
 	return s.turns.Take()

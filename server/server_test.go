@@ -2,13 +2,11 @@ package server
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"math"
 	"net"
 	"net/http/httptest"
@@ -20,12 +18,14 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/engine/budget"
 	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
+	"limitd/server/node"
 )
 
 const testTimeout = 30 * time.Second
@@ -54,18 +54,17 @@ func alwaysLend(s *Server) {
 }
 
 func startServer(t *testing.T, config commands.Config, adjust func(*Server)) testServer {
-	config.Store = engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 64 << 20})
-	config.Log, config.MaxClients = slog.New(slog.DiscardHandler), cmp.Or(config.MaxClients, 100)
+	store := engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 64 << 20})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	s := testServer{New(commands.NewHost(config), listener, nil), t}
+	s := testServer{New(commandstest.NewHost(&node.Node{Store: store}, config), listener, nil), t}
 	adjust(s.Server)
 	go s.Serve()
 	t.Cleanup(func() {
 		s.Shutdown(t.Context())
-		config.Store.Close()
-		if s.budget.Held(budget.Input) != 0 || s.budget.Held(budget.Unread) != 0 || s.host.Stats().Clients != 0 {
-			t.Errorf("left over: %d and %d bytes, %d clients", s.budget.Held(budget.Input), s.budget.Held(budget.Unread), s.host.Stats().Clients)
+		store.Close()
+		if s.budget.Held(budget.Input) != 0 || s.budget.Held(budget.Unread) != 0 || s.host.Clients.Open.Load() != 0 {
+			t.Errorf("left over: %d and %d bytes, %d clients", s.budget.Held(budget.Input), s.budget.Held(budget.Unread), s.host.Clients.Open.Load())
 		}
 		for _, l := range s.loops.all {
 			if members, open := l.size(); open {
@@ -214,7 +213,7 @@ func TestAResetBehindInputThatNeedsNoReplyIsNoticed(t *testing.T) {
 			}
 			must(t, socket.Close())
 		}
-		until(t, "all were closed", func() bool { return s.host.Stats().Clients == 0 })
+		until(t, "all were closed", func() bool { return s.host.Clients.Open.Load() == 0 })
 	})
 }
 
@@ -229,7 +228,10 @@ func TestBadInputClosesOnlyItsOwnConnection(t *testing.T) {
 }
 
 func TestLimitsChangeAtAuth(t *testing.T) {
-	eachTransport(t, commands.Config{Passwords: commands.Passwords{User: "secret"}}, func(_ *testing.T, s testServer) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		s.mu.Lock()
+		s.host.Passwords.User = "secret"
+		s.mu.Unlock()
 		many := frame(strings.Fields("EXISTS a b c d e f g h i j k")...)
 		s.dial().send("PING\r\nAUTH secret\r\n"+many).expect("(error) NOAUTH", "OK", "0")
 		s.dial().send("AUTH wrong\r\n"+many).expect("(error) WRONGPASS", "(error) ERR Protocol error: a command may have at most 10").expectEnd()
@@ -294,7 +296,8 @@ func TestHalfSentCommandsShareABudget(t *testing.T) {
 }
 
 func TestTheLimitOnClients(t *testing.T) {
-	eachTransport(t, commands.Config{MaxClients: 1}, func(_ *testing.T, s testServer) {
+	eachTransport(t, commands.Config{}, func(_ *testing.T, s testServer) {
+		s.host.Clients.Max.Store(1)
 		first := s.dial().send("PING\r\n").expect("PONG")
 		s.dial().send("PING\r\n").expect("(error) ERR max number of clients reached").expectEnd()
 		first.send("QUIT\r\n").expect("OK").expectEnd()
@@ -371,6 +374,6 @@ func TestClientsThatDoNotReadMakeWayForOthers(t *testing.T) {
 		for range 1000 {
 			c.expect(`"yyy`)
 		}
-		until(t, "some were closed", func() bool { return !s.unread.exceeded() && s.host.Stats().Clients < 7 })
+		until(t, "some were closed", func() bool { return !s.unread.exceeded() && s.host.Clients.Open.Load() < 7 })
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 	"limitd/cmd/limitd/app"
 	"limitd/replication/edge"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 // edgeMemory bounds an edge's default cap. It shares its machine with the application, and all that fits can be reported in seconds.
@@ -50,7 +50,7 @@ func (o *options) edgeConfig(config *app.Config) (*edge.Config, error) {
 		return nil, err
 	}
 	own := config.Passwords
-	security := link.Security{Secret: cmp.Or(password, own.Admin, own.User)}
+	security := rpc.Security{Secret: cmp.Or(password, own.Admin, own.User)}
 	if config.TLS != nil || o.edge.tls {
 		security.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 		security.TLS.RootCAs, err = o.authorities()

@@ -12,7 +12,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/peterbourgon/ff/v3"
 
-	"limitd/commands"
+	"limitd/commands/admin"
 	"limitd/engine"
 	"limitd/server/web"
 )
@@ -62,7 +62,7 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.tlsKey, "tls-key", "", "the certificate's PEM key `file`")
 	flags.StringVar(&o.tlsCA, "tls-ca", "", "a PEM `file` of the authorities that sign limitd's certificates")
 	flags.Func("max-memory", "the memory cap, an `amount` such as 512mb or 2GiB (default 75% of the cgroup's or machine's, and on an edge at most 256mb)", func(text string) (err error) {
-		o.maxMemory, err = commands.ParseMaxMemory(text)
+		o.maxMemory, err = admin.ParseMaxMemory(text)
 		return err
 	})
 	flags.Var(&o.whenFull, "when-full", "the `choice` at the cap: refuse new keys, or evict those nearest to new")

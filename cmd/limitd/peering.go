@@ -13,7 +13,7 @@ import (
 
 	"limitd/cmd/limitd/app"
 	"limitd/replication/cluster"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 )
 
 // peerOptions is the flags of replication and of cluster mode.
@@ -77,7 +77,7 @@ func (o *options) setUpPeering(config *app.Config, open bool) (err error) {
 		config.Edge, err = o.edgeConfig(config)
 		return err
 	}
-	config.Security = link.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
+	config.Security = rpc.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
 	if config.TLS != nil {
 		config.Security.TLS = &tls.Config{MinVersion: config.TLS.MinVersion, RootCAs: config.TLS.ClientCAs}
 	}

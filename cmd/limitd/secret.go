@@ -7,10 +7,10 @@ import (
 	"os"
 	"strings"
 
+	"limitd/server/node"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"limitd/commands"
 )
 
 // maxPasswordSize keeps AUTH well within the limit on a command before it.
@@ -59,7 +59,7 @@ func readPasswordFile(path string) (string, error) {
 	return password, nil
 }
 
-func (o *options) passwords() (p commands.Passwords, err error) {
+func (o *options) passwords() (p node.Passwords, err error) {
 	if p.User, err = o.password.read(); err != nil {
 		return p, err
 	}

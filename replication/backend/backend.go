@@ -12,13 +12,13 @@ import (
 	"limitd/engine/decide"
 )
 
-// Backend is safe for concurrent use. Only Holds, Keyspace, Place, Check, Publish and Status may be called with a shard locked.
+// Backend is safe for concurrent use. A caller that holds a shard must not decide, forward, start or stop.
 type Backend interface {
 	Decider
 	Router
-	Operator
 
-	// Start makes the node take up its role, once its data is loaded. It calls ready when clients may come.
+	// Start makes the node take up its role, once its data is loaded. It calls ready when clients may come,
+	// which may be after it has returned.
 	Start(host Host, ready func()) error
 	// Failed is closed if the node cannot go on. Stop then says why.
 	Failed() <-chan struct{}
@@ -27,13 +27,19 @@ type Backend interface {
 	// Ready says whether limits can be decided.
 	Ready() bool
 
-	// Change makes changes to the settings, in order and on every node that shares them, and fills in their outcomes.
-	Change(changes []Change)
+	// Change makes changes to the settings, in order and on every node that shares them, and returns their outcomes.
+	Change(changes []Change) ([]Outcome, error)
 	// Publish passes a message on to the other nodes, without waiting.
-	Publish(message []byte)
+	Publish(channel, text []byte)
 
 	// Check returns the reason why this node does not offer a feature just now, or nil if it does.
 	Check(Feature) error
+	// These return the node's further roles, or an error that reads "not allowed ..." if it lacks one.
+	Replication() (Replication, error)
+	Membership() (Membership, error)
+	EdgeServer() (EdgeServer, error)
+
+	Role() Role
 	Status() Status
 }
 
@@ -65,26 +71,39 @@ func Decide(decider Decider, r *decide.Request, d *decide.Decision) error {
 	return call.Err
 }
 
-// Operator is what an operator can ask of a node. Each method needs the Feature that it names.
-type Operator interface {
-	// Follow makes the node a replica of the primary at address, or a primary if that is empty. It needs Replicas.
+// Replication is the role of a server that can be a primary or a replica.
+type Replication interface {
+	// Follow makes the node a replica of the primary at address, or a primary if that is empty.
 	Follow(address string)
-	// AwaitReplicas counts the replicas that have every earlier change, once there are enough or ctx ends. It needs Replicas.
-	AwaitReplicas(ctx context.Context, enough int) int
-	// ServeReplica streams to the replica on conn until either ends. It needs Replicas.
+	// Wait counts the replicas that have every earlier change, once there are enough or ctx ends.
+	Wait(ctx context.Context, enough int) int
+	// ServeReplica streams to the replica on conn until either ends.
 	ServeReplica(conn net.Conn)
-	// Forget has a member leave the cluster for good. It needs Members.
+}
+
+// Membership is the role of a cluster's node.
+type Membership interface {
+	Members() Members
+	// Forget has a member leave the cluster for good.
 	Forget(id string) error
+}
+
+// EdgeServer is the role of an upstream.
+type EdgeServer interface {
+	// Serve answers the edge on conn, which is to prove a secret, until either ends. admin says that it is the admin's.
+	Serve(conn net.Conn, secret string, admin bool)
 }
 
 // Host is what a backend needs from the commands.
 type Host interface {
-	// NewExecutor returns what runs the commands that other nodes of a cluster forward to this one.
-	NewExecutor() Executor
-	// Apply makes a change on this node alone, and fills in its outcome.
-	Apply(*Change)
+	// NewPeerExecutor returns what runs the commands that other nodes of a cluster forward to this one.
+	NewPeerExecutor() Executor
+	// SetLoading says whether commands on the data have to wait.
+	SetLoading(bool)
+	// Apply makes a change on this node alone, however full its memory is, so that all nodes get the same outcome.
+	Apply(*Change) Outcome
 	// Deliver hands a message that was published on another node to this one's subscribers.
-	Deliver(message []byte)
+	Deliver(channel, text []byte)
 }
 
 // Executor runs the Request of a Command, and appends the reply. It returns false, and does nothing, if the request is for a
@@ -98,23 +117,17 @@ type Feature uint8
 const (
 	// Writes is changing keys or settings.
 	Writes Feature = iota
-	// Replicas is REPLICAOF, WAIT and serving a replica.
-	Replicas
-	// Members is the CLUSTER commands.
-	Members
-	// Edges is being an upstream.
-	Edges
 	// Snapshots is SAVE and its kin, given a data directory.
 	Snapshots
 	// WhenFull is choosing what happens at the memory cap.
 	WhenFull
-	// SettingsWithOthers is changing a setting atomically with something else: in a transaction, or in one CONFIG SET.
-	SettingsWithOthers
-	// AnyKeys is a script that may use keys which it has not declared, or which are in different slots.
+	// SettingsInTransactions is changing a setting in one step with other commands.
+	SettingsInTransactions
+	// AnyKeys is a script that uses keys which it has not declared, or which are in different slots.
 	AnyKeys
 	// WholeKeyspace is that Keyspace covers all keys.
 	WholeKeyspace
-	// AllHere is that every command runs on this node, which therefore never waits for another in the course of one.
+	// AllHere is that every command runs on this node, and so never waits for another.
 	AllHere
 )
 
@@ -158,3 +171,11 @@ const (
 	// Apart says that the work's parts have to run one by one, each in its own place.
 	Apart
 )
+
+// ShardsOf returns the shards of some keys.
+func ShardsOf(keys []engine.Key) (shards engine.ShardSet) {
+	for i := range keys {
+		shards |= keys[i].Shards()
+	}
+	return shards
+}

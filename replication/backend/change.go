@@ -9,9 +9,6 @@ type Change struct {
 	Key    []byte
 	// Text is limits, a mode or a script, as a command spells it.
 	Text []byte
-
-	// Outcome is filled in when the change has been applied.
-	Outcome Outcome
 }
 
 // ChangeKind says what a Change does.
@@ -33,5 +30,8 @@ const (
 type Outcome struct {
 	// Found says that there was something to delete.
 	Found bool
-	Err   error
+	// Refusal is the error reply of a change that was not made.
+	Refusal string
+	// Saved says that the change is on disk. Otherwise the next snapshot takes it there.
+	Saved bool
 }

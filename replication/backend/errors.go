@@ -1,6 +1,10 @@
 package backend
 
-import "limitd/engine"
+import (
+	"errors"
+
+	"limitd/engine"
+)
 
 // The errors that clients tell apart by their code. A backend wraps them, or gives an Error of their kind.
 var (
@@ -10,6 +14,9 @@ var (
 	// ErrUncertain says that a call may have run, and so must not be repeated without an id.
 	ErrUncertain error = engine.Unavailable("the call may or may not have taken effect")
 )
+
+// ErrCrossSlot is the error of work that needs its keys in one slot.
+var ErrCrossSlot = errors.New("Keys in request don't hash to the same slot; give them one hash tag, as in {user:42}:a and {user:42}:b") //nolint:staticcheck // Redis's wording
 
 // Error is an error of one of those kinds, with a text of its own.
 type Error struct {

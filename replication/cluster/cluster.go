@@ -20,7 +20,6 @@ import (
 	"limitd/engine/decide"
 	"limitd/replication"
 	"limitd/replication/backend"
-	"limitd/replication/link"
 	"limitd/replication/remote"
 	"limitd/replication/rpc"
 )
@@ -50,6 +49,8 @@ type Config struct {
 // Handlers is what a Cluster needs from the commands.
 type Handlers struct {
 	NewExecutor func() Executor
+	// Apply makes a change to the settings on this node.
+	Apply func(*backend.Change) backend.Outcome
 	// Deliver hands a message that was published on another node to this one's subscribers.
 	Deliver func(message []byte)
 	// Edges counts those that are connected to this node.
@@ -116,8 +117,8 @@ func (c *Cluster) Start(handlers Handlers) (err error) {
 		}
 	}
 	c.self.ID = c.Storage.ID
-	c.state = &state{cluster: c, execute: handlers.NewExecutor()}
-	c.state.agreed = agreed{Format: link.Format, Topology: c.Topology(), FileDigests: map[NodeID]string{}}
+	c.state = &state{cluster: c}
+	c.state.agreed = agreed{Format: snapshotFormat, Topology: c.Topology(), FileDigests: map[NodeID]string{}}
 	if c.raft, err = c.openRaft(); err != nil {
 		return err
 	}

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"limitd/replication/link"
 )
 
 const (
@@ -196,7 +194,7 @@ func (c *Cluster) propose(e *entry) (outcome, error) {
 	if c.raft.State() != raft.Leader {
 		return outcome{}, errNotLeader
 	}
-	e.Format = link.Format
+	e.Format = entryFormat
 	future := c.raft.Apply(encode(e), callTimeout)
 	if err := future.Error(); err != nil {
 		return outcome{}, err

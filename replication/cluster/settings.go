@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"limitd/engine/policy"
+	"limitd/replication/backend"
 )
 
 // ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
@@ -46,13 +47,13 @@ func (c *Cluster) awaitApplied(index uint64) bool {
 	return c.changed.Await(ctx, func() bool { return c.state.applied() >= index })
 }
 
-// RunEverywhere has every node run requests, in one order with all others, and returns their replies.
-func (c *Cluster) RunEverywhere(requests [][]byte) (replies [][]byte, err error) {
-	o, err := c.agree(&entry{Settings: requests})
-	if err == nil && len(o.Replies) != len(requests) {
-		err = fmt.Errorf("%w (%w)", ErrUncertain, errMalformedCall)
+// Change commits the changes in one entry, which every node applies.
+func (c *Cluster) Change(changes []backend.Change) ([]backend.Outcome, error) {
+	o, err := c.agree(&entry{Changes: changes})
+	if err == nil && len(o.Outcomes) != len(changes) {
+		err = ErrUncertain
 	}
-	return o.Replies, err
+	return o.Outcomes, err
 }
 
 // OfferFile tells the cluster this node's policy file. It comes to apply everywhere if it is forced, if it is the first, or

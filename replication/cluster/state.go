@@ -10,22 +10,28 @@ import (
 	"github.com/hashicorp/raft"
 
 	"limitd/engine"
-	"limitd/replication/link"
+	"limitd/replication/backend"
+)
+
+// The versions of what Raft stores. Entries and snapshots are gob, so the names of their fields are part of the format.
+const (
+	entryFormat    = 2
+	snapshotFormat = 1
 )
 
 // entry is one entry of Raft's log. It has one of its parts.
 type entry struct {
 	Format   int
 	Topology *Topology
-	// Settings are requests that every node runs.
-	Settings [][]byte
+	Changes  []backend.Change
 	File     *fileOffer
 }
 
 // outcome is what applying an entry gave.
 type outcome struct {
-	Index   uint64
-	Replies [][]byte
+	Index uint64
+	// Outcomes has one for each change.
+	Outcomes []backend.Outcome
 	// Refusal is why the entry changed nothing.
 	Refusal string
 }
@@ -54,7 +60,6 @@ type agreed struct {
 // state is Raft's state machine.
 type state struct {
 	cluster *Cluster
-	execute Executor
 
 	mu sync.Mutex
 	agreed
@@ -90,9 +95,9 @@ func (s *state) Apply(log *raft.Log) any {
 	defer s.cluster.changed.Raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var e entry
 	result := outcome{Index: log.Index}
-	if err := decode(log.Data, &e); err != nil || e.Format != link.Format {
+	e, err := readEntry(log.Data)
+	if err != nil {
 		s.cluster.fail(errUnknownFormat)
 		return result
 	}
@@ -105,11 +110,24 @@ func (s *state) Apply(log *raft.Log) any {
 	case e.File != nil:
 		result.Refusal = s.consider(e.File)
 	}
-	for _, request := range e.Settings {
-		reply, _ := s.execute(request, nil)
-		result.Replies = append(result.Replies, reply)
+	for i := range e.Changes {
+		applied := s.cluster.Apply(&e.Changes[i])
+		applied.Saved = true
+		result.Outcomes = append(result.Outcomes, applied)
 	}
 	return result
+}
+
+func readEntry(data []byte) (e entry, err error) {
+	err = decode(data, &e)
+	switch {
+	case err != nil || e.Format == entryFormat:
+	case e.Format == 1:
+		e.Changes, err = readFormat1Changes(data)
+	default:
+		err = errUnknownFormat
+	}
+	return e, err
 }
 
 func (s *state) adopt(t *Topology) (refusal string) {
@@ -172,7 +190,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 	all := agreed{FileDigests: map[NodeID]string{}}
 	if err := gob.NewDecoder(from).Decode(&all); err != nil {
 		return err
-	} else if all.Format != link.Format {
+	} else if all.Format != snapshotFormat {
 		return errUnknownFormat
 	} else if err := all.Topology.check(); err != nil {
 		return err

@@ -9,15 +9,16 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/policy"
-	"limitd/replication/link"
+	"limitd/replication/backend"
 )
 
 // newMember returns the state of the first of a settled world's nodes.
 func newMember(t testing.TB, w *world) *state {
 	c := newLoneNode(t).Cluster
 	c.self = w.Nodes[0].Identity
+	c.Apply = func(*backend.Change) backend.Outcome { return backend.Outcome{} }
 	c.adopt(w.Topology)
-	return &state{cluster: c, execute: echo, agreed: agreed{Format: link.Format, Topology: w.Topology, FileDigests: map[NodeID]string{}}}
+	return &state{cluster: c, agreed: agreed{Format: snapshotFormat, Topology: w.Topology, FileDigests: map[NodeID]string{}}}
 }
 
 func (s *state) restore(snapshot []byte) error {
@@ -71,8 +72,8 @@ func FuzzAgreedState(f *testing.F) {
 	snapshot, _ := member.Snapshot()
 	w.kill("n2")
 	w.start("n3")
-	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Settings: [][]byte{[]byte("request")}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
-		e.Format = link.Format
+	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Changes: []backend.Change{{Kind: backend.FlushScripts}}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
+		e.Format = entryFormat
 		f.Add(encode(snapshot), encode(e), w.alive["n1"].append(nil), []byte{5, 1, 3}, byte(0))
 		f.Add([]byte{}, encode(e), w.alive["n3"].append(nil), []byte{9, 3, 0, 9, 2, 1}, byte(2))
 	}
@@ -81,7 +82,7 @@ func FuzzAgreedState(f *testing.F) {
 		_ = s.restore(snapshot)
 		s.use()
 		s.Apply(&raft.Log{Index: 1, Data: logged})
-		s.Apply(&raft.Log{Index: 2, Data: encode(entry{Format: link.Format, Topology: edited(s.Topology, edits)})})
+		s.Apply(&raft.Log{Index: 2, Data: encode(entry{Format: entryFormat, Topology: edited(s.Topology, edits)})})
 		s.use()
 		k := knowledge{alive: map[NodeID]*report{}, dead: map[NodeID]bool{}, founders: 3}
 		for i, n := range s.Topology.Nodes {
@@ -95,7 +96,7 @@ func FuzzAgreedState(f *testing.F) {
 		}
 		for range 2 {
 			if next := plan(s.Topology, k); next != nil {
-				if o := s.Apply(&raft.Log{Index: 3, Data: encode(entry{Format: link.Format, Topology: next})}).(outcome); o.Refusal != "" {
+				if o := s.Apply(&raft.Log{Index: 3, Data: encode(entry{Format: entryFormat, Topology: next})}).(outcome); o.Refusal != "" {
 					t.Fatal("the node's own plan is refused:", o.Refusal)
 				}
 				s.use()
@@ -125,12 +126,12 @@ func TestATopologyThatNoPlanCouldMakeIsRefused(t *testing.T) {
 		s, next := newMember(t, w), w.clone()
 		next.Version++
 		spoil(next)
-		o := s.Apply(&raft.Log{Data: encode(entry{Format: link.Format, Topology: next})}).(outcome)
-		if err := s.restore(encode(agreed{Format: link.Format, Topology: next})); o.Refusal == "" || err == nil || s.cluster.Topology() != w.Topology {
+		o := s.Apply(&raft.Log{Data: encode(entry{Format: entryFormat, Topology: next})}).(outcome)
+		if err := s.restore(encode(agreed{Format: snapshotFormat, Topology: next})); o.Refusal == "" || err == nil || s.cluster.Topology() != w.Topology {
 			t.Errorf("%s: got %q and %v", name, o.Refusal, err)
 		}
 	}
-	if newMember(t, w).restore(encode(agreed{Format: link.Format})) == nil {
+	if newMember(t, w).restore(encode(agreed{Format: snapshotFormat})) == nil {
 		t.Error("a snapshot without a topology is taken")
 	}
 }

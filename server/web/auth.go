@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"limitd/commands"
+	"limitd/server/node"
 )
 
 // password returns what a request offers. limitd's own header comes first, since behind a proxy
@@ -23,7 +23,7 @@ func password(r *http.Request) string {
 }
 
 // proves says whether a request may do what role may.
-func (s *site) proves(r *http.Request, role commands.Role) bool {
+func (s *site) proves(r *http.Request, role node.Role) bool {
 	if s.anonymous >= role {
 		return true
 	}

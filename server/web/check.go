@@ -14,8 +14,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"limitd/commands"
 	"limitd/engine/limiter"
+	"limitd/server/node"
 )
 
 const checkPath = "/v1/check"
@@ -30,7 +30,7 @@ func (s *site) check(x *exchange, w http.ResponseWriter, r *http.Request) outcom
 	// rebound to limitd's address counts as limitd's own.
 	case r.Header["Origin"] != nil:
 		return forbidden.reply(w, "web pages may not call limitd, and this request has an Origin header")
-	case !s.proves(r, commands.User):
+	case !s.proves(r, node.User):
 		return askForPassword(w)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodySize))

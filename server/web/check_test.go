@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"limitd/commands"
 	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
+	"limitd/server/node"
 )
 
 func resetAt(seconds int64) string {
@@ -122,9 +122,9 @@ func TestBadBodiesGetTheirCause(t *testing.T) {
 }
 
 func TestWhenLimitdCannotDecide(t *testing.T) {
-	for _, fail := range []func(*commands.Host){
-		func(h *commands.Host) { h.SetLoading(true) },
-		func(h *commands.Host) { h.Store.SetMaxMemory(1) },
+	for _, fail := range []func(*node.Node){
+		func(h *node.Node) { h.SetLoading(true) },
+		func(h *node.Node) { h.Store.SetMaxMemory(1) },
 	} {
 		s := newOpenSite(t)
 		fail(s.host)
@@ -137,7 +137,7 @@ func TestWhenLimitdCannotDecide(t *testing.T) {
 
 func TestPasswords(t *testing.T) {
 	const call = `{"key":"k","policy":"api","peek":true}`
-	s := newTestSite(t, commands.Passwords{User: "secret", Admin: "root"}, Options{})
+	s := newTestSite(t, node.Passwords{User: "secret", Admin: "root"}, Options{})
 	for _, header := range []string{"X-Limitd-Password: secret", "Authorization: bearer secret", "Authorization: Basic OnNlY3JldA==", "X-Limitd-Password: root"} {
 		s.check(call, header).is(200)
 	}
@@ -154,13 +154,13 @@ func TestPasswords(t *testing.T) {
 		s.get(path).is(200)
 	}
 
-	s = newTestSite(t, commands.Passwords{User: "secret"}, Options{OpenGate: true})
+	s = newTestSite(t, node.Passwords{User: "secret"}, Options{OpenGate: true})
 	s.gate("api").is(200)
 	s.check(call).is(401)
 	s.get("/").is(401)
 	s.get("/", "X-Limitd-Password: secret").is(200)
 
-	s = newTestSite(t, commands.Passwords{Admin: "root"}, Options{})
+	s = newTestSite(t, node.Passwords{Admin: "root"}, Options{})
 	s.check(call).is(200)
 	s.get("/status.json").is(401)
 	s.get("/status.json", "X-Limitd-Password: root").is(200)

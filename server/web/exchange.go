@@ -6,6 +6,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/decide"
+	"limitd/replication/backend"
 )
 
 // endpoint is a path that decides.
@@ -54,5 +55,5 @@ func (s *site) decide(x *exchange) error {
 	first := engine.NewKey(r.Terms[0].Key)
 	r.LocateKeys(&first)
 	r.At, r.Quota = s.host.Store.Now(), &x.quota
-	return s.host.Decide(r, &x.decision)
+	return backend.Decide(s.host.Backend, r, &x.decision)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"limitd/commands"
+	"limitd/server/node"
 )
 
 // Any body gets an answer in JSON, and no body or header is the server's fault.
@@ -20,7 +20,7 @@ func FuzzRequests(f *testing.F) {
 		if err := options.TrustedProxies.Add("192.0.2.0/24"); err != nil {
 			t.Fatal(err)
 		}
-		s := newTestSite(t, commands.Passwords{}, options)
+		s := newTestSite(t, node.Passwords{}, options)
 		serve := func(method, path string) *httptest.ResponseRecorder {
 			r, w := httptest.NewRequest(method, "/", strings.NewReader(body)), httptest.NewRecorder()
 			r.URL.Path, r.URL.RawQuery, _ = strings.Cut(path, "?")

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"limitd/commands"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
+	"limitd/server/node"
 )
 
 const gatePath = "/v1/gate/"
@@ -28,7 +28,7 @@ var limitWord, peekWord = []byte("LIMIT"), []byte("PEEK")
 
 // gate serves /v1/gate.
 func (s *site) gate(x *exchange, w http.ResponseWriter, r *http.Request) outcome {
-	if !s.OpenGate && !s.proves(r, commands.User) {
+	if !s.OpenGate && !s.proves(r, node.User) {
 		return askForPassword(w)
 	}
 	name := policyInPath(r.URL)

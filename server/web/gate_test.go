@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"limitd/commands"
+	"limitd/server/node"
 )
 
 func TestTheClientsAddress(t *testing.T) {
@@ -93,7 +93,7 @@ func TestBadInputNeverFailsOpen(t *testing.T) {
 
 func TestTheGateHoldsARequestForItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+		s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 		dial, start := s.listen(), time.Now()
 		dial().ask(gatePath + "queue").read().is(200)
 		second := dial().ask(gatePath + "queue")
@@ -116,7 +116,7 @@ func TestTheGateHoldsARequestForItsTurn(t *testing.T) {
 
 func TestHeldRequestsAreBoundedAndLetGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 4})
+		s := newTestSite(t, node.Passwords{}, Options{MaxClients: 4})
 		dial, start := s.listen(), time.Now()
 		s.gate("queue").is(200)
 		leaving, staying := dial().ask(gatePath+"queue"), dial().ask(gatePath+"queue")
@@ -138,7 +138,7 @@ func TestHeldRequestsAreBoundedAndLetGo(t *testing.T) {
 
 func TestConnectionsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 4})
+		s := newTestSite(t, node.Passwords{}, Options{MaxClients: 4})
 		dial, start := s.listen(), time.Now()
 		for range 3 {
 			dial().ask("/healthz").read().is(200)

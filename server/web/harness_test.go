@@ -15,9 +15,11 @@ import (
 	"testing"
 
 	"limitd/commands"
+	"limitd/commands/commandstest"
 	"limitd/engine"
 	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
+	"limitd/server/node"
 )
 
 const testPolicies = `
@@ -41,24 +43,24 @@ policies:
 type testSite struct {
 	*Server
 	t     *testing.T
-	host  *commands.Host
+	host  *node.Node
 	clock *fakeclock.Clock
 }
 
-func newTestSite(t *testing.T, passwords commands.Passwords, options Options) *testSite {
+func newTestSite(t *testing.T, passwords node.Passwords, options Options) *testSite {
 	s := &testSite{t: t, clock: fakeclock.New(fakeclock.Start)}
 	store, log := engine.New(engine.Config{Clock: s.clock, MaxMemory: 1 << 30}), slog.New(slog.DiscardHandler)
 	t.Cleanup(store.Close)
 	path := filepath.Join(t.TempDir(), "policies.yaml")
 	s.must(os.WriteFile(path, []byte(testPolicies), 0o600))
 	s.must(policy.NewLoader(path, store.Policies(), log).Load())
-	s.host = commands.NewHost(commands.Config{Store: store, Passwords: passwords, Log: log})
+	s.host = commandstest.NewHost(&node.Node{Store: store, Passwords: passwords, Log: log}, commands.Config{}).Node
 	options.MaxClients = max(options.MaxClients, MinClients)
 	s.Server = NewServer(s.host, NewMetrics(), nil, options)
 	return s
 }
 
-func newOpenSite(t *testing.T) *testSite { return newTestSite(t, commands.Passwords{}, Options{}) }
+func newOpenSite(t *testing.T) *testSite { return newTestSite(t, node.Passwords{}, Options{}) }
 
 func (s *testSite) must(err error) {
 	s.t.Helper()

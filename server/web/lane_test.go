@@ -15,8 +15,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"limitd/commands"
 	"limitd/engine/policy"
+	"limitd/server/node"
 )
 
 const gateLine = "GET /v1/gate/keyed HTTP/1.1\r\nHost: limitd\r\n"
@@ -90,7 +90,7 @@ func TestALaneAnswersAsNetHTTPDoes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			// After a gate request a connection is in a lane. After one more of another kind, it never is again.
 			answers := func(opening ...string) (text string) {
-				s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+				s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 				conn := s.listen()()
 				for _, path := range opening {
 					conn.ask(path).read().is(200)
@@ -117,7 +117,7 @@ func TestALaneAnswersAsNetHTTPDoes(t *testing.T) {
 
 func TestALaneKeepsItsPlaceInTheInput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+		s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 		dial, start := s.listen(), time.Now()
 		conn, head := dial(), strings.Replace(gateLine, "GET", "HEAD", 1)+"\r\n"
 		const smuggled = "GET /readyz HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -144,7 +144,7 @@ func TestALaneKeepsItsPlaceInTheInput(t *testing.T) {
 
 func TestALaneTakesChecks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+		s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 		conn, start := s.listen()(), time.Now()
 		const head, body = checkHead, checkText
 		conn.write(head+body).read().is(200, `"remaining":2`)
@@ -164,7 +164,7 @@ func TestALaneTakesChecks(t *testing.T) {
 func TestAStopWaitsForTheBodyOfACheck(t *testing.T) {
 	for _, earlier := range []int{0, 1} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+			s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 			conn, start := s.listen()(), time.Now()
 			for range earlier {
 				conn.write(checkHead + checkText).read().is(200)
@@ -187,7 +187,7 @@ func TestAStopWaitsForTheBodyOfACheck(t *testing.T) {
 // RFC 9112 asks a server to ignore the empty line that some clients send after a body.
 func TestALaneSkipsALineBreakAfterABody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		conn := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100}).listen()()
+		conn := newTestSite(t, node.Passwords{}, Options{MaxClients: 100}).listen()()
 		conn.write(checkHead+checkText+"\r\n").read().is(200, `"remaining":2`)
 		conn.write(checkHead+checkText).read().is(200, `"remaining":1`)
 		conn.write("\r\n").ask("/healthz").read().is(200)
@@ -195,7 +195,7 @@ func TestALaneSkipsALineBreakAfterABody(t *testing.T) {
 }
 
 func TestALaneOverTLS(t *testing.T) {
-	s := newTestSite(t, commands.Passwords{}, Options{MaxClients: 100})
+	s := newTestSite(t, node.Passwords{}, Options{MaxClients: 100})
 	plan, err := policy.ParsePlan("LEAK 2 1/1ms")
 	s.must(errors.Join(err, s.host.Store.Policies().Set("brief", plan)))
 	withCertificate := httptest.NewTLSServer(nil)

@@ -3,15 +3,16 @@ package web
 import (
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"limitd/commands"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
+	"limitd/server/node"
 )
 
 // maxScrapes bounds the scrapes under way, since they need no password.
@@ -39,7 +40,7 @@ func (m *Metrics) ObserveLatency(command string, elapsed time.Duration) {
 	m.latency.WithLabelValues(command).Observe(elapsed.Seconds())
 }
 
-func (m *Metrics) handler(host *commands.Host, traffic *traffic) http.Handler {
+func (m *Metrics) handler(host *node.Node, traffic *traffic) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
@@ -47,7 +48,7 @@ func (m *Metrics) handler(host *commands.Host, traffic *traffic) http.Handler {
 			s.store()
 			s.clients()
 			s.snapshots()
-			s.peers()
+			s.backend()
 			s.http(traffic)
 			s.policies(m.PolicyFile)
 		}))
@@ -56,7 +57,7 @@ func (m *Metrics) handler(host *commands.Host, traffic *traffic) http.Handler {
 
 // scrape is one reading of limitd's own metrics.
 type scrape struct {
-	host    *commands.Host
+	host    *node.Node
 	samples chan<- prometheus.Metric
 }
 
@@ -109,22 +110,37 @@ func (s scrape) store() {
 }
 
 func (s scrape) clients() {
-	stats := s.host.Stats()
-	s.gauge("connections", "Open RESP connections.")(float64(stats.Clients))
-	s.gauge("connections_max", "The limit on RESP connections.")(float64(stats.MaxClients))
-	s.counter("connections_accepted_total", "RESP connections accepted.")(float64(stats.Accepted))
-	s.counter("connections_refused_total", "RESP connections refused at the limit.")(float64(stats.Refused))
-	s.counter("commands_total", "Commands run.")(float64(stats.Commands))
-	s.counter("unsupported_commands_total", "Commands that limitd does not have.")(float64(stats.Unsupported))
+	clients := &s.host.Clients
+	byCode, unsupported := s.host.Errors()
+	s.gauge("connections", "Open RESP connections.")(float64(clients.Open.Load()))
+	s.gauge("connections_max", "The limit on RESP connections.")(float64(clients.Max.Load()))
+	s.counter("connections_accepted_total", "RESP connections accepted.")(float64(clients.Accepted.Load()))
+	s.counter("connections_refused_total", "RESP connections refused at the limit.")(float64(clients.Refused.Load()))
+	s.counter("commands_total", "Commands run.")(float64(clients.Commands()))
+	s.counter("unsupported_commands_total", "Commands that limitd does not have.")(float64(unsupported))
 	errors := s.counter("errors_total", "Error replies, by their code.", "code")
 	// An alert on a rise needs the series to exist before it.
 	for _, code := range []string{"ERR", "OOM"} {
-		if stats.Errors[code] == 0 {
+		if byCode[code] == 0 {
 			errors(0, code)
 		}
 	}
-	for code, n := range stats.Errors {
+	for code, n := range byCode {
 		errors(float64(n), code)
+	}
+}
+
+func (s scrape) backend() {
+	for _, sample := range s.host.Backend.Status().Metrics {
+		define := s.gauge
+		if strings.HasSuffix(sample.Name, "_total") {
+			define = s.counter
+		}
+		if sample.Label == "" {
+			define(sample.Name, sample.Help)(sample.Value)
+		} else {
+			define(sample.Name, sample.Help, sample.Label)(sample.Value, sample.LabelValue)
+		}
 	}
 }
 

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"limitd/commands"
 	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
+	"limitd/replication/backend"
+	"limitd/server/node"
 )
 
 //go:embed page
@@ -43,10 +44,10 @@ func (s *site) forOperator(next http.HandlerFunc) http.HandlerFunc {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
 		switch {
-		case !s.proves(r, commands.Admin):
+		case !s.proves(r, node.Admin):
 			header.Set("WWW-Authenticate", `Basic realm="limitd", charset="UTF-8"`)
 			unauthorized.reply(w, "the status page needs the admin password if there is one, and else the password")
-		case s.anonymous == commands.Admin && canBeRebound(r.Host):
+		case s.anonymous == node.Admin && canBeRebound(r.Host):
 			forbidden.reply(w, "without a password, the status page opens only by IP address or as localhost; to open it by name, set --admin-password")
 		default:
 			next(w, r)
@@ -85,8 +86,8 @@ type status struct {
 	Fallback      string `json:"upstream_down,omitempty"`
 	UpstreamError string `json:"upstream_error,omitempty"`
 	// Role is cluster, primary, replica or edge. Nodes has the cluster's members, the replicas, the primary or the upstream.
-	Role  string       `json:"role"`
-	Nodes []nodeStatus `json:"nodes"`
+	Role  string         `json:"role"`
+	Nodes []backend.Peer `json:"nodes"`
 }
 
 type snapshotStatus struct {
@@ -118,8 +119,8 @@ func (s *site) status() status {
 	stats, decisions, policies := store.Stats(), s.host.Decisions(), store.Policies().List()
 	now := status{
 		Version: s.host.Version, Ready: s.host.Ready(), Mode: store.Policies().ServerMode().String(),
-		UptimeMS: (store.Now().Mono - s.started).CeilTo(limiter.Millisecond), Port: s.host.Port, Password: s.anonymous == commands.Stranger,
-		Connections: s.host.Stats().Clients + s.traffic.connections.Load(), MemoryUsed: store.UsedMemory(), MemoryMax: store.MaxMemory(),
+		UptimeMS: (store.Now().Mono - s.started).CeilTo(limiter.Millisecond), Port: s.host.Port, Password: s.anonymous == node.Unauthenticated,
+		Connections: s.host.Clients.Open.Load() + s.traffic.connections.Load(), MemoryUsed: store.UsedMemory(), MemoryMax: store.MaxMemory(),
 		PolicyCount: len(policies), Policies: busiest(policies), Denied: mostDenied(s.host.MostDenied()),
 	}
 	for result := range now.Decisions {
@@ -128,13 +129,10 @@ func (s *site) status() status {
 	for _, n := range stats.Keys {
 		now.Keys += n
 	}
-	now.Role, now.Nodes = s.nodes()
-	if s.host.Edge != nil {
-		now.Fallback = s.host.Edge.Fallback.String()
-		if err := s.host.Edge.Status().Err; err != nil {
-			now.UpstreamError = err.Error()
-		}
-	}
+	role := s.host.Backend.Status()
+	now.Role = s.host.Backend.Role().Name
+	now.Nodes = append([]backend.Peer{}, role.Peers...)
+	now.Fallback, now.UpstreamError = role.Fallback, role.UpstreamError
 	if s.host.Snapshots != nil {
 		last := s.host.Snapshots.Status()
 		now.Snapshot = &snapshotStatus{AgeMS: last.Age.Milliseconds(), DurationMS: last.Duration.Milliseconds()}

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"limitd/commands"
+	"limitd/server/node"
 )
 
 // MinClients is the lowest bound on connections that leaves room for each of their uses.
@@ -15,7 +15,7 @@ const MinClients = 4
 // the connections, and kept-alive ones three quarters, so neither shuts out a probe or a scrape.
 type traffic struct {
 	maxConnections    int64
-	host              *commands.Host
+	host              *node.Node
 	connections, held atomic.Int64
 	refused           atomic.Uint64
 	_                 [64]byte // keeps what every request writes apart from what it reads

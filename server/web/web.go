@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"limitd/commands"
 	"limitd/engine/limiter"
+	"limitd/server/node"
 )
 
 // Every wait and buffer of a request has a bound.
@@ -37,13 +37,13 @@ type Options struct {
 // site answers every path of the port.
 type site struct {
 	Options
-	host    *commands.Host
+	host    *node.Node
 	mux     *http.ServeMux
 	traffic traffic
 	started limiter.Micros
 	secure  bool
 	// anonymous is the role of a request without a password.
-	anonymous commands.Role
+	anonymous node.Role
 	// running ends when the server starts to shut down.
 	running context.Context
 	server  *http.Server
@@ -77,7 +77,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 }
 
 // NewServer returns the server for the HTTP port. tlsConfig is nil for plain HTTP.
-func NewServer(host *commands.Host, metrics *Metrics, tlsConfig *tls.Config, options Options) *Server {
+func NewServer(host *node.Node, metrics *Metrics, tlsConfig *tls.Config, options Options) *Server {
 	running, stop := context.WithCancel(context.Background())
 	s := &site{Options: options, host: host, mux: http.NewServeMux(), anonymous: host.Passwords.Anonymous(), running: running}
 	s.started = host.Store.Now().Mono

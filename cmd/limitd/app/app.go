@@ -17,15 +17,16 @@ import (
 	"time"
 
 	"limitd/commands"
+	"limitd/commands/all"
 	"limitd/engine"
 	"limitd/engine/decide"
 	"limitd/engine/policy"
 	"limitd/persist"
-	"limitd/replication"
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
-	"limitd/replication/link"
+	"limitd/replication/rpc"
 	"limitd/server"
+	"limitd/server/node"
 	"limitd/server/web"
 )
 
@@ -38,7 +39,7 @@ type Config struct {
 	// Snapshots has no Path on a node without a data directory. New fills in its clock and its log.
 	Snapshots  persist.Config
 	PolicyFile string
-	Passwords  commands.Passwords
+	Passwords  node.Passwords
 	Version    string
 	Log        *slog.Logger
 
@@ -53,8 +54,10 @@ type Config struct {
 	Cluster *cluster.Config
 	Edge    *edge.Config
 	// A node that is neither has Security for its replicas, and follows Primary if that is set.
-	Security link.Security
+	Security rpc.Security
 	Primary  string
+	// DialPrimary, if not nil, takes the place of Security.Connect.
+	DialPrimary func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // App is a node that is ready to Run.
@@ -67,7 +70,6 @@ type App struct {
 	// snapshots is nil without a data directory.
 	snapshots        *persist.Dir
 	skipLastSnapshot atomic.Bool
-	policyText       []byte
 
 	// ctx ends when the node is to stop.
 	ctx  context.Context
@@ -82,33 +84,24 @@ func New(ctx context.Context, config Config) (*App, error) {
 		return nil, err
 	}
 	a.Store = engine.New(a.Engine)
-	host := commands.Config{
-		Store: a.Store, Decider: decide.New(a.Store), Snapshots: a.snapshots, Passwords: a.Passwords, Version: a.Version, Log: a.Log,
-		Port: a.Port, MaxClients: a.MaxClients, ClientCeiling: a.ClientCeiling, Shutdown: a.shutdown, ObserveLatency: a.metrics.ObserveLatency,
+	n := &node.Node{
+		Store: a.Store, Decider: decide.New(a.Store), Snapshots: a.snapshots,
+		Passwords: a.Passwords, Version: a.Version, Port: a.Port, Log: a.Log,
 	}
+	n.Clients.Max.Store(int64(a.MaxClients))
+	n.SetLoading(a.snapshots != nil || a.Primary != "" || a.Edge != nil)
+	a.host = commands.NewHost(n, commands.Config{
+		Table: all.Table, ClientCeiling: a.ClientCeiling, Shutdown: a.shutdown, ObserveLatency: a.metrics.ObserveLatency,
+	})
 	if a.PolicyFile != "" {
 		a.policyFile = policy.NewLoader(a.PolicyFile, a.Store.Policies(), a.Log)
-		if a.Cluster != nil {
-			a.policyFile.Install = a.offerPolicies
-		}
-		if err := a.policyFile.Load(); err != nil {
-			return nil, err
-		}
-		host.ReloadPolicies = a.policyFile.Reload
+		a.host.ReloadPolicies = a.policyFile.Reload
 		a.metrics.PolicyFile = a.policyFile
 	}
-	switch {
-	case a.Cluster != nil:
-		a.Cluster.Store, a.Cluster.Decider, a.Cluster.Log = a.Store, host.Decider, a.Log
-		host.Cluster = cluster.New(*a.Cluster)
-	case a.Edge != nil:
-		a.Edge.Store, a.Edge.Decider, a.Edge.Log = a.Store, host.Decider, a.Log
-		host.Edge = edge.New(*a.Edge)
-	default:
-		host.Replication = replication.NewNode(a.ctx, a.Store, a.Security, a.Log)
+	n.Backend = a.chooseBackend()
+	if a.policyFile != nil {
+		return a, a.policyFile.Load()
 	}
-	a.host = commands.NewHost(host)
-	a.host.SetLoading(a.snapshots != nil || a.Primary != "" || a.Edge != nil)
 	return a, nil
 }
 
@@ -149,18 +142,17 @@ func (a *App) Run() error {
 	if a.snapshots != nil {
 		background.Go(func() { a.snapshots.Run(working) })
 	}
-	failed, err := a.startPeering(a.ctx)
-	if err != nil {
+	if err := a.host.Backend.Start(a.host, a.becomeReady); err != nil {
 		drain()
 		return err
 	}
 	select {
-	case <-failed:
+	case <-a.host.Backend.Failed():
 	case <-a.ctx.Done():
 	}
 	a.stop()
 	a.Log.Info("stopping")
-	return errors.Join(a.stopPeering(drain), a.lastSnapshot())
+	return errors.Join(a.host.Backend.Stop(drain), a.lastSnapshot())
 }
 
 // Close gives back the data directory and the memory of a node whose Run has returned.
@@ -220,7 +212,7 @@ func (a *App) becomeReady() {
 // startServers returns the function that stops them gracefully.
 func (a *App) startServers() (drain func()) {
 	respServer := server.New(a.host, a.RESP, a.TLS)
-	webServer := web.NewServer(a.host, a.metrics, a.TLS, a.Web)
+	webServer := web.NewServer(a.host.Node, a.metrics, a.TLS, a.Web)
 	go respServer.Serve()
 	if a.HTTP != nil {
 		go func() {
@@ -232,7 +224,6 @@ func (a *App) startServers() (drain func()) {
 	return func() {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
-		a.host.Hub.Close()
 		respServer.Shutdown(ctx)
 		if webServer.Shutdown(ctx) != nil {
 			_ = webServer.Close() // the node is about to end

@@ -1,0 +1,171 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"limitd/commands"
+	"limitd/engine"
+	"limitd/replication/backend"
+)
+
+var clusterFamily = &commands.Family{
+	Group: "cluster", Title: "Cluster",
+	Notes: "[Cluster](cluster.md) explains it. A single server answers these with the error by which clients recognise one.",
+	Commands: []*commands.Command{
+		{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", Subcommands: []*commands.Command{
+			{Name: "health", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterHealth), Summary: "Says how the cluster is, with a line for each node."},
+			{Name: "forget", Syntax: "node-id", Arity: 3, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: clusterForget,
+				Summary: "Has a node hand over its slots and leave for good.", Notes: "It replies once that has begun."},
+			{Name: "info", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterInfo), Summary: "Gives the cluster's state as fields."},
+			{Name: "slots", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterSlots), Summary: "Gives each range of slots with its owner."},
+			{Name: "shards", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterShards), Summary: "Gives each node with its slots."},
+			{Name: "nodes", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterNodes), Summary: "Gives the same as text."},
+			{Name: "myid", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterMyID), Summary: "Gives this node's id."},
+			{Name: "keyslot", Syntax: "key", Arity: 3, Locks: commands.NoLocks, Run: inCluster(clusterKeySlot), Summary: "Gives a key's slot."},
+		}},
+		{Name: "readonly", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing, since any node takes any command."},
+		{Name: "readwrite", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing either."},
+	},
+}
+
+// errNoCluster is the error by which clients recognise a single server.
+const errNoCluster commands.Error = "ERR This instance has cluster support disabled"
+
+func inCluster(write func(*commands.Call, *backend.Members)) commands.Handler {
+	return func(c *commands.Call) error {
+		membership, err := c.Host.Backend.Membership()
+		if err != nil {
+			return errNoCluster
+		}
+		write(c, new(membership.Members()))
+		return nil
+	}
+}
+
+func acknowledge(c *commands.Call, _ *backend.Members) { c.Out.OK() }
+
+func clusterMyID(c *commands.Call, m *backend.Members) { c.Out.String(m.Self) }
+
+func clusterKeySlot(c *commands.Call, _ *backend.Members) {
+	key := engine.NewKey(c.Args[2])
+	c.Out.Int(int64(key.Slot()))
+}
+
+func clusterForget(c *commands.Call) error {
+	membership, err := c.Host.Backend.Membership()
+	if err != nil {
+		return errNoCluster
+	}
+	return c.OKUnless(membership.Forget(string(c.Args[2])))
+}
+
+// slotRanges returns the first and last slot of each run of shards.
+func slotRanges(shards engine.ShardSet) (bounds []int64) {
+	for i := range shards.All() {
+		if first := int64(i * engine.SlotsPerShard); i > 0 && shards.Has(i-1) {
+			bounds[len(bounds)-1] += engine.SlotsPerShard
+		} else {
+			bounds = append(bounds, first, first+engine.SlotsPerShard-1)
+		}
+	}
+	return bounds
+}
+
+func clusterSlots(c *commands.Call, m *backend.Members) {
+	type run struct {
+		bounds []int64
+		node   backend.Member
+	}
+	var runs []run
+	for _, n := range m.Nodes {
+		for bounds := range slices.Chunk(slotRanges(n.Owned), 2) {
+			runs = append(runs, run{bounds, n})
+		}
+	}
+	slices.SortFunc(runs, func(a, b run) int { return int(a.bounds[0] - b.bounds[0]) })
+	c.Out.Array(len(runs))
+	for _, r := range runs {
+		host, port := backend.SplitAddress(r.node.ClientAddress)
+		c.Out.Array(3)
+		c.Out.Int(r.bounds[0])
+		c.Out.Int(r.bounds[1])
+		c.Out.Array(4)
+		c.Out.String(host)
+		c.Out.Int(port)
+		c.Out.String(r.node.ID)
+		c.Out.Map(0)
+	}
+}
+
+func clusterShards(c *commands.Call, m *backend.Members) {
+	c.Out.Array(len(m.Nodes))
+	for _, n := range m.Nodes {
+		host, port := backend.SplitAddress(n.ClientAddress)
+		c.Out.Map(2)
+		c.Out.String("slots")
+		c.Out.Ints(slotRanges(n.Owned)...)
+		c.Out.String("nodes")
+		c.Out.Array(1)
+		c.Out.Map(7)
+		c.Out.StringField("id", n.ID)
+		c.Out.IntField(either(m.TLS, "tls-port", "port"), port)
+		c.Out.StringField("ip", host)
+		c.Out.StringField("endpoint", host)
+		c.Out.StringField("role", "master")
+		c.Out.IntField("replication-offset", 0)
+		c.Out.StringField("health", either(n.Down, "fail", "online"))
+	}
+}
+
+func clusterNodes(c *commands.Call, m *backend.Members) {
+	var text strings.Builder
+	for _, n := range m.Nodes {
+		flags, link := "master", "connected"
+		if n.ID == m.Self {
+			flags = "myself,master"
+		} else if n.Down {
+			flags, link = "master,fail", "disconnected"
+		}
+		host, port := backend.SplitAddress(n.ClientAddress)
+		_, peerPort := backend.SplitAddress(n.PeerAddress)
+		fmt.Fprintf(&text, "%s %s:%d@%d %s - 0 0 %d %s", n.ID, host, port, peerPort, flags, m.Epoch, link)
+		for bounds := range slices.Chunk(slotRanges(n.Owned), 2) {
+			fmt.Fprintf(&text, " %d-%d", bounds[0], bounds[1])
+		}
+		text.WriteString("\n")
+	}
+	c.Out.Text(text.String())
+}
+
+func clusterInfo(c *commands.Call, m *backend.Members) {
+	var r report
+	owners := 0
+	for _, n := range m.Nodes {
+		owners += int(commands.OneIf(n.Owned != 0))
+	}
+	// Clients send nothing at all while this says fail.
+	r.add("cluster_state", either(c.Host.Backend.Ready(), "ok", "fail"))
+	r.add("cluster_slots_assigned", engine.Slots*commands.OneIf(owners > 0))
+	r.add("cluster_slots_ok", m.Deciding)
+	r.add("cluster_slots_pfail", 0)
+	r.add("cluster_slots_fail", engine.Slots-m.Deciding)
+	r.add("cluster_slots_protected", m.Protected)
+	r.add("cluster_slots_moving", m.Moving)
+	r.add("cluster_known_nodes", len(m.Nodes))
+	r.add("cluster_size", owners)
+	r.add("cluster_current_epoch", m.Epoch)
+	r.add("cluster_my_epoch", m.Epoch)
+	c.Out.Text(r.text.String())
+}
+
+func clusterHealth(c *commands.Call, m *backend.Members) {
+	c.Out.Array(1 + len(m.Nodes))
+	c.Out.Status(fmt.Sprintf("%s: of %d slots, %d decide, %d have a current replica and %d are moving",
+		m.State, engine.Slots, m.Deciding, m.Protected, m.Moving))
+	for _, n := range m.Nodes {
+		c.Out.Status(fmt.Sprintf("%s %s %s owns=%d replicates=%d%s",
+			n.ID, n.ClientAddress, n.State, backend.SlotCount(n.Owned), backend.SlotCount(n.Replicated), either(n.Leader, " leader", "")))
+	}
+}

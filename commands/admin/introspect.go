@@ -1,0 +1,218 @@
+package admin
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"limitd/commands"
+	"limitd/internal/glob"
+	"limitd/internal/resp"
+)
+
+var commandCommand = commands.Command{
+	Name: "command", Arity: -1, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandInfo, Summary: "Describes all commands.",
+	Subcommands: []*commands.Command{
+		{Name: "count", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandCount, Summary: "Counts the commands."},
+		{Name: "info", Syntax: "[command-name ...]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandInfo,
+			Summary: "Gives the arity, flags and key positions of commands."},
+		{Name: "docs", Syntax: "[command-name ...]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandDocs,
+			Summary: "Gives the summary and syntax of commands."},
+		{Name: "list", Syntax: "[FILTERBY <MODULE name|ACLCAT category|PATTERN pattern>]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandList,
+			Summary: "Lists the commands' names."},
+		{Name: "getkeys", Syntax: "command [argument ...]", Arity: -3, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandGetKeys,
+			Summary: "Picks the keys out of a call, also of a chain."},
+	},
+}
+
+// flagNames are Redis's, in the order of the flags.
+var flagNames = []string{"write", "readonly", "denyoom", "admin", "noscript", "loading", "fast", "no_auth"}
+
+func appendFlags(c *commands.Command, words []string) []string {
+	for i, name := range flagNames {
+		if c.Has(1 << i) {
+			words = append(words, name)
+		}
+	}
+	if c.Has(commands.RunsScript) {
+		words = append(words, "movablekeys")
+	}
+	return words
+}
+
+func appendCategories(c *commands.Command, names []string) []string {
+	for _, category := range []struct {
+		name    string
+		applies bool
+	}{
+		{"@" + c.Family.Category, c.Family.Category != ""}, {"@read", c.Has(commands.Reads)}, {"@write", c.Has(commands.Writes)},
+		{"@admin", c.Has(commands.AdminOnly)}, {"@fast", c.Has(commands.Fast)}, {"@slow", !c.Has(commands.Fast)},
+	} {
+		if category.applies {
+			names = append(names, category.name)
+		}
+	}
+	return names
+}
+
+// namedCommands returns the commands that the call names, with nil for an unknown one, or all
+// if it names none.
+func namedCommands(c *commands.Call) (named []*commands.Command) {
+	if len(c.Args) <= 2 {
+		return slices.Clone(c.Host.Table.All)
+	}
+	for _, arg := range c.Args[2:] {
+		name, subName, isSub := bytes.Cut(arg, []byte("|"))
+		found := c.Host.Table.Lookup(name)
+		if found != nil && isSub {
+			found = found.Subcommand(subName)
+		}
+		named = append(named, found)
+	}
+	return named
+}
+
+func commandCount(c *commands.Call) error {
+	c.Out.Int(int64(len(c.Host.Table.All)))
+	return nil
+}
+
+func commandInfo(c *commands.Call) error {
+	writeInfo(c.Out, namedCommands(c))
+	return nil
+}
+
+func writeInfo(out *resp.Writer, rows []*commands.Command) {
+	var words [9]string
+	out.Array(len(rows))
+	for _, c := range rows {
+		if c == nil {
+			out.Null()
+			continue
+		}
+		out.Array(10)
+		out.String(c.FullName())
+		out.Int(int64(c.Arity))
+		writeWords(out, appendFlags(c, words[:0])...)
+		out.Int(int64(c.Keys.First))
+		out.Int(int64(c.Keys.Last))
+		out.Int(int64(c.Keys.Step))
+		writeWords(out, appendCategories(c, words[:0])...)
+		writeWords(out) // tips
+		writeKeySpecs(out, c)
+		writeInfo(out, c.Subcommands)
+	}
+}
+
+func writeKeySpecs(out *resp.Writer, c *commands.Command) {
+	out.Set(int(commands.OneIf(c.HasKeys())))
+	if !c.HasKeys() {
+		return
+	}
+	access, last := []string{"RO", "access"}, c.Keys.Last
+	if !c.Has(commands.Reads) {
+		access = []string{"RW", "access", "update"}
+	}
+	if last > 0 {
+		last -= c.Keys.First
+	}
+	method := func(name, kind string, fields int) {
+		out.String(name)
+		out.Map(2)
+		out.StringField("type", kind)
+		out.String("spec")
+		out.Map(fields)
+	}
+	out.Map(3)
+	out.String("flags")
+	writeWords(out, access...)
+	method("begin_search", "index", 1)
+	if c.Has(commands.RunsScript) {
+		out.IntField("index", 2)
+		method("find_keys", "keynum", 3)
+		out.IntField("keynumidx", 0)
+		out.IntField("firstkey", 1)
+		out.IntField("keystep", 1)
+		return
+	}
+	out.IntField("index", int64(c.Keys.First))
+	method("find_keys", "range", 3)
+	out.IntField("lastkey", int64(last))
+	out.IntField("keystep", int64(c.Keys.Step))
+	out.IntField("limit", 0)
+}
+
+func commandDocs(c *commands.Call) error {
+	writeDocs(c.Out, slices.DeleteFunc(namedCommands(c), func(c *commands.Command) bool { return c == nil }))
+	return nil
+}
+
+func writeDocs(out *resp.Writer, rows []*commands.Command) {
+	out.Map(len(rows))
+	for _, c := range rows {
+		out.String(c.FullName())
+		out.Map(2 + int(commands.OneIf(c.Syntax != "")+commands.OneIf(c.Subcommands != nil)))
+		out.StringField("summary", c.Summary)
+		out.StringField("group", c.Family.Group)
+		if c.Syntax != "" {
+			out.String("arguments")
+			writeArguments(out, parseSyntax(c.Syntax))
+		}
+		if c.Subcommands != nil {
+			out.String("subcommands")
+			writeDocs(out, c.Subcommands)
+		}
+	}
+}
+
+func commandList(c *commands.Call) error {
+	passes := func(*commands.Command) bool { return true }
+	if filter := c.Args[2:]; len(filter) > 0 {
+		if len(filter) != 3 || !commands.Is(filter[0], "filterby") {
+			return commands.ErrSyntax
+		}
+		switch value := strings.ToLower(string(filter[2])); {
+		case commands.Is(filter[1], "module"):
+			passes = func(*commands.Command) bool { return false }
+		case commands.Is(filter[1], "aclcat"):
+			passes = func(c *commands.Command) bool { return slices.Contains(appendCategories(c, nil), "@"+value) }
+		case commands.Is(filter[1], "pattern"):
+			passes = func(c *commands.Command) bool { return glob.Match(value, c.FullName()) }
+		default:
+			return commands.ErrSyntax
+		}
+	}
+	var names []string
+	for _, top := range c.Host.Table.All {
+		for _, cmd := range append([]*commands.Command{top}, top.Subcommands...) {
+			if passes(cmd) {
+				names = append(names, cmd.FullName())
+			}
+		}
+	}
+	c.Out.Strings(names...)
+	return nil
+}
+
+func commandGetKeys(c *commands.Call) error {
+	args := c.Args[2:]
+	_, err := c.Host.Table.Resolve(args)
+	if commands.IsUnsupported(err) {
+		return commands.Error("ERR Invalid command specified")
+	}
+	if !c.Host.Table.Lookup(args[0]).HasKeys() {
+		return commands.Error("ERR The command has no key arguments")
+	}
+	if err != nil {
+		return commands.Error("ERR Invalid number of arguments specified for command")
+	}
+	self := c.Invocation
+	c.Invocation = commands.NewInvocation(c.Host.Table, args)
+	keys := c.AppendKeys(nil)
+	c.Invocation = self
+	c.Out.Array(len(keys))
+	for _, key := range keys {
+		c.Out.Bulk(key.Name)
+	}
+	return nil
+}

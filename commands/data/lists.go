@@ -1,0 +1,130 @@
+package data
+
+import (
+	"math"
+	"slices"
+
+	"limitd/commands"
+	"limitd/engine"
+	"limitd/engine/collection"
+	"limitd/internal/sys"
+)
+
+var listFamily = &commands.Family{
+	Group: "list", Category: "list", Title: "Lists",
+	Commands: []*commands.Command{
+		{Name: "lpush", Syntax: "key element ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.List, push(collection.PushFront)),
+			Summary: "Adds elements at the front."},
+		{Name: "rpush", Syntax: "key element ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.List, push(collection.PushBack)),
+			Summary: "Adds elements at the back."},
+		{Name: "lpop", Syntax: "key [count]", Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: pop(false), Summary: "Takes elements off the front."},
+		{Name: "rpop", Syntax: "key [count]", Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: pop(true), Summary: "Takes elements off the back."},
+		{Name: "llen", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.List, length), Summary: "Counts the elements."},
+		{Name: "lindex", Syntax: "key index", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.List, elementAt), Summary: "Gives an element."},
+		{Name: "lrange", Syntax: "key start stop", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads, Run: byPosition(engine.List, elementRange),
+			Summary: "Gives a range of elements."},
+		{Name: "ltrim", Syntax: "key start stop", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Writes, Run: byPosition(engine.List, trim), Summary: "Keeps only a range."},
+		{Name: "lrem", Syntax: "key count element", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Writes, Run: removeElements, Summary: "Removes elements that are equal."},
+	},
+}
+
+func push(op collection.Op) func(*commands.Call, *engine.Item) error {
+	return func(c *commands.Call, it *engine.Item) error {
+		for _, element := range c.Args[2:] {
+			it.Edit(&collection.Edit{Op: op, Entry: collection.Entry{Name: sys.String(element)}})
+		}
+		c.Out.Int(int64(it.Len()))
+		it.Save()
+		return nil
+	}
+}
+
+func pop(back bool) commands.Handler {
+	return func(c *commands.Call) error {
+		if len(c.Args) > 3 {
+			return commands.WrongArity(c.Command)
+		}
+		count, counted, err := popCount(c)
+		if err != nil {
+			return err
+		}
+		it, err := open(c, engine.List)
+		if err != nil {
+			return err
+		}
+		popped := endOf(it.Len(), count, back)
+		switch {
+		case it.Type == engine.None && counted:
+			c.Out.NullArray()
+		case it.Type == engine.None:
+			c.Out.Null()
+		case counted:
+			c.Out.Array(popped.len())
+		}
+		replyNames(c, it, popped, back)
+		removeSpan(it, popped)
+		it.Save()
+		return nil
+	}
+}
+
+func elementAt(c *commands.Call, it *engine.Item) error {
+	index, err := commands.ParseInt(c.Args[2])
+	if err != nil && it.Type != engine.None {
+		return err
+	}
+	if s := spanOf(index, index, it.Len()); s.len() == 0 {
+		c.Out.Null()
+	} else {
+		replyNames(c, it, s, false)
+	}
+	return nil
+}
+
+func elementRange(c *commands.Call, it *engine.Item, s span) error {
+	if err := admitSpan(c, it, s); err != nil {
+		return err
+	}
+	c.Out.Array(s.len())
+	replyNames(c, it, s, false)
+	return nil
+}
+
+func trim(c *commands.Call, it *engine.Item, kept span) error {
+	removeSpan(it, span{kept.to, it.Len()})
+	removeSpan(it, span{0, kept.from})
+	it.Save()
+	return c.OK()
+}
+
+func removeElements(c *commands.Call) error {
+	count, err := commands.ParseInt(c.Args[2])
+	if err != nil {
+		return err
+	} else if count == math.MinInt64 {
+		return commands.Errorf("ERR value is out of range, value must between %d and %d", -math.MaxInt64, math.MaxInt64)
+	}
+	it, err := open(c, engine.List)
+	if err != nil {
+		return err
+	}
+	found := make([]int, 0, 8)
+	position, step := 0, 1
+	if count < 0 {
+		position, step, count = it.Len()-1, -1, -count
+	}
+	each(it, span{0, it.Len()}, step < 0, func(e collection.Entry) bool {
+		if e.Name == string(c.Args[3]) {
+			found = append(found, position)
+		}
+		position += step
+		return count == 0 || int64(len(found)) < count
+	})
+	slices.Sort(found)
+	for _, i := range slices.Backward(found) {
+		removeSpan(it, span{i, i + 1})
+	}
+	it.Save()
+	c.Out.Int(int64(len(found)))
+	return nil
+}

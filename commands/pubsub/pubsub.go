@@ -1,0 +1,70 @@
+// Package pubsub is the commands that subscribe and publish.
+package pubsub
+
+import (
+	"limitd/commands"
+	"limitd/internal/sys"
+)
+
+const subscriptionFlags = commands.WhileLoading | commands.WhileSubscribed
+
+// Family is this package's part of the command table.
+var Family = &commands.Family{
+	Group: "pubsub", Category: "pubsub", Title: "Pub/sub",
+	Commands: []*commands.Command{
+		{Name: "subscribe", Syntax: "channel ...", Arity: -2, Locks: commands.Unlocked, Flags: subscriptionFlags, Run: subscribe,
+			Summary: "Starts to receive channels' messages."},
+		{Name: "unsubscribe", Syntax: "[channel ...]", Arity: -1, Locks: commands.Unlocked, Flags: subscriptionFlags, Run: unsubscribe,
+			Summary: "Stops receiving them."},
+		{Name: "publish", Syntax: "channel message", Arity: 3, Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast | commands.Publishes,
+			Run: publish, Summary: "Sends a message, and counts its receivers."},
+	},
+}
+
+func publish(c *commands.Call) error {
+	channel, text := c.Args[1], c.Args[2]
+	switch {
+	case c.Outbox == nil:
+		c.Out.Int(int64(c.Host.Publish(channel, text)))
+	case c.Outbox.Add(channel, text):
+		c.Out.Int(int64(c.Host.Broker.Count(channel)))
+	default:
+		return commands.Error("ERR a script may publish at most 32 MiB")
+	}
+	return nil
+}
+
+// confirm replies that a subscription has begun or ended. A nil channel stands for none.
+func confirm(c *commands.Call, kind string, channel *string) {
+	c.Out.Push(3)
+	c.Out.String(kind)
+	if channel == nil {
+		c.Out.Null()
+	} else {
+		c.Out.String(*channel)
+	}
+	c.Out.Int(int64(c.Subscriber.Count()))
+}
+
+func subscribe(c *commands.Call) error {
+	return c.Subscriber.Subscribe(c.Args[1:], func(channel []byte) { confirm(c, "subscribe", new(sys.String(channel))) })
+}
+
+func unsubscribe(c *commands.Call) error {
+	var channels []string
+	for _, arg := range c.Args[1:] {
+		channels = append(channels, sys.String(arg))
+	}
+	if channels == nil {
+		channels = c.Subscriber.Channels()
+	}
+	if channels == nil {
+		confirm(c, "unsubscribe", nil)
+	}
+	for _, channel := range channels {
+		c.Subscriber.Unsubscribe(channel)
+		c.Subscriber.Flush(c.Out)
+		confirm(c, "unsubscribe", &channel)
+	}
+	return nil
+}
