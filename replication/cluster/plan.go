@@ -3,7 +3,6 @@ package cluster
 import (
 	"maps"
 	"math/bits"
-	"reflect"
 	"slices"
 )
 
@@ -48,11 +47,9 @@ func plan(present *Topology, k knowledge) *Topology {
 		p.Formed = p.Formed || p.Where(func(a *Assignment) bool { return !a.Current }) == 0
 		p.dropRemoved()
 	}
-	p.Version--
-	if reflect.DeepEqual(p.Topology, present) {
+	if p.sameAs(present) {
 		return nil
 	}
-	p.Version++
 	return p.Topology
 }
 
@@ -87,7 +84,8 @@ func (p *planner) updateMembers() {
 	}
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
-		n.Down, n.Removing = n.Down || p.dead[n.ID], n.Removing || slices.Contains(p.removing, n.ID)
+		n.Down = n.Down || p.dead[n.ID]
+		n.Removing = n.Removing || slices.Contains(p.removing, n.ID)
 	}
 }
 
@@ -188,7 +186,7 @@ func (p *planner) advance(a *Assignment) {
 	}
 	wanted := a.Heir
 	if wanted == "" && !takes(a.Replica.Node) && a.Target.Node == "" {
-		wanted = p.leastLoaded(p.standIns(a), a.Owner.Node)
+		wanted = p.leastLoaded(p.replacementReplicas(a), a.Owner.Node)
 	}
 	switch {
 	case wanted == "" || wanted == a.Replica.Node || wanted == a.Target.Node:
@@ -205,9 +203,9 @@ func (p *planner) advance(a *Assignment) {
 	}
 }
 
-// standIns is replicaCounts for the nodes that can take the place of a shard's replica. A node cannot refuse a copy, so the
+// replacementReplicas is replicaCounts for the nodes that can take the place of a shard's replica. A node cannot refuse a copy, so the
 // shard rather goes without one until its replica is back.
-func (p *planner) standIns(a *Assignment) map[NodeID]int {
+func (p *planner) replacementReplicas(a *Assignment) map[NodeID]int {
 	counts := p.replicaCounts()
 	if old := p.Node(a.Replica.Node); old == nil || old.Removing {
 		return counts
@@ -285,28 +283,33 @@ func (p *planner) leastLoaded(counts map[NodeID]int, except NodeID) (least NodeI
 
 // balanceOwners names heirs until the shares differ by one at most. It prefers shards whose replica is the heir already.
 func (p *planner) balanceOwners() {
+	counts := p.ownerCounts()
+	least := p.leastLoaded(counts, "")
 	for _, free := range []bool{true, false} {
 		for i := range p.Shards {
-			a, counts := &p.Shards[i], p.ownerCounts()
-			least := p.leastLoaded(counts, "")
+			a := &p.Shards[i]
 			count, takes := counts[a.Owner.Node]
 			if p.Formed && a.Heir == "" && takes && count > counts[least]+1 && (!free || a.Replica.Node == least) {
 				a.Heir = least
+				counts = p.ownerCounts()
+				least = p.leastLoaded(counts, "")
 			}
 		}
 	}
 }
 
-// balanceReplicas waits for the owners to settle, since each handover changes a replica too.
+// balanceReplicas waits for the owners to be balanced, since each handover changes a replica too.
 func (p *planner) balanceReplicas() {
 	if p.Where(func(a *Assignment) bool { return a.Heir != "" || a.Handover != 0 }) != 0 {
 		return
 	}
+	counts := p.replicaCounts()
 	for i := range p.Shards {
-		a, counts := &p.Shards[i], p.replicaCounts()
+		a := &p.Shards[i]
 		least := p.leastLoaded(counts, a.Owner.Node)
 		if a.Current && a.Target.Node == "" && p.isUp(a.Owner.Node) && least != "" && counts[a.Replica.Node] > counts[least]+1 {
 			a.Target = p.holder(least)
+			counts = p.replicaCounts()
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync"
-	"time"
 
 	"limitd/engine/policy"
 	"limitd/replication/backend"
@@ -24,14 +23,14 @@ func (c *Cluster) agree(e *entry) (o outcome, err error) {
 	if !c.Ready() {
 		return o, errCutOff
 	}
-	if err := c.ask(c.contact(0), askProposal, e, &o); err != nil {
+	if err := c.ask(c.contact(0), methodPropose, e, &o); err != nil {
 		return o, fmt.Errorf("the cluster did not confirm the change, which may or may not take effect: %w", err)
 	}
 	var wg sync.WaitGroup
 	for _, n := range c.Topology().Nodes {
 		if !n.Down {
 			// A node that does not answer applies it as soon as it hears from the leader.
-			wg.Go(func() { _ = c.ask(n.PeerAddress, askApplied, o.Index, new(bool)) })
+			wg.Go(func() { _ = c.ask(n.PeerAddress, methodAwaitApplied, o.Index, new(bool)) })
 		}
 	}
 	wg.Wait()
@@ -42,9 +41,7 @@ func (c *Cluster) agree(e *entry) (o outcome, err error) {
 }
 
 func (c *Cluster) awaitApplied(index uint64) bool {
-	ctx, cancel := context.WithTimeout(c.ctx, 300*time.Millisecond)
-	defer cancel()
-	return c.changed.Await(ctx, func() bool { return c.state.applied() >= index })
+	return c.await(shortCallTimeout*3/4, func() bool { return c.state.applied() >= index })
 }
 
 // Change commits the changes in one entry, which every node applies.

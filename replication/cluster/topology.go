@@ -87,6 +87,12 @@ func (t *Topology) clone() *Topology {
 	return &next
 }
 
+// sameAs compares all but the versions.
+func (t *Topology) sameAs(other *Topology) bool {
+	return t.Name == other.Name && t.Formed == other.Formed && t.Shards == other.Shards &&
+		slices.Equal(t.Nodes, other.Nodes) && slices.Equal(t.Removed, other.Removed)
+}
+
 // check vets a topology from another node or the disk for all that its users rely on.
 func (t *Topology) check() error {
 	if t == nil || len(t.Nodes) > maxNodes {

@@ -1,6 +1,0 @@
-package cluster
-
-const (
-	askProposal = methodPropose
-	askApplied  = methodAwaitApplied
-)
