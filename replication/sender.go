@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -39,6 +40,8 @@ type Sender struct {
 
 	mu       sync.Mutex
 	progress Progress
+	// readingSince is when the sender began to make its next frame from the store, or zero while it does something else.
+	readingSince time.Time
 
 	conn     *rpc.Conn
 	follower *engine.Follower
@@ -67,6 +70,20 @@ func (s *Sender) Progress() Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.progress
+}
+
+// KeepsUp says whether the receiver is at most that far behind. The time for which the sender has now been waiting for its own
+// store does not count. So if a shard is stuck, the receiver stays as it was, and may take over.
+func (s *Sender) KeepsUp(maxLag time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.readingSince, time.Now()).Sub(s.progress.Through) <= maxLag
+}
+
+func (s *Sender) setReadingSince(t time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readingSince = t
 }
 
 // Hurry has a frame sent now.
@@ -136,6 +153,8 @@ func (s *Sender) readAcknowledgements() {
 
 // step copies the shards that are newly wanted, or else sends the latest change batches.
 func (s *Sender) step(urgent bool) error {
+	s.setReadingSince(time.Now())
+	defer s.setReadingSince(time.Time{})
 	order, h := s.order(), &s.header
 	h.Version, h.Shards = order.Version, order.Tokens.Shards()
 	for i, token := range order.Tokens {
@@ -188,6 +207,8 @@ func (s *Sender) send(part engine.Changes, urgent bool) error {
 	if _, err := binary.Encode(message, binary.BigEndian, &s.header); err != nil {
 		return err
 	}
+	s.setReadingSince(time.Time{})
 	s.window <- sentFrame{s.conn.StartLarge(methodFrame, message), proves}
+	s.setReadingSince(time.Now())
 	return s.conn.Err()
 }

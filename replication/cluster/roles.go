@@ -63,13 +63,10 @@ func (c *Cluster) report() *report {
 	c.roles.streamsMu.Lock()
 	defer c.roles.streamsMu.Unlock()
 	for id, s := range c.roles.streams {
-		if s.sender == nil {
+		if s.sender == nil || !s.sender.KeepsUp(maxLag) {
 			continue
 		}
 		p := s.sender.Progress()
-		if time.Since(p.Through) > maxLag {
-			continue
-		}
 		r.Current[id] = p.Tokens
 		for i := range p.Tokens.Shards().All() {
 			if t.Shards[i].Replica.Node == id && p.Through.After(c.roles.stopped[i]) {
