@@ -32,7 +32,7 @@ func newLoneNode(t testing.TB) *loneNode {
 	store.Serve(engine.AllShards)
 	store.ServeUntil(math.MaxInt64)
 	t.Cleanup(store.Close)
-	t.Cleanup(c.Stop)
+	t.Cleanup(c.close)
 	topology := &Topology{Formed: true, Nodes: []Node{{Identity: c.self}}}
 	for i := range topology.Shards {
 		topology.Shards[i].Owner = Holder{c.self.ID, 1}

@@ -1,7 +1,13 @@
-// Package cluster spreads the slots over several nodes, each slot with an owner and a replica.
+// Package cluster is the backend of a node that shares the keys with others.
 //
-// Raft holds who has which, and the policies, modes and scripts, but no usage. The Raft leader plans every change. An owner
-// decides only while it holds a lease from the leader, and is replaced only once that has run out, so a slot never has two.
+// Keys fall into 64 shards, each a run of Redis Cluster's slots. A shard has an owner, which decides for it, and a replica on
+// another node, to which the owner streams its changes (streams.go). Any node takes any call, and passes it to the owner
+// (decide.go, forward.go).
+//
+// Raft holds the Topology, which says who has which shard, and the policies, modes and scripts, but no usage (state.go). Each
+// node reports to Raft's leader ten times a second, and gets a lease in return (member.go, leader.go). From the reports the
+// leader plans the next topology (plan.go), which every node adopts once it is committed (roles.go). An owner decides only while
+// it holds a lease, and is replaced only once that has run out, so a shard never has two.
 package cluster
 
 import (
@@ -24,9 +30,6 @@ import (
 	"limitd/replication/rpc"
 )
 
-// Executor is backend.Executor.
-type Executor = backend.Executor
-
 // Config sets a Cluster up.
 type Config struct {
 	Store   *engine.Store
@@ -46,26 +49,20 @@ type Config struct {
 	Log      *slog.Logger
 }
 
-// Handlers is what a Cluster needs from the commands.
-type Handlers struct {
-	NewExecutor func() Executor
-	// Apply makes a change to the settings on this node.
-	Apply func(*backend.Change) backend.Outcome
-	// Deliver hands a message that was published on another node to this one's subscribers.
-	Deliver func(message []byte)
-	// Edges counts those that are connected to this node.
-	Edges func() int
-}
-
 // Cluster is this node's part in one.
 type Cluster struct {
 	Config
-	Handlers
-	self   Identity
-	raft   *raft.Raft
-	state  *state
-	leader leader
-	peers  peers
+	// CountEdges counts those that are connected to this node. Set it before Start.
+	CountEdges func() int
+
+	host backend.Host
+	// policyFile is the text that was read before the cluster could take it.
+	policyFile []byte
+	self       Identity
+	raft       *raft.Raft
+	state      *state
+	leader     leader
+	peers      peers
 	// tasks is all that must end before Raft is shut down.
 	tasks replication.Tasks
 	// executors are for forwarded requests, and those that turn out to be this node's own.
@@ -86,8 +83,7 @@ type Cluster struct {
 	roles    roles
 }
 
-// ErrRemoved is why a node stops after it has been removed.
-var ErrRemoved = errors.New("this node has been removed from its cluster; to add the machine again, give it an empty data directory")
+var errRemoved = errors.New("this node has been removed from its cluster; to add the machine again, give it an empty data directory")
 
 var errUnknownFormat = errors.New("the cluster's state has a format that this version does not know; run the version that the other nodes run")
 
@@ -108,9 +104,9 @@ func New(config Config) *Cluster {
 }
 
 // Start opens the node's Raft state, and takes part until Stop.
-func (c *Cluster) Start(handlers Handlers) (err error) {
-	c.Handlers = handlers
-	c.executors.New = handlers.NewExecutor
+func (c *Cluster) Start(host backend.Host, ready func()) (err error) {
+	c.host = host
+	c.executors.New = host.NewPeerExecutor
 	if c.Storage == nil {
 		if c.Storage, err = c.openFiles(); err != nil {
 			return err
@@ -126,17 +122,45 @@ func (c *Cluster) Start(handlers Handlers) (err error) {
 	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead} {
 		c.tasks.Go(loop)
 	}
+	host.SetLoading(c.policyFile != nil)
+	c.tasks.Go(func() { c.becomeReady(ready) })
 	return nil
 }
 
-// Failed is closed when the node cannot go on. Err then says why.
+// Stop hands the node's slots over while it still serves, and then drains its clients.
+func (c *Cluster) Stop(drain func()) error {
+	err := context.Cause(c.ctx)
+	c.leave()
+	drain()
+	c.close()
+	if errors.Is(err, errRemoved) {
+		c.Log.Warn(err.Error())
+		return nil
+	}
+	return err
+}
+
+// close ends the node's goroutines and closes its storage. Nothing changes the store afterwards. Other nodes take it for a crash,
+// unless leave came first.
+func (c *Cluster) close() {
+	c.fail(errors.New("the node is stopping"))
+	c.roles.mu.Lock()
+	c.Store.Serve(0)
+	c.roles.mu.Unlock()
+	// Raft may never complete a future that is open when it shuts down, so those who wait for one end first.
+	c.tasks.Close()
+	if c.raft != nil {
+		_ = c.raft.Shutdown().Error() // it is always nil
+	}
+	if c.Storage != nil && c.Storage.Close != nil {
+		if err := c.Storage.Close(); err != nil {
+			c.Log.Error("cannot close the cluster's state", "cause", err)
+		}
+	}
+}
+
+// Failed is closed when the node cannot go on.
 func (c *Cluster) Failed() <-chan struct{} { return c.ctx.Done() }
-
-// Err returns nil until the node has failed or stopped.
-func (c *Cluster) Err() error { return context.Cause(c.ctx) }
-
-// Self returns this node's id.
-func (c *Cluster) Self() NodeID { return c.self.ID }
 
 // Topology returns the latest that this node knows.
 func (c *Cluster) Topology() *Topology { return c.topology.Load() }

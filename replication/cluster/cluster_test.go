@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/replication/backend"
 	"limitd/replication/rpc"
 )
 
@@ -19,12 +21,12 @@ func TestFoundersShareTheSlotsAndDecideForEachOther(t *testing.T) {
 		for i, name := range founders {
 			b.charge(name, int64(i+1))
 		}
-		h := b.nodes["a"].Health()
+		h := b.nodes["a"].Members()
 		if h.State != "ok" || h.Protected != engine.Slots || len(h.Nodes) != 3 {
 			t.Errorf("got %+v", h)
 		}
 		for _, n := range h.Nodes {
-			if n.Slots < engine.Slots/3-engine.SlotsPerShard {
+			if backend.SlotCount(n.Owned) < engine.Slots/3-engine.SlotsPerShard {
 				t.Errorf("got %+v", n)
 			}
 		}
@@ -41,22 +43,22 @@ func TestANodeJoinsAndIsRemovedWithoutLoss(t *testing.T) {
 		b.start("d", Config{Join: followers[:1]})
 		b.awaitHealthy("a", "b", "c", "d")
 		b.charge("d", 2)
-		if err := b.nodes["d"].Remove("nobody"); err == nil || !strings.Contains(err.Error(), "no node has the id") {
+		if err := b.nodes["d"].Forget("nobody"); err == nil || !strings.Contains(err.Error(), "no node has the id") {
 			t.Errorf("got %v", err)
 		}
 		staying := append(followers, "d")
 		for i, name := range []string{leader, followers[0]} {
-			if err := b.nodes["d"].Remove(NodeID(name)); err != nil {
+			if err := b.nodes["d"].Forget(name); err != nil {
 				t.Fatal(err)
 			}
-			b.await(name+" has stopped", func() bool { return errors.Is(b.nodes[name].Err(), ErrRemoved) })
-			b.nodes[name].Stop()
+			b.await(name+" has stopped", func() bool { return errors.Is(context.Cause(b.nodes[name].ctx), errRemoved) })
+			b.nodes[name].close()
 			staying = without(staying, name)
 			b.awaitHealthy(staying...)
 			b.await("Raft has let it go", func() bool { return len(b.nodes["d"].raft.GetConfiguration().Configuration().Servers) == len(staying) })
 			b.charge("d", int64(3+i))
 		}
-		if err := b.nodes["d"].Remove("d"); err == nil || !strings.Contains(err.Error(), "two live nodes must stay") {
+		if err := b.nodes["d"].Forget("d"); err == nil || !strings.Contains(err.Error(), "two live nodes must stay") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -70,8 +72,9 @@ func TestARollingRestartFailsNoCallAndLosesNothing(t *testing.T) {
 			done := make(chan struct{})
 			go func() {
 				defer close(done)
-				b.nodes[name].Leave()
-				b.nodes[name].Stop()
+				if err := b.nodes[name].Stop(func() {}); err != nil {
+					t.Error(err)
+				}
 			}()
 			for !stopped {
 				used++
@@ -97,7 +100,7 @@ func TestReplicasTakeOverFromACrashedNodeWhichThenComesBack(t *testing.T) {
 			if !leads {
 				crashed = followers[0]
 			}
-			b.nodes[crashed].Stop()
+			b.nodes[crashed].close()
 			start, others := time.Now(), without(founders, crashed)
 			b.awaitHealthy(others...)
 			if took := time.Since(start); took < leaseTime || took > 5*time.Second {
@@ -118,8 +121,8 @@ func TestALeaderThatWasCutOffDecidesNothingOnItsOldLease(t *testing.T) {
 		resume := b.isolate(leader)
 		b.awaitHealthy(followers...)
 		b.charge(followers[0], 2)
-		if _, err := b.nodes[leader].throttle(0); !errors.Is(err, ErrDown) || b.nodes[leader].Health().State != "cut-off" {
-			t.Errorf("got %v and %+v", err, b.nodes[leader].Health())
+		if _, err := b.nodes[leader].throttle(0); !errors.Is(err, ErrDown) || b.nodes[leader].Members().State != "cut-off" {
+			t.Errorf("got %v and %+v", err, b.nodes[leader].Members())
 		}
 		resume()
 		b.awaitHealthy(founders...)
@@ -139,7 +142,7 @@ func TestANodeOfAnotherClusterIsRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, name := range others {
-			b.nodes[name].Stop()
+			b.nodes[name].close()
 		}
 		x := b.start("x", Config{Storage: b.nodes["x"].Storage, Join: founders})
 		b.await("it logs why", func() bool { return x.hasLogged("belongs to another cluster") })
@@ -164,7 +167,7 @@ func TestEveryOtherNodeGetsPublishedMessagesInOrder(t *testing.T) {
 		var want []string
 		for i := range 1000 {
 			want = append(want, fmt.Sprint(i))
-			b.nodes["a"].Publish([]byte(want[i]))
+			b.nodes["a"].Publish([]byte("channel"), []byte(want[i]))
 		}
 		time.Sleep(time.Second)
 		for name, want := range map[string][]string{"a": nil, "b": want, "c": want} {
@@ -185,13 +188,82 @@ func TestANodeKeepsItsIdentityInItsDataDirectory(t *testing.T) {
 		for range 2 {
 			d := b.start("d", Config{Dir: dir, Join: founders})
 			b.awaitHealthy("a", "b", "c", "d")
-			d.Leave()
-			d.Stop()
-			ids = append(ids, d.Self())
+			d.leave()
+			d.close()
+			ids = append(ids, d.self.ID)
 		}
 		stored, err := os.ReadFile(filepath.Join(dir, "cluster", "NODE"))
 		if err != nil || ids[0] != ids[1] || string(stored) != string(ids[0])+"\n" || !IsMember(dir) {
 			t.Errorf("got %v, and %q, %v", ids, stored, err)
 		}
+	})
+}
+
+func TestChangesReachEveryNodeAndOutlastARestartOfAll(t *testing.T) {
+	inCluster(t, func(t *testing.T, b *testbed) {
+		expect := func(want string) {
+			t.Helper()
+			for name, n := range b.nodes {
+				if got := n.appliedSoFar(); got != want {
+					t.Errorf("%s has applied %q, want %q", name, got, want)
+				}
+			}
+		}
+		for _, name := range founders {
+			if _, err := b.nodes[name].Change([]backend.Change{{Kind: backend.DeletePolicy, Policy: name}}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		expect("a b c")
+		b.nodes["b"].close()
+		b.nodes["c"].close()
+		b.await("a is cut off", func() bool { return !b.nodes["a"].Ready() })
+		_, err := b.nodes["a"].Change([]backend.Change{{Kind: backend.FlushScripts}})
+		if _, keyspaceErr := b.nodes["a"].Keyspace(); !errors.Is(err, ErrDown) || !errors.Is(keyspaceErr, ErrDown) {
+			t.Errorf("got %v and %v", err, keyspaceErr)
+		}
+		b.nodes["a"].close()
+		for _, name := range founders {
+			b.restart(name)
+		}
+		b.awaitHealthy(founders...)
+		expect("a b c")
+	})
+}
+
+func TestThePolicyFileThatWasChangedLastApplies(t *testing.T) {
+	file := func(name string) []byte { return fmt.Appendf(nil, "policies: {%s: {limits: [WINDOW 5 1h]}}", name) }
+	inCluster(t, func(t *testing.T, b *testbed) {
+		expect := func(want string) {
+			t.Helper()
+			for name, n := range b.nodes {
+				if !n.state.hasFile(file(want)) || len(n.Store.Policies().List()) != 1 {
+					t.Errorf("%s lacks the file %s", name, want)
+				}
+			}
+		}
+		restartWith := func(name string, text []byte) *testNode {
+			b.nodes[name].close()
+			b.files = map[string][]byte{name: text}
+			n := b.restart(name)
+			b.awaitHealthy(founders...)
+			return n
+		}
+		restartWith("a", file("first"))
+		expect("first")
+		if n := restartWith("b", file("other")); !n.hasLogged("differs from the cluster's") {
+			t.Error("a node's first file differs without a word")
+		}
+		expect("first")
+		restartWith("b", file("changed"))
+		expect("changed")
+		if n := restartWith("b", []byte("nonsense")); !n.hasLogged("the policy file is refused") {
+			t.Error("a file is refused without a word")
+		}
+		expect("changed")
+		if err := b.nodes["a"].InstallPolicies(file("first")); err != nil {
+			t.Error(err)
+		}
+		expect("first")
 	})
 }

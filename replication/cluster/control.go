@@ -5,6 +5,7 @@ package cluster
 // makes all the time, since gob is slow to start.
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -61,14 +62,14 @@ func (c *Cluster) serveControl(method rpc.Method, request []byte) ([]byte, error
 // control answers a call on this node.
 func (c *Cluster) control(method rpc.Method, request []byte) ([]byte, error) {
 	if !c.tasks.Enter() {
-		return nil, c.Err()
+		return nil, context.Cause(c.ctx)
 	}
 	defer c.tasks.Leave()
 	switch method {
 	case methodRenewLease:
 		return c.serveLease(request)
 	case methodCountEdges:
-		return binary.AppendUvarint(nil, uint64(c.Edges())), nil
+		return binary.AppendUvarint(nil, uint64(c.CountEdges())), nil
 	case methodGreet:
 		return encode(greeting{c.self, c.inCluster()}), nil
 	case methodPropose:

@@ -44,8 +44,8 @@ func inPair(t *testing.T, test func(*testing.T, *pair)) {
 			c.adopt(topology)
 		}
 		test(t, p)
-		p.caller.Stop()
-		p.owner.Stop()
+		p.caller.close()
+		p.owner.close()
 		path.Cut()
 		time.Sleep(2 * time.Second)
 		for _, c := range []*Cluster{p.owner, p.caller} {
@@ -146,11 +146,11 @@ func TestACommandThatItsOwnerHasNoRoomForIsRefusedAlone(t *testing.T) {
 
 func TestALargeMessageIsPublishedOnlyWhereThereIsRoom(t *testing.T) {
 	inPair(t, func(t *testing.T, p *pair) {
-		var delivered []int
-		p.owner.Deliver = func(message []byte) { delivered = append(delivered, len(message)) }
+		host := new(testHost)
+		p.owner.host = host
 		publish := func() {
 			for _, size := range []int{5, 1 << 20} {
-				p.caller.Publish(make([]byte, size))
+				p.caller.Publish(nil, make([]byte, size))
 				synctest.Wait()
 			}
 		}
@@ -160,6 +160,10 @@ func TestALargeMessageIsPublishedOnlyWhereThereIsRoom(t *testing.T) {
 			relent()
 		}
 		publish()
+		var delivered []int
+		for _, message := range host.delivered {
+			delivered = append(delivered, len(message))
+		}
 		if fmt.Sprint(delivered) != "[5 5 5 1048576]" {
 			t.Errorf("got %v", delivered)
 		}

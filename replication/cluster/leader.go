@@ -26,7 +26,13 @@ var errNotLeader = errors.New("the cluster has no leader just now")
 // leader is what a node knows while it leads Raft.
 type leader struct {
 	mu sync.Mutex
-	// term is the one in which the rest was gathered. Since its start, no other node has granted a lease.
+	// verified is when the last check that this node leads began.
+	verified time.Time
+	termState
+}
+
+// termState is what a leader has gathered in one term. Since its start, no other node has granted a lease.
+type termState struct {
 	term     uint64
 	since    time.Time
 	heard    map[NodeID]time.Time
@@ -34,10 +40,8 @@ type leader struct {
 	removing []NodeID
 	// granted has the Version of each node's last lease.
 	granted map[NodeID]uint64
-	// verified is when the last check that this node leads began.
-	verified time.Time
-	// condemned has the nodes that a topology on its way declares dead. They get no lease meanwhile.
-	condemned map[NodeID]bool
+	// expired has the nodes that a topology on its way declares dead. They get no lease meanwhile.
+	expired map[NodeID]bool
 }
 
 func (c *Cluster) serveLease(request []byte) ([]byte, error) {
@@ -68,8 +72,9 @@ func (c *Cluster) grantLease(r *report) (g grant, err error) {
 	case c.missesLog(t, r):
 		return g, nil
 	}
-	l.reports[r.ID], l.heard[r.ID] = r, time.Now()
-	if n := t.Node(r.ID); n != nil && n.Boot == r.Boot && !n.Down && !l.condemned[r.ID] {
+	l.reports[r.ID] = r
+	l.heard[r.ID] = time.Now()
+	if n := t.Node(r.ID); n != nil && n.Boot == r.Boot && !n.Down && !l.expired[r.ID] {
 		g.Version, l.granted[r.ID] = t.Version, t.Version
 	}
 	if r.Drained.Shards() != 0 {
@@ -118,7 +123,7 @@ func (c *Cluster) lead() {
 		case <-ticks:
 		case <-c.changed.Next():
 		}
-		if c.raft.State() != raft.Leader || !c.takeOffice() {
+		if c.raft.State() != raft.Leader || !c.beginTerm() {
 			continue
 		}
 		servers := c.raft.GetConfiguration().Configuration().Servers
@@ -129,8 +134,8 @@ func (c *Cluster) lead() {
 	}
 }
 
-// takeOffice makes sure that this node has applied all that earlier leaders did.
-func (c *Cluster) takeOffice() bool {
+// beginTerm makes sure that this node has applied all that earlier leaders did.
+func (c *Cluster) beginTerm() bool {
 	l, term := &c.leader, c.raft.CurrentTerm()
 	l.mu.Lock()
 	known := l.term == term
@@ -143,8 +148,7 @@ func (c *Cluster) takeOffice() bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.term, l.since, l.heard, l.reports, l.condemned = term, time.Now(), map[NodeID]time.Time{}, map[NodeID]*report{}, nil
-	l.granted, l.removing = map[NodeID]uint64{}, nil
+	l.termState = termState{term: term, since: time.Now(), heard: map[NodeID]time.Time{}, reports: map[NodeID]*report{}, granted: map[NodeID]uint64{}}
 	c.Log.Info("this node leads the cluster", "term", term)
 	return true
 }
@@ -165,7 +169,7 @@ func (c *Cluster) know(founders int) (*Topology, knowledge) {
 			k.dead[n.ID] = true
 		}
 	}
-	l.condemned = k.dead
+	l.expired = k.dead
 	return t, k
 }
 
@@ -222,7 +226,8 @@ func (c *Cluster) startRemoval(id *NodeID) (bool, error) {
 func (l *leader) remove(t *Topology, id NodeID) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	removing, staying := append(slices.Clone(l.removing), id), 0
+	removing := append(slices.Clone(l.removing), id)
+	staying := 0
 	for i := range t.Nodes {
 		if n := &t.Nodes[i]; n.takesShards() && !slices.Contains(removing, n.ID) {
 			staying++

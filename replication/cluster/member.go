@@ -1,12 +1,8 @@
 package cluster
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"limitd/engine/limiter"
 )
@@ -63,7 +59,7 @@ func (c *Cluster) renewOnce(attempt int) error {
 	g := readGrant(answer)
 	if g.Removed {
 		sleep(c.ctx, leaveGrace)
-		c.fail(ErrRemoved)
+		c.fail(errRemoved)
 	}
 	if g.Version > 0 && c.awaitTopology(g.Version, renewInterval) {
 		wasReady := c.Ready()
@@ -76,52 +72,26 @@ func (c *Cluster) renewOnce(attempt int) error {
 	return nil
 }
 
-// AwaitReady returns false if ctx ends before the node is Ready.
-func (c *Cluster) AwaitReady(ctx context.Context) bool { return c.changed.Await(ctx, c.Ready) }
+// Forget has a node hand over all that it holds and leave for good. That goes on after the call.
+func (c *Cluster) Forget(id string) error {
+	return c.ask(c.contact(0), methodRemove, NodeID(id), new(bool))
+}
 
-// Remove has a node hand over all that it holds and leave for good. That goes on after the call.
-func (c *Cluster) Remove(id NodeID) error { return c.ask(c.contact(0), methodRemove, id, new(bool)) }
-
-// Leave hands this node's slots to others, as far as there are any to take them. Calls go on meanwhile.
-func (c *Cluster) Leave() {
-	if !c.tasks.Enter() {
-		return
-	}
-	defer c.tasks.Leave()
+// leave hands this node's slots to others, as far as there are any to take them. Calls go on meanwhile.
+func (c *Cluster) leave() {
 	c.leaving.Store(true)
 	c.changed.Raise()
-	holds := func() (bool, bool) {
-		t := c.Topology()
-		return t.OwnedBy(c.self.ID) != 0, slices.ContainsFunc(t.Nodes, func(n Node) bool { return n.ID != c.self.ID && n.takesShards() })
-	}
-	for start := time.Now(); time.Since(start) < leaveTimeout && c.Ready() && c.ctx.Err() == nil; sleep(c.ctx, 10*time.Millisecond) {
-		if owns, hasHeirs := holds(); !owns || !hasHeirs {
+	ownsShards := func() bool { return c.Topology().OwnedBy(c.self.ID) != 0 }
+	canTakeOver := func(n Node) bool { return n.ID != c.self.ID && n.takesShards() }
+	for start := time.Now(); time.Since(start) < leaveTimeout && c.ctx.Err() == nil; sleep(c.ctx, 10*time.Millisecond) {
+		if !c.Ready() || !ownsShards() || !slices.ContainsFunc(c.Topology().Nodes, canTakeOver) {
 			break
 		}
 	}
-	if owns, _ := holds(); owns {
+	if ownsShards() {
 		c.Log.Warn("this node stops with slots that no other has taken")
-	} else if c.raft.State() == raft.Leader {
+	} else if c.Leader() == c.self.ID && c.ctx.Err() == nil {
 		_ = c.raft.LeadershipTransfer().Error() // otherwise there is an election
 	}
 	sleep(c.ctx, leaveGrace)
-}
-
-// Stop ends the node's goroutines and closes its storage. Nothing changes the store afterwards. Other nodes take it for a crash,
-// unless Leave came first.
-func (c *Cluster) Stop() {
-	c.fail(errors.New("the node is stopping"))
-	c.roles.mu.Lock()
-	c.Store.Serve(0)
-	c.roles.mu.Unlock()
-	// Raft may never complete a future that is open when it shuts down, so those who wait for one end first.
-	c.tasks.Close()
-	if c.raft != nil {
-		_ = c.raft.Shutdown().Error() // it is always nil
-	}
-	if c.Storage != nil && c.Storage.Close != nil {
-		if err := c.Storage.Close(); err != nil {
-			c.Log.Error("cannot close the cluster's state", "cause", err)
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"limitd/replication/backend"
 	"limitd/replication/rpc"
 )
 
@@ -87,7 +88,8 @@ func (p *peers) hangUp(n *Node) {
 }
 
 // Publish sends a message to every other node, without waiting. Each gets this node's in order, and at most once.
-func (c *Cluster) Publish(message []byte) {
+func (c *Cluster) Publish(channel, text []byte) {
+	message := backend.EncodeMessage(channel, text)
 	for _, n := range c.Topology().Nodes {
 		if n.ID != c.self.ID && !n.Down {
 			c.conn(n.PeerAddress, forCommands).Send(methodPublish, message)

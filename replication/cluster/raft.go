@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// raftTimeout is Raft's heartbeat and election time-out. An election must end well within a lease.
+	// raftTimeout is Raft's heartbeat and election timeout. An election must end well within a lease.
 	raftTimeout = 300 * time.Millisecond
 	// commitDelay is the longest before followers learn that an entry is committed.
 	commitDelay = 15 * time.Millisecond
@@ -27,10 +27,13 @@ func (c *Cluster) raftLogger() hclog.Logger {
 func (c *Cluster) openRaft() (*raft.Raft, error) {
 	logger := c.raftLogger()
 	config := raft.DefaultConfig()
-	config.LocalID, config.Logger = raft.ServerID(c.self.ID), logger
+	config.LocalID = raft.ServerID(c.self.ID)
+	config.Logger = logger
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
-	config.CommitTimeout, config.ShutdownOnRemove = commitDelay, false
-	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = 256, 256, 10*time.Second
+	config.CommitTimeout = commitDelay
+	config.ShutdownOnRemove = false
+	config.SnapshotThreshold, config.TrailingLogs = 256, 256
+	config.SnapshotInterval = 10 * time.Second
 	transport := raft.NewNetworkTransportWithLogger(raftStream{c}, 3, callTimeout, logger)
 	r, err := raft.NewRaft(config, c.state, c.Storage.Log, c.Storage.Stable, c.Storage.Snapshots, persistentTransport{transport, c})
 	if err != nil {

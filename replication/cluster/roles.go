@@ -6,6 +6,7 @@ import (
 
 	"limitd/engine"
 	"limitd/replication"
+	"limitd/replication/backend"
 )
 
 // maxLag is how far a replica may be behind and still count as current.
@@ -49,7 +50,7 @@ func (c *Cluster) adopt(t *Topology) {
 		}
 	}
 	if owned := t.OwnedBy(c.self.ID); owned != old.OwnedBy(c.self.ID) {
-		c.Log.Info("this node's share has changed", "slots", SlotCount(owned), "epoch", t.Version)
+		c.Log.Info("this node's share has changed", "slots", backend.SlotCount(owned), "epoch", t.Version)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 
+	"limitd/replication/backend"
 	"limitd/replication/remote"
 	"limitd/replication/rpc"
 )
@@ -80,6 +81,6 @@ func (c *Cluster) serveDecisions(request, answer []byte) ([]byte, error) {
 }
 
 func (c *Cluster) servePublished(message, answer []byte) ([]byte, error) {
-	c.Deliver(message)
+	backend.DeliverMessage(c.host, message)
 	return answer, nil
 }

@@ -3,15 +3,13 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"sync"
 
 	"limitd/engine/policy"
 	"limitd/replication/backend"
 )
-
-// ErrRefused is wrapped by the error of a change that the cluster has considered and not made.
-var ErrRefused = policy.ErrRefused
 
 // agree commits an entry, and waits a short while for the nodes that are up to apply it.
 func (c *Cluster) agree(e *entry) (o outcome, err error) {
@@ -35,7 +33,7 @@ func (c *Cluster) agree(e *entry) (o outcome, err error) {
 	}
 	wg.Wait()
 	if o.Refusal != "" {
-		err = fmt.Errorf("%w: %s", ErrRefused, o.Refusal)
+		err = fmt.Errorf("%w: %s", policy.ErrRefused, o.Refusal)
 	}
 	return o, err
 }
@@ -53,9 +51,38 @@ func (c *Cluster) Change(changes []backend.Change) ([]backend.Outcome, error) {
 	return o.Outcomes, err
 }
 
-// OfferFile tells the cluster this node's policy file. It comes to apply everywhere if it is forced, if it is the first, or
+// InstallPolicies takes the place of installing a policy file on this node alone.
+func (c *Cluster) InstallPolicies(text []byte) error {
+	if c.state == nil {
+		c.policyFile = text
+		return nil
+	}
+	return c.offerFile(text, true)
+}
+
+// becomeReady calls ready once the node is in touch with the cluster. Clients must not find a policy missing that the file has,
+// so that is offered first.
+func (c *Cluster) becomeReady(ready func()) {
+	for c.changed.Await(c.ctx, c.Ready) && c.ctx.Err() == nil {
+		var err error
+		if c.policyFile != nil {
+			err = c.offerFile(c.policyFile, false)
+		}
+		if errors.Is(err, policy.ErrRefused) {
+			c.Log.Error("the policy file is refused; the cluster's policies stay", "cause", err)
+			err = nil
+		}
+		if err == nil {
+			ready()
+			return
+		}
+		sleep(c.ctx, renewInterval)
+	}
+}
+
+// offerFile tells the cluster this node's policy file. It comes to apply everywhere if it is forced, if it is the first, or
 // if it has changed since this node last offered one.
-func (c *Cluster) OfferFile(text []byte, forced bool) error {
+func (c *Cluster) offerFile(text []byte, forced bool) error {
 	digest := fmt.Sprintf("%x", sha256.Sum256(text))
 	if digest != c.state.offered(c.self.ID) || forced && !c.state.hasFile(text) {
 		if _, err := c.agree(&entry{File: &fileOffer{c.self.ID, text, digest, forced}}); err != nil {

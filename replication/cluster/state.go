@@ -65,13 +65,10 @@ type state struct {
 	agreed
 }
 
-func encode(values ...any) []byte {
+func encode(value any) []byte {
 	var b bytes.Buffer
-	encoder := gob.NewEncoder(&b)
-	for _, value := range values {
-		if err := encoder.Encode(value); err != nil {
-			panic(err) // only the types of this package are encoded
-		}
+	if err := gob.NewEncoder(&b).Encode(value); err != nil {
+		panic(err) // only the types of this package are encoded
 	}
 	return b.Bytes()
 }
@@ -111,7 +108,7 @@ func (s *state) Apply(log *raft.Log) any {
 		result.Refusal = s.consider(e.File)
 	}
 	for i := range e.Changes {
-		applied := s.cluster.Apply(&e.Changes[i])
+		applied := s.cluster.host.Apply(&e.Changes[i])
 		applied.Saved = true
 		result.Outcomes = append(result.Outcomes, applied)
 	}
@@ -167,7 +164,8 @@ func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := s.agreed
-	all.FileDigests, all.Catalogs = maps.Clone(all.FileDigests), s.cluster.Store.CopyCatalogs()
+	all.FileDigests = maps.Clone(all.FileDigests)
+	all.Catalogs = s.cluster.Store.CopyCatalogs()
 	return &all, nil
 }
 
@@ -205,7 +203,8 @@ func (s *state) Restore(from io.ReadCloser) error {
 			return err
 		}
 	}
-	s.agreed, s.Catalogs = all, nil
+	s.agreed = all
+	s.Catalogs = nil
 	s.cluster.adopt(all.Topology)
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 func newMember(t testing.TB, w *world) *state {
 	c := newLoneNode(t).Cluster
 	c.self = w.Nodes[0].Identity
-	c.Apply = func(*backend.Change) backend.Outcome { return backend.Outcome{} }
+	c.host = new(testHost)
 	c.adopt(w.Topology)
 	return &state{cluster: c, agreed: agreed{Format: snapshotFormat, Topology: w.Topology, FileDigests: map[NodeID]string{}}}
 }
@@ -29,7 +29,7 @@ func (s *state) restore(snapshot []byte) error {
 func (s *state) use() {
 	c, t := s.cluster, s.cluster.Topology()
 	c.Store.ServeUntil(c.Store.Now().Mono + 1)
-	c.Health()
+	c.Members()
 	c.Owners()
 	c.report()
 	for shard := range engine.ShardCount {

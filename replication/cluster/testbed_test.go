@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,12 +18,15 @@ import (
 
 	"limitd/engine"
 	"limitd/internal/simnet"
+	"limitd/replication/backend"
 	"limitd/replication/rpc"
 )
 
 // testbed runs whole nodes on real Raft and simulated time. A node's name is also its address.
 type testbed struct {
 	t *testing.T
+	// files has the policy files that nodes start with.
+	files map[string][]byte
 
 	mu    sync.Mutex
 	nodes map[string]*testNode
@@ -35,25 +39,49 @@ type testbed struct {
 type testNode struct {
 	*Cluster
 	listener *testListener
+	testHost
+	ready atomic.Bool
+}
 
+// testHost stands for a node's commands and its log, and keeps what it is given.
+type testHost struct {
 	mu        sync.Mutex
 	logged    bytes.Buffer
 	delivered []string
+	// applied has the policy of each change.
+	applied []string
 }
 
-func (n *testNode) Write(line []byte) (int, error) {
+func (*testHost) NewPeerExecutor() backend.Executor { return echo }
+
+func (*testHost) SetLoading(bool) {}
+
+func (n *testHost) Apply(change *backend.Change) backend.Outcome {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.applied = append(n.applied, change.Policy)
+	return backend.Outcome{}
+}
+
+func (n *testHost) appliedSoFar() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return strings.Join(n.applied, " ")
+}
+
+func (n *testHost) Write(line []byte) (int, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.logged.Write(line)
 }
 
-func (n *testNode) hasLogged(text string) bool {
+func (n *testHost) hasLogged(text string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return strings.Contains(n.logged.String(), text)
 }
 
-func (n *testNode) deliver(message []byte) {
+func (n *testHost) Deliver(_, message []byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.delivered = append(n.delivered, string(message))
@@ -105,7 +133,7 @@ func inCluster(t *testing.T, test func(*testing.T, *testbed)) {
 
 func (b *testbed) stopAll() {
 	for _, n := range b.nodes {
-		n.Stop()
+		n.close()
 	}
 	for _, path := range b.paths {
 		path.Cut()
@@ -137,7 +165,9 @@ func (b *testbed) start(name string, config Config) *testNode {
 	b.mu.Lock()
 	b.nodes[name] = n
 	b.mu.Unlock()
-	if err := n.Start(Handlers{NewExecutor: func() Executor { return echo }, Deliver: n.deliver, Edges: func() int { return 1 }}); err != nil {
+	n.CountEdges = func() int { return 1 }
+	n.policyFile = b.files[name]
+	if err := n.Start(&n.testHost, func() { n.ready.Store(true) }); err != nil {
 		b.t.Fatal(err)
 	}
 	return n
@@ -199,7 +229,7 @@ func (b *testbed) await(what string, holds func() bool) {
 		}
 		if time.Since(start) > 30*time.Second {
 			for name, n := range b.nodes {
-				b.t.Logf("%s: %+v", name, n.Health())
+				b.t.Logf("%s: %+v", name, n.Members())
 			}
 			b.t.Fatalf("waited in vain until %s", what)
 		}
@@ -220,7 +250,7 @@ func (b *testbed) awaitHealthy(names ...string) {
 				}
 				owned |= t.OwnedBy(self.ID)
 			}
-			if owned != engine.AllShards || !n.Ready() || t.Protected() != engine.AllShards || t.Moving() != 0 {
+			if owned != engine.AllShards || !n.Ready() || !n.ready.Load() || t.Protected() != engine.AllShards || t.Moving() != 0 {
 				return false
 			}
 		}

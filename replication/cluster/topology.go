@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 
 	"limitd/engine"
@@ -157,9 +156,4 @@ func (t *Topology) Protected() engine.ShardSet {
 // Moving returns the shards whose roles are about to change.
 func (t *Topology) Moving() engine.ShardSet {
 	return t.Where(func(a *Assignment) bool { return a.Heir != "" || a.Target.Node != "" || a.Handover != 0 })
-}
-
-// SlotCount returns the number of slots in some shards.
-func SlotCount(shards engine.ShardSet) int {
-	return bits.OnesCount64(uint64(shards)) * engine.SlotsPerShard
 }

@@ -25,8 +25,8 @@ func (a *App) chooseBackend() backend.Backend {
 		return edge.Upstream{Backend: standalone.New(n.Store, n.Decider, replicas, a.Primary), Hub: edge.NewHub(hub)}
 	}
 	a.Cluster.Store, a.Cluster.Decider, a.Cluster.Log = n.Store, n.Decider, n.Log
-	member := &cluster.Backend{Cluster: cluster.New(*a.Cluster)}
-	hub.Cluster = member.Cluster
+	member := cluster.New(*a.Cluster)
+	hub.Cluster = member
 	upstream := edge.Upstream{Backend: member, Hub: edge.NewHub(hub)}
 	member.CountEdges = upstream.Hub.Edges
 	if a.policyFile != nil {
