@@ -9,8 +9,8 @@ import (
 // Backup saves, and makes a data directory that holds just that snapshot. It returns the path. Tables
 // never change, so the backup shares them through hard links and takes next to no time.
 func (d *Dir) Backup() (path string, err error) {
-	d.writing.Lock()
-	defer d.writing.Unlock()
+	d.writing <- struct{}{}
+	defer func() { <-d.writing }()
 	if err := d.save(); err != nil {
 		return "", err
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -32,8 +31,9 @@ type Dir struct {
 	// wake asks Run for a snapshot now.
 	wake chan struct{}
 
-	// writing is held during a snapshot, and guards the fields down to the next gap.
-	writing  sync.Mutex
+	// writing is held during a snapshot, and guards the fields down to the next gap. It is a channel because its holder
+	// sleeps, and a wait for a mutex would stop the clock of a simulation.
+	writing  chan struct{}
 	db       *database // nil between a failure and the next attempt
 	head     head
 	store    *engine.Store
@@ -64,7 +64,7 @@ func Open(config Config) (*Dir, error) {
 	if config.FS == nil {
 		config.FS = vfs.Default
 	}
-	d := &Dir{Config: config, wake: make(chan struct{}, 1), sorter: &sorter{}}
+	d := &Dir{Config: config, wake: make(chan struct{}, 1), writing: make(chan struct{}, 1), sorter: &sorter{}}
 	if err := d.takeLock(); err != nil {
 		return nil, d.refusal(err)
 	}
@@ -206,8 +206,8 @@ func (d *Dir) release() {
 
 // Close unlocks the directory. It writes no snapshot.
 func (d *Dir) Close() {
-	d.writing.Lock()
-	defer d.writing.Unlock()
+	d.writing <- struct{}{}
+	defer func() { <-d.writing }()
 	d.follower = nil
 	d.release()
 }

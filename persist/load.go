@@ -21,8 +21,8 @@ const (
 // Load fills an empty store that runs on d.Clock, and follows its changes from then on. Nothing else may
 // change the store meanwhile.
 func (d *Dir) Load(ctx context.Context, store *engine.Store) error {
-	d.writing.Lock()
-	defer d.writing.Unlock()
+	d.writing <- struct{}{}
+	defer func() { <-d.writing }()
 	start := time.Now()
 	follower := store.Follow()
 	db := d.db

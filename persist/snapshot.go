@@ -61,8 +61,8 @@ func (d *Dir) SaveSoon() {
 // snapshot.
 func (d *Dir) Save() error {
 	before := d.health.attempts.Load()
-	d.writing.Lock()
-	defer d.writing.Unlock()
+	d.writing <- struct{}{}
+	defer func() { <-d.writing }()
 	if d.health.attempts.Load() > before {
 		return d.Status().Err
 	}
