@@ -19,7 +19,7 @@ import (
 // conn is one client's connection, served by one goroutine, which may lend it to a loop.
 type conn struct {
 	server *Server
-	socket *net.TCPConn
+	socket halfCloser
 	out    outbox
 	// stream is out, or secure over it.
 	stream net.Conn
@@ -48,7 +48,7 @@ type conn struct {
 	probation int
 }
 
-func newConn(s *Server, socket *net.TCPConn) *conn {
+func newConn(s *Server, socket halfCloser) *conn {
 	c := &conn{server: s, socket: socket, probation: s.loops.probation}
 	c.out.init(socket, &s.unread)
 	c.stream = &c.out
@@ -197,4 +197,10 @@ func (c *conn) kill() {
 		c.recall()
 		c.socket.Close()
 	}()
+}
+
+// halfCloser is a TCP connection, or a simulated one.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"net"
 	"runtime"
 	"sync"
 
@@ -62,7 +63,11 @@ func (w *workspace) release() {
 // the poller, so it can wait as soon as the socket is empty, without a read that fails. served
 // is false if the system does not allow that.
 func (c *conn) readDirectly() (served bool, err error) {
-	raw, err := c.socket.SyscallConn()
+	tcp, ok := c.socket.(*net.TCPConn)
+	if !ok {
+		return false, nil
+	}
+	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return true, err
 	}

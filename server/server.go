@@ -85,7 +85,7 @@ func (s *Server) Serve() {
 			continue
 		}
 		s.unadmitted <- struct{}{}
-		s.start(newConn(s, socket.(*net.TCPConn)))
+		s.start(newConn(s, socket.(halfCloser)))
 	}
 }
 
