@@ -69,9 +69,10 @@ func parseAddress(text string) netip.Addr {
 // subscriberBits is the prefix of an IPv6 address that one subscriber holds whole.
 const subscriberBits = 64
 
-func appendAddress(key []byte, addr netip.Addr) []byte {
+// subscriber returns an IPv4 address whole, and an IPv6 address as its /64.
+func subscriber(addr netip.Addr) string {
 	if addr.Is6() {
-		return netip.PrefixFrom(addr, subscriberBits).Masked().AppendTo(key)
+		return netip.PrefixFrom(addr, subscriberBits).Masked().String()
 	}
-	return addr.AppendTo(key)
+	return addr.String()
 }

@@ -22,13 +22,13 @@ func password(r *http.Request) string {
 	return ""
 }
 
-// proves says whether a request may do what role may.
-func (s *site) proves(r *http.Request, role node.Role) bool {
+// hasRole says whether a request may do what role may.
+func (s *Server) hasRole(r *http.Request, role node.Role) bool {
 	if s.anonymous >= role {
 		return true
 	}
 	given := []byte(password(r))
-	return s.host.Passwords.Grants("default", given) >= role || s.host.Passwords.Grants("admin", given) >= role
+	return s.node.Passwords.Grants("default", given) >= role || s.node.Passwords.Grants("admin", given) >= role
 }
 
 // askForPassword does not offer Basic, which would make an end user's browser prompt.

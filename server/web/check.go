@@ -21,7 +21,7 @@ import (
 const checkPath = "/v1/check"
 
 // check serves /v1/check.
-func (s *site) check(x *exchange, w http.ResponseWriter, r *http.Request) outcome {
+func (s *Server) check(w http.ResponseWriter, r *http.Request) outcome {
 	switch {
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
@@ -30,32 +30,35 @@ func (s *site) check(x *exchange, w http.ResponseWriter, r *http.Request) outcom
 	// rebound to limitd's address counts as limitd's own.
 	case r.Header["Origin"] != nil:
 		return forbidden.reply(w, "web pages may not call limitd, and this request has an Origin header")
-	case !s.proves(r, node.User):
+	case !s.hasRole(r, node.User):
 		return askForPassword(w)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodySize))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return tooLarge.reply(w, "the body is longer than 64 KiB")
 	}
-	if err == nil {
-		x.args, err = appendCommands(x.args[:0], body)
-	}
-	if err == nil {
-		err = s.decide(x)
-	}
 	if err != nil {
+		return badRequest.reply(w, err.Error())
+	}
+	args, err := parseCheck(body)
+	if err != nil {
+		return badRequest.reply(w, err.Error())
+	}
+	c := calls.Get().(*call)
+	defer calls.Put(c)
+	err = s.decide(c, args)
+	switch {
+	case err != nil:
 		return outcomeOf(err).reply(w, err.Error())
+	case !c.decision.Allowed:
+		return c.reply(w, http.StatusTooManyRequests, rateLimited)
 	}
-	result := allowed
-	if !x.decision.Allowed {
-		result = rateLimited
-	}
-	return x.answer(w, outcomes[result].status, result)
+	return c.reply(w, http.StatusOK, allowed)
 }
 
 const exampleBody = `{"key":"user:42","policy":"api"}`
 
-// checkBody is one limit command, or in All several. Their values are left to the one grammar.
+// checkBody is one limit command, or in All several. Their values are checked by the commands' own parser.
 type checkBody struct {
 	Key     *string     `json:"key"`
 	Policy  *string     `json:"policy"`
@@ -73,12 +76,13 @@ type checkBody struct {
 	Clear  bool        `json:"clear"`
 }
 
-// appendCommands appends the arguments of the limit commands that a body stands for.
-func appendCommands(args [][]byte, text []byte) (_ [][]byte, err error) {
+// parseCheck returns the arguments of the limit commands that a body stands for.
+func parseCheck(text []byte) (args [][]byte, err error) {
 	var body checkBody
 	if err := body.decode(text); err != nil {
 		return nil, err
 	}
+	args = make([][]byte, 0, 8)
 	switch {
 	case body.All == nil:
 		return body.appendCommand(args)
@@ -103,14 +107,15 @@ func (b *checkBody) decode(text []byte) error {
 	// The decoder would replace bad bytes, and so give different keys one state.
 	if !utf8.Valid(text) {
 		return errors.New("the body is not UTF-8")
-	} else if hasLoneSurrogate(text) {
+	}
+	if hasLoneSurrogate(text) {
 		return errors.New(`the body has a \u escape for half of a surrogate pair, which is no character`)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(b)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%q must be %s, not a JSON %s", cmp.Or(wrong.Field, "the body"), jsonKind(wrong.Type), wrong.Value)
+		return fmt.Errorf("%q must be %s, not a JSON %s", cmp.Or(wrong.Field, "the body"), jsonKinds[wrong.Type], wrong.Value)
 	}
 	switch {
 	case errors.Is(err, io.EOF):
@@ -131,11 +136,13 @@ func hasLoneSurrogate(text []byte) bool {
 	return mayHave && slices.ContainsFunc(jsonEscape.FindAllSubmatch(text, -1), func(match [][]byte) bool { return match[1] != nil })
 }
 
-func jsonKind(t reflect.Type) string {
-	if t == reflect.TypeFor[json.Number]() {
-		return "a number"
-	}
-	return map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array", reflect.Struct: "an object"}[t.Kind()]
+// jsonKinds names the types of checkBody for error messages.
+var jsonKinds = map[reflect.Type]string{
+	reflect.TypeFor[json.Number](): "a number",
+	reflect.TypeFor[string]():      "a string",
+	reflect.TypeFor[bool]():        "true or false",
+	reflect.TypeFor[[]checkBody](): "an array",
+	reflect.TypeFor[checkBody]():   "an object",
 }
 
 func (b *checkBody) appendCommand(args [][]byte) ([][]byte, error) {
@@ -151,22 +158,29 @@ func (b *checkBody) appendCommand(args [][]byte) ([][]byte, error) {
 	default:
 		// The limit must be whole by itself, or it would take the options below for its values.
 		words := bytes.Fields([]byte(*b.Limit))
-		if limits, err := limiter.ParseLimits(words); err != nil {
+		limits, err := limiter.ParseLimits(words)
+		if err != nil {
 			return nil, err
-		} else if len(limits) > 1 {
+		}
+		if len(limits) > 1 {
 			return nil, errors.New(`"limit" takes one limit; send several as {"all":[...]}`)
 		}
-		args = append(append(args, words[0], []byte(*b.Key)), words[1:]...)
+		args = append(args, words[0], []byte(*b.Key))
+		args = append(args, words[1:]...)
 	}
-	for _, option := range [...]struct {
-		word  string
-		value *string
-	}{{"COST", given(b.Cost)}, {"BUCKETS", given(b.Buckets)}, {"TZ", b.TZ}, {"FROM", b.From}, {"ID", b.ID}} {
-		if option.value != nil {
-			args = append(args, []byte(option.word), []byte(*option.value))
-		}
-	}
+	args = appendOption(args, "COST", given(b.Cost))
+	args = appendOption(args, "BUCKETS", given(b.Buckets))
+	args = appendOption(args, "TZ", b.TZ)
+	args = appendOption(args, "FROM", b.From)
+	args = appendOption(args, "ID", b.ID)
 	return b.appendAction(args), nil
+}
+
+func appendOption(args [][]byte, word string, value *string) [][]byte {
+	if value == nil {
+		return args
+	}
+	return append(args, []byte(word), []byte(*value))
 }
 
 func given(n json.Number) *string {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,37 +25,46 @@ const (
 	escapePrefix  = "header:"
 )
 
-var limitWord, peekWord = []byte("LIMIT"), []byte("PEEK")
+var (
+	limitWord = []byte("LIMIT")
+	peekWord  = []byte("PEEK")
+)
 
 // gate serves /v1/gate.
-func (s *site) gate(x *exchange, w http.ResponseWriter, r *http.Request) outcome {
-	if !s.OpenGate && !s.proves(r, node.User) {
+func (s *Server) gate(w http.ResponseWriter, r *http.Request) outcome {
+	if !s.options.OpenGate && !s.hasRole(r, node.User) {
 		return askForPassword(w)
 	}
 	name := policyInPath(r.URL)
-	gate := s.host.Store.Policies().Gate(name)
-	words, err := s.appendKey(append(x.words[:0], name...), r, name, &gate)
+	gate := s.node.Store.Policies().Gate(name)
+	key, err := s.gateKey(r, name, &gate)
 	if err != nil {
 		return gateFailure(w, &gate, err)
 	}
-	x.words, x.args = words, append(x.args[:0], limitWord, words[len(name):], words[:len(name)])
+	args := [][]byte{limitWord, []byte(key), []byte(name)}
+	c := calls.Get().(*call)
+	defer calls.Put(c)
 
-	if !s.traffic.roomToHold() && s.wouldBeHeld(x) {
-		x.decision.Allowed = false
-		return x.answer(w, gate.Status, queueFull)
+	// With no room to hold a request, peek first, so that one that is turned away is not charged.
+	if int(s.held.Load()) >= s.options.MaxClients/2 {
+		err = s.decide(c, append(args, peekWord))
+		if err == nil && c.mustWait() {
+			c.decision.Allowed = false
+			return c.reply(w, gate.Status, queueFull)
+		}
 	}
-	err = s.decide(x)
-	if err == nil && x.decision.Allowed && x.decision.Wait > 0 {
-		err = s.hold(x, w, r)
+	err = s.decide(c, args)
+	if err == nil && c.mustWait() {
+		err = s.hold(c, w, r)
 	}
 	switch {
 	case err != nil:
 		return gateFailure(w, &gate, err)
-	case !x.decision.Allowed:
-		return x.answer(w, gate.Status, rateLimited)
+	case !c.decision.Allowed:
+		return c.reply(w, gate.Status, rateLimited)
 	}
 	// There is no body. Proxies do not read it, and then cannot use the connection again.
-	x.setHeaders(w.Header())
+	c.setHeaders(w.Header())
 	return allowed
 }
 
@@ -69,63 +79,51 @@ func policyInPath(u *url.URL) string {
 	return name
 }
 
-func (s *site) appendKey(dst []byte, r *http.Request, name string, gate *policy.Gate) ([]byte, error) {
-	switch gate.Key {
-	case policy.Globally:
-		return append(append(dst, globalPrefix...), name...), nil
-	case policy.ByHeader:
-		values := r.Header[gate.Header]
-		if gate.Header == "Host" {
-			values = []string{strings.ToLower(r.Host)} // the server keeps it apart from the others
-		}
-		if len(values) > 1 {
-			// The application might go by another of them than the limit does.
-			return nil, fmt.Errorf("the header %s is sent more than once", gate.Header)
-		}
-		if len(values) == 1 && values[0] != "" {
-			value := values[0]
-			if strings.HasPrefix(value, addressPrefix) || strings.HasPrefix(value, globalPrefix) || strings.HasPrefix(value, escapePrefix) {
-				dst = append(dst, escapePrefix...)
-			}
-			return append(dst, value...), nil
+// gateKey returns the key that a policy's gate gives to a request.
+func (s *Server) gateKey(r *http.Request, name string, gate *policy.Gate) (string, error) {
+	var values []string
+	switch {
+	case gate.Key == policy.Globally:
+		return globalPrefix + name, nil
+	case gate.Key == policy.ByHeader && gate.Header == "Host":
+		values = []string{strings.ToLower(r.Host)} // net/http keeps it apart from the others
+	case gate.Key == policy.ByHeader:
+		values = r.Header[gate.Header]
+	}
+	switch {
+	case len(values) > 1:
+		// The application might go by another of them than the limit does.
+		return "", fmt.Errorf("the header %s is sent more than once", gate.Header)
+	case len(values) == 0 || values[0] == "":
+		return addressPrefix + subscriber(s.options.TrustedProxies.client(r)), nil
+	}
+	for _, prefix := range []string{addressPrefix, globalPrefix, escapePrefix} {
+		if strings.HasPrefix(values[0], prefix) {
+			return escapePrefix + values[0], nil
 		}
 	}
-	return appendAddress(append(dst, addressPrefix...), s.TrustedProxies.client(r)), nil
-}
-
-// wouldBeHeld says, without charging, whether the call would have to wait for its turn.
-func (s *site) wouldBeHeld(x *exchange) bool {
-	x.args = append(x.args, peekWord)
-	err := s.decide(x)
-	x.args = x.args[:len(x.args)-1]
-	return err == nil && x.decision.Allowed && x.decision.Wait > 0
+	return values[0], nil
 }
 
 // hold returns when the request's turn in a leaky bucket has come. If the client leaves first,
 // it turns the decision into a denial, since one that only closed its own half still reads.
-func (s *site) hold(x *exchange, w http.ResponseWriter, r *http.Request) error {
-	s.traffic.held.Add(1)
-	defer s.traffic.held.Add(-1)
-	wait := time.Duration(x.decision.Wait) * time.Microsecond
+func (s *Server) hold(c *call, w http.ResponseWriter, r *http.Request) error {
+	s.held.Add(1)
+	defer s.held.Add(-1)
+	wait := time.Duration(c.decision.Wait) * time.Microsecond
 	turn := time.After(wait)
-	left := r.Context().Done()
-	if l, ok := w.(*lane); ok {
-		var stop func()
-		left, stop = l.watch()
-		defer stop()
-	} else {
-		// Neither can fail but on a connection that has gone. net/http notices that only once
-		// the body has been read.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wait + replyTimeout))
-		_, _ = io.CopyN(io.Discard, r.Body, maxBodySize)
-	}
+	// net/http notices that the client has left only once the body has been read. If either
+	// call fails, the connection has gone, and that ends the request's context.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wait + replyTimeout))
+	_, _ = io.Copy(io.Discard, r.Body)
 	select {
 	case <-turn:
-		x.quota.Refill = max(0, x.quota.Refill-x.decision.Wait)
-	case <-left:
-		x.decision.Allowed = false
-	case <-s.running.Done():
-		return errStopping
+		c.quota.Refill = max(0, c.quota.Refill-c.decision.Wait)
+	case <-r.Context().Done():
+		if errors.Is(context.Cause(r.Context()), errStopping) {
+			return errStopping
+		}
+		c.decision.Allowed = false
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func TestTheClientsAddress(t *testing.T) {
 	} {
 		r := httptest.NewRequest(http.MethodGet, "/", nil)
 		r.RemoteAddr, r.Header["X-Forwarded-For"] = peer+":1234", strings.Split(forwarded, "\n")
-		if got := string(appendAddress(nil, proxies.client(r))); got != want {
+		if got := subscriber(proxies.client(r)); got != want {
 			t.Errorf("%q: got %s, want %s", forwarded, got, want)
 		}
 	}

@@ -4,102 +4,118 @@ import (
 	"bytes"
 	"net"
 	"sync"
-	"sync/atomic"
 
 	"limitd/engine/budget"
 )
 
+// Estimates of the memory that net/http uses.
 const (
-	// What an idle connection costs, without and with TLS.
-	plainPrice, securePrice = 40 << 10, 72 << 10
-	// freeInput is how much of a request that price covers. Each further byte costs bytePrice, and each line linePrice.
-	freeInput, bytePrice, linePrice = 2 << 10, 4, 128
+	// An idle connection, without and with TLS. That includes the first includedInput bytes of a request.
+	plainConnBytes = 40 << 10
+	tlsConnBytes   = 72 << 10
+	includedInput  = 2 << 10
+	// Each further byte and line of a request, until it is answered.
+	bytesPerByte = 4
+	bytesPerLine = 128
+	// Input past maxKeptInput can only be a body that is being discarded.
+	maxKeptInput = 2 * (maxHeaderSize + maxBodySize)
 )
 
-// Serve serves a listener's connections, with TLS if that is on, until Shutdown.
-func (s *Server) Serve(listener net.Listener) error {
-	if s.site.secure {
-		return s.ServeTLS(meteredListener{listener, s.site, securePrice}, "", "")
-	}
-	return s.Server.Serve(meteredListener{listener, s.site, plainPrice})
-}
-
-// meteredListener charges connections and their requests to the memory budget, and closes those that it has no room for.
+// meteredListener counts connections, and charges them and their requests to the memory budget.
+// It closes at once those that it has no room for, so that a proxy need not wait to fail open.
 type meteredListener struct {
 	net.Listener
-	site  *site
-	price int
+	server    *Server
+	connBytes int
 }
 
 func (l meteredListener) Accept() (net.Conn, error) {
+	s := l.server
 	for {
 		conn, err := l.Listener.Accept()
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
+		case int(s.connections.Load()) >= s.options.MaxClients:
+			s.refuse(conn, "past --max-http-clients")
+		case !s.node.Store.Budget().Take(budget.Connections, l.connBytes):
+			s.refuse(conn, "for want of memory")
+		default:
+			s.connections.Add(1)
+			return &meteredConn{Conn: conn, server: s, connBytes: l.connBytes}, nil
 		}
-		if l.site.host.Store.Budget().Take(budget.Connections, l.price) {
-			return &meteredConn{Conn: conn, site: l.site, price: l.price}, nil
-		}
-		l.site.traffic.refuse(conn, "for want of memory")
 	}
+}
+
+func (s *Server) refuse(conn net.Conn, reason string) {
+	s.refused.Add(1)
+	conn.Close()
+	s.node.Complain("refusing HTTP connections "+reason, "max_http_clients", s.options.MaxClients)
 }
 
 type meteredConn struct {
 	net.Conn
-	site *site
-	// unanswered counts what has been read since the last write.
-	unanswered atomic.Int64
+	server    *Server
+	connBytes int
 
-	mu sync.Mutex
-	// price is 0 once the connection is closed.
-	price, inputPrice int
-	input             budget.Hold
+	mu     sync.Mutex
+	closed bool
+	// unanswered counts the bytes read since the last write, and inputBytes the memory charged for them.
+	unanswered, inputBytes int
+	input                  budget.Hold
 }
 
 func (c *meteredConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
-	if c.unanswered.Add(int64(n)) > freeInput && !c.charge(b[:n]) {
-		c.site.traffic.refuse(c, "for want of memory")
+	if n > 0 && !c.chargeInput(b[:n]) {
+		c.server.refuse(c, "for want of memory")
 		return 0, net.ErrClosed
 	}
 	return n, err
 }
 
-func (c *meteredConn) charge(input []byte) bool {
+func (c *meteredConn) chargeInput(input []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.inputPrice += bytePrice*len(input) + linePrice*bytes.Count(input, []byte{'\n'})
-	return c.price == 0 || c.site.host.Store.Budget().Resize(budget.Input, &c.input, c.inputPrice)
+	c.unanswered += len(input)
+	if c.closed || c.unanswered <= includedInput || c.unanswered > maxKeptInput {
+		return true
+	}
+	c.inputBytes += bytesPerByte*len(input) + bytesPerLine*bytes.Count(input, []byte{'\n'})
+	return c.server.node.Store.Budget().Resize(budget.Input, &c.input, c.inputBytes)
+}
+
+// releaseInput needs c.mu.
+func (c *meteredConn) releaseInput() {
+	if c.inputBytes > 0 {
+		c.server.node.Store.Budget().Resize(budget.Input, &c.input, 0)
+	}
+	c.unanswered = 0
+	c.inputBytes = 0
 }
 
 func (c *meteredConn) Write(b []byte) (int, error) {
-	if c.unanswered.Swap(0) > freeInput {
-		c.mu.Lock()
-		c.releaseInput()
-		c.mu.Unlock()
-	}
+	c.mu.Lock()
+	c.releaseInput()
+	c.mu.Unlock()
 	return c.Conn.Write(b)
-}
-
-func (c *meteredConn) releaseInput() {
-	c.inputPrice = 0
-	c.site.host.Store.Budget().Resize(budget.Input, &c.input, 0)
 }
 
 func (c *meteredConn) Close() error {
 	c.mu.Lock()
-	c.releaseInput()
-	c.site.host.Store.Budget().Add(budget.Connections, -c.price)
-	c.price = 0
+	if !c.closed {
+		c.closed = true
+		c.releaseInput()
+		c.server.node.Store.Budget().Add(budget.Connections, -c.connBytes)
+		c.server.connections.Add(-1)
+	}
 	c.mu.Unlock()
 	return c.Conn.Close()
 }
 
-func (c *meteredConn) CloseWrite() error { return closeWrite(c.Conn) }
-
-// closeWrite lets net/http end its reply to an oversized request before the rest has come.
-func closeWrite(conn net.Conn) error {
-	if conn, ok := conn.(interface{ CloseWrite() error }); ok {
+// CloseWrite lets net/http end its reply to an oversized request before the rest has come.
+func (c *meteredConn) CloseWrite() error {
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return conn.CloseWrite()
 	}
 	return nil

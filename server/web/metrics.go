@@ -40,16 +40,16 @@ func (m *Metrics) ObserveLatency(command string, elapsed time.Duration) {
 	m.latency.WithLabelValues(command).Observe(elapsed.Seconds())
 }
 
-func (m *Metrics) handler(host *node.Node, traffic *traffic) http.Handler {
+func (m *Metrics) handler(server *Server) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
-			s := scrape{host, samples}
+			s := scrape{server.node, samples}
 			s.store()
 			s.clients()
 			s.snapshots()
 			s.backend()
-			s.http(traffic)
+			s.http(server)
 			s.policies(m.PolicyFile)
 		}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
@@ -57,7 +57,7 @@ func (m *Metrics) handler(host *node.Node, traffic *traffic) http.Handler {
 
 // scrape is one reading of limitd's own metrics.
 type scrape struct {
-	host    *node.Node
+	node    *node.Node
 	samples chan<- prometheus.Metric
 }
 
@@ -87,10 +87,10 @@ func oneIf(condition bool) float64 {
 }
 
 func (s scrape) store() {
-	store := s.host.Store
+	store := s.node.Store
 	stats := store.Stats()
 	decisions := s.counter("decisions_total", "Calls, by the deciding limit's algorithm and the result.", "algorithm", "result")
-	for algorithm, counts := range s.host.Decisions() {
+	for algorithm, counts := range s.node.Decisions() {
 		for result, n := range counts {
 			decisions(float64(n), limiter.Algorithm(algorithm).String(), policy.Result(result).String())
 		}
@@ -105,13 +105,13 @@ func (s scrape) store() {
 	s.counter("evicted_keys_total", "Keys dropped early because memory was full.")(float64(stats.Evicted))
 	s.gauge("memory_used_bytes", "Memory that counts against the cap.")(float64(store.UsedMemory()))
 	s.gauge("memory_max_bytes", "The memory cap. New keys stop at 90% of it.")(float64(store.MaxMemory()))
-	s.gauge("ready", "1 if limits can be decided.")(oneIf(s.host.Ready()))
-	s.gauge("build_info", "Always 1.", "version")(1, s.host.Version)
+	s.gauge("ready", "1 if limits can be decided.")(oneIf(s.node.Ready()))
+	s.gauge("build_info", "Always 1.", "version")(1, s.node.Version)
 }
 
 func (s scrape) clients() {
-	clients := &s.host.Clients
-	byCode, unsupported := s.host.Errors()
+	clients := &s.node.Clients
+	byCode, unsupported := s.node.Errors()
 	s.gauge("connections", "Open RESP connections.")(float64(clients.Open.Load()))
 	s.gauge("connections_max", "The limit on RESP connections.")(float64(clients.Max.Load()))
 	s.counter("connections_accepted_total", "RESP connections accepted.")(float64(clients.Accepted.Load()))
@@ -130,8 +130,20 @@ func (s scrape) clients() {
 	}
 }
 
+func (s scrape) http(server *Server) {
+	requests := s.counter("http_requests_total", "Requests to /v1/check and the gate, by how they ended.", "endpoint", "outcome")
+	for i, outcome := range outcomes {
+		requests(float64(server.checks[i].Load()), "check", outcome.name)
+		requests(float64(server.gateRequests[i].Load()), "gate", outcome.name)
+	}
+	s.gauge("http_connections", "Open HTTP connections.")(float64(server.connections.Load()))
+	s.gauge("http_connections_max", "The limit on HTTP connections.")(float64(server.options.MaxClients))
+	s.counter("http_connections_refused_total", "HTTP connections refused at the limit.")(float64(server.refused.Load()))
+	s.gauge("http_held_requests", "Requests that the gate holds for their turn in a leaky bucket.")(float64(server.held.Load()))
+}
+
 func (s scrape) backend() {
-	for _, sample := range s.host.Backend.Status().Metrics {
+	for _, sample := range s.node.Backend.Status().Metrics {
 		define := s.gauge
 		if strings.HasSuffix(sample.Name, "_total") {
 			define = s.counter
@@ -145,10 +157,10 @@ func (s scrape) backend() {
 }
 
 func (s scrape) snapshots() {
-	if s.host.Snapshots == nil {
+	if s.node.Snapshots == nil {
 		return
 	}
-	status := s.host.Snapshots.Status()
+	status := s.node.Snapshots.Status()
 	s.gauge("snapshot_age_seconds", "Time since the disk was last known to have everything.")(status.Age.Seconds())
 	s.gauge("snapshot_duration_seconds", "How long the last successful snapshot took.")(status.Duration.Seconds())
 	s.gauge("snapshot_exposure_seconds", "How old an acknowledged change can be and still be lost in a crash.")(status.Exposure.Seconds())
@@ -157,7 +169,7 @@ func (s scrape) snapshots() {
 }
 
 func (s scrape) policies(file *policy.Loader) {
-	registry := s.host.Store.Policies()
+	registry := s.node.Store.Policies()
 	serverMode := s.gauge("mode", "1 for the mode of the whole server.", "mode")
 	policyMode := s.gauge("policy_mode", "1 for a policy's own mode.", "policy", "mode")
 	overrides := s.gauge("policy_overrides", "Keys with limits of their own.", "policy")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"sync/atomic"
 
 	"limitd/engine"
 	"limitd/engine/policy"
@@ -24,6 +25,9 @@ const (
 	wrongMethod
 	tooLarge
 )
+
+// outcomeCounts counts the requests to one path.
+type outcomeCounts [len(outcomes)]atomic.Uint64
 
 var outcomes = [...]struct {
 	name   string
@@ -67,15 +71,14 @@ func (o outcome) replyAs(status int, w http.ResponseWriter, message string) outc
 	if o == unavailable {
 		w.Header().Set("Retry-After", "1")
 	}
+	// The message may quote the request.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 	writeJSON(w, status, map[string]string{"error": outcomes[o].name, "message": message})
 	return o
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header()["Content-Type"] = jsonType
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client may have left
 }
-
-var jsonType = []string{"application/json"}

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"embed"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
@@ -27,15 +28,16 @@ const (
 	maxKeysShown = 15
 )
 
-func (s *site) routeStatusPage() {
-	for pattern, file := range map[string]string{"{$}": "index.html", "status.css": "status.css", "status.js": "status.js", "chart.js": "chart.js"} {
-		s.mux.HandleFunc("GET /"+pattern, s.forOperator(func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) }))
+func (s *Server) routeStatusPage() {
+	files, _ := fs.Sub(page, "page") // it fails only for a malformed name
+	for _, path := range []string{"/{$}", "/status.css", "/status.js", "/chart.js"} {
+		s.mux.Handle("GET "+path, s.forOperator(http.FileServerFS(files).ServeHTTP))
 	}
-	s.mux.HandleFunc("GET /status.json", s.forOperator(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, s.status()) }))
+	s.mux.Handle("GET /status.json", s.forOperator(s.serveStatus))
 }
 
 // forOperator keeps what next serves from all but the admin, and from other sites in the admin's browser.
-func (s *site) forOperator(next http.HandlerFunc) http.HandlerFunc {
+func (s *Server) forOperator(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "+
@@ -44,7 +46,7 @@ func (s *site) forOperator(next http.HandlerFunc) http.HandlerFunc {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
 		switch {
-		case !s.proves(r, node.Admin):
+		case !s.hasRole(r, node.Admin):
 			header.Set("WWW-Authenticate", `Basic realm="limitd", charset="UTF-8"`)
 			unauthorized.reply(w, "the status page needs the admin password if there is one, and else the password")
 		case s.anonymous == node.Admin && canBeRebound(r.Host):
@@ -114,33 +116,43 @@ type deniedKeyInfo struct {
 	IdleMS int64  `json:"idle_ms"`
 }
 
-func (s *site) status() status {
-	store := s.host.Store
-	stats, decisions, policies := store.Stats(), s.host.Decisions(), store.Policies().List()
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	store := s.node.Store
+	policies := store.Policies().List()
+	role := s.node.Backend.Status()
 	now := status{
-		Version: s.host.Version, Ready: s.host.Ready(), Mode: store.Policies().ServerMode().String(),
-		UptimeMS: (store.Now().Mono - s.started).CeilTo(limiter.Millisecond), Port: s.host.Port, Password: s.anonymous == node.Unauthenticated,
-		Connections: s.host.Clients.Open.Load() + s.traffic.connections.Load(), MemoryUsed: store.UsedMemory(), MemoryMax: store.MaxMemory(),
-		PolicyCount: len(policies), Policies: busiest(policies), Denied: mostDenied(s.host.MostDenied()),
+		Version:       s.node.Version,
+		Ready:         s.node.Ready(),
+		Mode:          store.Policies().ServerMode().String(),
+		UptimeMS:      (store.Now().Mono - s.started).CeilTo(limiter.Millisecond),
+		Port:          s.node.Port,
+		Password:      s.anonymous == node.Unauthenticated,
+		Connections:   s.node.Clients.Open.Load() + s.connections.Load(),
+		MemoryUsed:    store.UsedMemory(),
+		MemoryMax:     store.MaxMemory(),
+		PolicyCount:   len(policies),
+		Policies:      busiest(policies),
+		Denied:        mostDenied(s.node.MostDenied()),
+		Fallback:      role.Fallback,
+		UpstreamError: role.UpstreamError,
+		Role:          s.node.Backend.Role().Name,
+		Nodes:         append([]backend.Peer{}, role.Peers...),
 	}
+	decisions := s.node.Decisions()
 	for result := range now.Decisions {
 		now.Decisions[result] = decisions.Total(policy.Result(result))
 	}
-	for _, n := range stats.Keys {
+	for _, n := range store.Stats().Keys {
 		now.Keys += n
 	}
-	role := s.host.Backend.Status()
-	now.Role = s.host.Backend.Role().Name
-	now.Nodes = append([]backend.Peer{}, role.Peers...)
-	now.Fallback, now.UpstreamError = role.Fallback, role.UpstreamError
-	if s.host.Snapshots != nil {
-		last := s.host.Snapshots.Status()
+	if s.node.Snapshots != nil {
+		last := s.node.Snapshots.Status()
 		now.Snapshot = &snapshotStatus{AgeMS: last.Age.Milliseconds(), DurationMS: last.Duration.Milliseconds()}
 		if last.Err != nil {
 			now.Snapshot.Error = last.Err.Error()
 		}
 	}
-	return now
+	writeJSON(w, http.StatusOK, now)
 }
 
 // busiest returns the policies with the most calls, in the order of their names.
