@@ -39,7 +39,7 @@ func (c *Change) accept(shift limiter.Micros, now *limiter.Now) bool {
 		return sp-spaceCount < catalogCount && c.Op <= OpDelete
 	case c.Op == OpClear:
 		return true
-	case sp >= Databases && (len(c.Key) != idNameSize || c.Op > OpDelete), c.Slot >= Slots, c.Slot != slotIn(sp, c.Key):
+	case sp >= Databases && (len(c.Key) != hiddenNameSize || c.Op > OpDelete), c.Slot >= Slots, c.Slot != slotIn(sp, c.Key):
 		return false
 	case c.Op == OpPatchStates:
 		return acceptStates(c.Value, shift, now, acceptStatePatch)
@@ -51,7 +51,7 @@ func (c *Change) accept(shift limiter.Micros, now *limiter.Now) bool {
 	f, value := form(c.Value[0]), c.Value[1:]
 	switch {
 	case sp >= Databases:
-		return f == form(Limiter) && acceptStates(value, shift, now, acceptID)
+		return f == form(Limiter) && acceptStates(value, shift, now, acceptHidden)
 	case f == form(Limiter):
 		return acceptStates(value, shift, now, acceptState)
 	}
@@ -91,7 +91,7 @@ func acceptStatePatch(s storedState, now limiter.Now) bool {
 	switch l, _, body, err := limiter.ParseIdentity(s.contents()); {
 	case errors.Is(err, limiter.ErrMalformed):
 		return false
-	case l.Algorithm == limiter.Concurrency:
+	case l.HoldsLeases():
 		return len(body) == limiter.DemandSize
 	case len(body) == 0:
 		return s.deadline() == 0
@@ -99,11 +99,4 @@ func acceptStatePatch(s storedState, now limiter.Now) bool {
 	return acceptState(s, now)
 }
 
-// acceptID takes a generation, which the numbers of a reply may follow.
-func acceptID(s storedState, _ limiter.Now) bool {
-	r := wire.NewReader(s.contents())
-	for r.Take(generationSize); r.More(); {
-		r.Uvarint()
-	}
-	return r.OK()
-}
+func acceptHidden(s storedState, _ limiter.Now) bool { return len(s.contents()) >= MinHiddenSize }

@@ -217,6 +217,7 @@ func (sh *shard) collectOne(m *markedKey) {
 // clearSpace removes all records of a space from shards that tx holds.
 func (tx *Tx) clearSpace(sp space, shards ShardSet) {
 	tx.wrote = true
+	tx.store.startEpochs(shards)
 	for i := range shards.All() {
 		sh := &tx.store.shards[i]
 		if sh.tables[sp].Load() == nil {

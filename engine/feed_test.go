@@ -1,17 +1,36 @@
 package engine
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
 )
+
+// chargeNewKey takes a unit of a token bucket that refills in an hour.
+func chargeNewKey(s *Store, name []byte) error {
+	bucket := limiter.Limit{Max: 10, Period: limiter.Hour, Rate: limiter.Rate{Units: 1, Scale: 1}}
+	key := NewKey(name)
+	var tx Tx
+	s.MakeRoom()
+	s.Begin(&tx, key.Shards(), s.Now())
+	defer tx.End()
+	if err := tx.AdmitNewState(); err != nil {
+		return err
+	}
+	ref := StateRef{Identity: bucket.AppendIdentity(nil, "")}
+	tx.FindState(&ref, 0, &key)
+	tx.SaveState(&ref, tx.ChargeState(&ref, &bucket, &limiter.Demand{Cost: 1}))
+	return nil
+}
 
 // With eviction the data stays at the cap, so it has nothing to lend to changes that wait.
 func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 	for _, c := range []struct{ leaves, hasDisk bool }{{false, true}, {false, false}, {true, false}} {
 		clock := fakeclock.New(fakeclock.Start)
-		s := &testStore{New(Config{Clock: clock, MaxMemory: 16 << 20, Available: 64 << 20, WhenFull: Evict}), t, clock}
+		s := New(Config{Clock: clock, MaxMemory: 16 << 20, Available: 64 << 20, WhenFull: Evict})
 		defer s.Close()
 		replica := s.Follow()
 		var disk *Follower
@@ -22,14 +41,14 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 			disk = s.Follow()
 		}
 		for i := range 30_000 {
-			if _, err := s.try("THROTTLE %01000d 10 1/h", i); err != nil {
+			if err := chargeNewKey(s, fmt.Appendf(nil, "%01000d", i)); err != nil {
 				t.Fatalf("%+v: key %d: %v", c, i, err)
 			}
 			if i%800 != 0 {
 				continue
 			}
 			clock.Advance(100 * time.Millisecond)
-			s.expire()
+			s.Tend(func() {})
 			if disk != nil {
 				rounds, lost := disk.Next(func() {})
 				disk.Done(rounds)
@@ -46,12 +65,12 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 
 func TestARoundUnderOneTagComesInSmallParts(t *testing.T) {
 	clock := fakeclock.New(fakeclock.Start)
-	s := &testStore{New(Config{Clock: clock, MaxMemory: 1 << 30}), t, clock}
+	s := New(Config{Clock: clock, MaxMemory: 1 << 30})
 	defer s.Close()
 	const keys = 4000
 	follower := s.Follow()
 	for i := range keys {
-		if _, err := s.try("THROTTLE {tag}%0800d 10 1/h", i); err != nil {
+		if err := chargeNewKey(s, fmt.Appendf(nil, "{tag}%0800d", i)); err != nil {
 			t.Fatal(err)
 		}
 	}

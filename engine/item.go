@@ -91,10 +91,22 @@ func (it *Item) Digest() uint64 {
 }
 
 // Delete removes the key.
-func (it *Item) Delete() { it.tx.remove(&it.place) }
+func (it *Item) Delete() {
+	it.discardLimits()
+	it.tx.remove(&it.place)
+}
+
+// discardLimits must come before a key's value is replaced or removed. It voids the receipts for the limits that it holds.
+func (it *Item) discardLimits() {
+	if it.Type == Limiter {
+		*it.shard.epochs.of(it.key)++
+		it.tx.removeGeneration(int(it.space), it.key)
+	}
+}
 
 // SetText makes the key a string, whatever it was. text must not be the item's own.
 func (it *Item) SetText(text []byte, expiry Expiry) {
+	it.discardLimits()
 	if expiry == NoExpiry {
 		it.tx.put(&it.place, form(String), text)
 	} else {

@@ -16,7 +16,7 @@ func (tx *Tx) Delete(db int, key *Key) bool {
 	if it.Type != None {
 		it.Delete()
 	}
-	tx.forgetIDs(db, key)
+	tx.removeGeneration(db, key)
 	return it.Type != None
 }
 
@@ -34,6 +34,7 @@ func (tx *Tx) Rename(db int, from, to *Key) error {
 	f, value, expiry, large := it.form(), bytes.Clone(it.Value()), it.Expiry, it.Large
 	it.Delete()
 	it = tx.Open(db, to)
+	it.discardLimits()
 	if large != nil {
 		it.store(f, expiry, nil, large)
 	} else {

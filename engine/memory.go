@@ -43,7 +43,7 @@ func (w *WhenFull) Set(name string) error {
 const MinMemory = 1 << 20
 
 // memory meters the tables. The last tenth under the cap is a reserve from which limits
-// that exist can grow. Remembered ids may take half of it.
+// that exist can grow. Hidden records may take half of it.
 type memory struct {
 	max      atomic.Int64
 	whenFull atomic.Uint32
@@ -71,8 +71,6 @@ func (m *memory) evicts() bool { return WhenFull(m.whenFull.Load()) == Evict }
 func (m *memory) inReserve() bool { return m.used.Load() >= m.reserveStart() }
 
 func (m *memory) roomToGrow(bytes int) bool { return m.fullest()+int64(bytes) < m.max.Load() }
-
-func (m *memory) roomForID() bool { return m.roomToGrow(int(m.max.Load()/20)) && !m.congested.Load() }
 
 // Under eviction, MakeRoom has just cleared the reserve, and a key that raced it may use it.
 func (m *memory) roomForNewKey() bool {
@@ -151,6 +149,38 @@ func (tx *Tx) Admit(db int, keys []Key, bytes int) error {
 	}
 	return nil
 }
+
+// AdmitNewState returns an error unless there is room for a state that does not exist yet.
+func (tx *Tx) AdmitNewState() error {
+	if m := &tx.store.memory; !tx.admitted && !m.roomForNewKey() {
+		return m.refusal(0)
+	}
+	return nil
+}
+
+// AdmitGrowth returns an error unless a state can grow by that many bytes, while others grow by besides.
+func (tx *Tx) AdmitGrowth(p *StateRef, bytes, besides int) error {
+	switch {
+	case tx.admitted:
+	case !tx.canRebuild(p.shard, bytes):
+		return errTooLargeToShip
+	case !tx.store.memory.roomToGrow(bytes + besides):
+		return ErrOutOfMemory
+	}
+	return nil
+}
+
+// AdmitHidden returns an error unless there is room for another hidden record.
+func (tx *Tx) AdmitHidden() error {
+	m := &tx.store.memory
+	if tx.admitted || m.roomToGrow(int(m.max.Load()/20)) && !m.congested.Load() {
+		return nil
+	}
+	return m.refusal(0)
+}
+
+// CountMemory adds bytes that are held outside the store, and may be negative, to what counts against its cap.
+func (s *Store) CountMemory(bytes int64) { s.memory.used.Add(bytes) }
 
 // AdmitAll stops full memory from refusing anything more in tx, which could otherwise be left half done.
 func (tx *Tx) AdmitAll() { tx.admitted = true }

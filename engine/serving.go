@@ -32,7 +32,10 @@ type serving struct {
 // Serve makes the store decide for those shards alone. Once it returns, no call on another is under way.
 func (s *Store) Serve(shards ShardSet) {
 	if shards != s.Served() {
-		s.exclusively(func() { s.serving.shards.Store(uint64(shards)) })
+		s.exclusively(func() {
+			s.startEpochs(shards &^ s.Served())
+			s.serving.shards.Store(uint64(shards))
+		})
 	}
 }
 

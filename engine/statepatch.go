@@ -15,7 +15,7 @@ const minPatchedSize = 32 << 10
 
 // willEdit must come before a limiter function changes the state at p in place. It returns the
 // journal to describe the change in, or nil if there is no need.
-func (tx *Tx) willEdit(p *statePlace) *journal {
+func (tx *Tx) willEdit(p *StateRef) *journal {
 	if p.Record == nil || p.form() != form(Limiter) {
 		return nil
 	}
@@ -32,21 +32,33 @@ func (tx *Tx) willEdit(p *statePlace) *journal {
 	return nil
 }
 
-// charge is l.Charge on the state at p, whose result the caller must save.
-func (tx *Tx) charge(p *statePlace, l *limiter.Limit, d *limiter.Demand) limiter.State {
+// ChargeState is l.Charge on the state at p, whose result the caller must save.
+func (tx *Tx) ChargeState(p *StateRef, l *limiter.Limit, d *limiter.Demand) limiter.State {
 	j := tx.willEdit(p)
-	next := l.Charge(p.state(), &tx.now, d, tx.work.spare[:0])
-	if j != nil && l.Algorithm == limiter.Concurrency {
+	next := l.Charge(p.State(), &tx.now, d, tx.work.spare[:0])
+	if j != nil && l.HoldsLeases() {
 		j.noteLease(p, d, limiter.MonoDeadline(tx.now.Mono+l.Period))
 	} else if j != nil {
-		j.pending = appendState(j.pending, next.Deadline, p.identity, next.Body)
+		j.pending = appendState(j.pending, next.Deadline, p.Identity, next.Body)
 	}
 	return next
 }
 
-func (j *journal) noteLease(p *statePlace, d *limiter.Demand, end limiter.Deadline) {
+// EndLease ends a lease in the state at p and saves that. It says whether the lease was live.
+func (tx *Tx) EndLease(p *StateRef, lease limiter.LeaseID) bool {
+	if !limiter.Holds(p.State(), &tx.now, lease) {
+		return false
+	}
+	if j := tx.willEdit(p); j != nil {
+		j.noteLease(p, &limiter.Demand{Lease: lease}, 0)
+	}
+	tx.SaveState(p, limiter.EndLease(p.State(), &tx.now, lease, tx.work.spare[:0]))
+	return true
+}
+
+func (j *journal) noteLease(p *StateRef, d *limiter.Demand, end limiter.Deadline) {
 	var buf [limiter.DemandSize]byte
-	j.pending = appendState(j.pending, end, p.identity, d.Append(buf[:0]))
+	j.pending = appendState(j.pending, end, p.Identity, d.Append(buf[:0]))
 }
 
 func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
@@ -55,26 +67,26 @@ func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 		var entry storedState
 		entry, patch = cutState(patch)
 		l, _, body, _ := limiter.ParseIdentity(entry.contents())
-		p.identity = entry.contents()[:len(entry.contents())-len(body)]
-		tx.locateState(p, db, key)
+		p.Identity = entry.contents()[:len(entry.contents())-len(body)]
+		tx.FindState(p, db, key)
 		j := tx.willEdit(p)
 		if j != nil {
 			j.pending = wire.AppendField(j.pending, entry)
 		}
-		if l.Algorithm != limiter.Concurrency {
+		if !l.HoldsLeases() {
 			if len(p.stored) == len(entry) {
-				body = p.state().Body
+				body = p.State().Body
 				copy(p.stored.contents(), entry.contents())
 			}
-			tx.saveState(p, limiter.State{Deadline: entry.deadline(), Body: body})
+			tx.SaveState(p, limiter.State{Deadline: entry.deadline(), Body: body})
 			continue
 		}
 		demand := limiter.ParseDemand(body)
 		l.Period = entry.deadline().Left(&tx.now)
 		if l.Period > 0 {
-			tx.saveState(p, l.Charge(p.state(), &tx.now, &demand, tx.work.spare[:0]))
-		} else if limiter.Holds(p.state(), &tx.now, demand.Lease) {
-			tx.saveState(p, limiter.EndLease(p.state(), &tx.now, demand.Lease, tx.work.spare[:0]))
+			tx.SaveState(p, l.Charge(p.State(), &tx.now, &demand, tx.work.spare[:0]))
+		} else if limiter.Holds(p.State(), &tx.now, demand.Lease) {
+			tx.SaveState(p, limiter.EndLease(p.State(), &tx.now, demand.Lease, tx.work.spare[:0]))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"limitd/engine/limiter"
 )
@@ -58,10 +59,12 @@ func statesLeft(value []byte, now *limiter.Now) (left limiter.Micros) {
 	return left
 }
 
-// statePlace is where one limit's state is, or would be, on its key.
-type statePlace struct {
+// StateRef is where one limit's state is, or would be, on its key. It is valid until records move.
+type StateRef struct {
+	// Identity names the state. The caller sets it before FindState.
+	Identity []byte
+
 	place
-	identity []byte
 	// stored is nil if the state is new.
 	stored storedState
 	// expired is the state's last incarnation, whose room a new one can take.
@@ -75,9 +78,9 @@ type statePlace struct {
 // maxLitter is the size of an expired state that a key keeps, in case it comes back.
 const maxLitter = 256
 
-// locateState fills p with the place of the state that p.identity names. It returns false if the key
+// FindState fills p with the place of the state that p.Identity names. It returns false if the key
 // has another type.
-func (tx *Tx) locateState(p *statePlace, db int, key *Key) (ok bool) {
+func (tx *Tx) FindState(p *StateRef, db int, key *Key) (ok bool) {
 	tx.locate(&p.place, keySpace(db), key)
 	p.stored, p.expired, p.liveStates, p.littered = nil, nil, 0, false
 	if p.Record == nil || p.form() != form(Limiter) {
@@ -88,30 +91,37 @@ func (tx *Tx) locateState(p *statePlace, db int, key *Key) (ok bool) {
 		s, value = cutState(value)
 		if s.deadline().Left(&tx.now) <= 0 {
 			p.littered = p.littered || len(s) > maxLitter
-			if s.is(p.identity) {
+			if s.is(p.Identity) {
 				p.expired = s
 			}
 			continue
 		}
 		p.liveStates++
-		if s.is(p.identity) {
+		if s.is(p.Identity) {
 			p.stored = s
 		}
 	}
 	return true
 }
 
-func (p *statePlace) state() limiter.State {
+// Exists says whether the state is live.
+func (p *StateRef) Exists() bool { return p.stored != nil }
+
+// LiveStates counts all of the key's.
+func (p *StateRef) LiveStates() int { return p.liveStates }
+
+// State returns the state in the store's own memory, which only ChargeState, EditState and EndLease may change.
+func (p *StateRef) State() limiter.State {
 	if p.stored == nil {
 		return limiter.State{}
 	}
-	return limiter.State{Deadline: p.stored.deadline(), Body: p.stored.contents()[len(p.identity):]}
+	return limiter.State{Deadline: p.stored.deadline(), Body: p.stored.contents()[len(p.Identity):]}
 }
 
-// saveState stores what a limiter function made of p.state(). It says whether records
+// SaveState stores what a limiter function made of p.State(). It says whether records
 // may have moved, which makes every place stale.
-func (tx *Tx) saveState(p *statePlace, next limiter.State) (moved bool) {
-	switch size := limiter.DeadlineSize + len(p.identity) + len(next.Body); {
+func (tx *Tx) SaveState(p *StateRef, next limiter.State) (moved bool) {
+	switch size := limiter.DeadlineSize + len(p.Identity) + len(next.Body); {
 	case len(p.stored) == size && !p.littered:
 	case len(p.expired) == size && !p.littered:
 		p.stored = p.expired
@@ -127,19 +137,56 @@ func (tx *Tx) saveState(p *statePlace, next limiter.State) (moved bool) {
 	return false
 }
 
-func (tx *Tx) rewriteStates(p *statePlace, next limiter.State) {
+// EditState returns the state at p and spare memory, for a limiter function that changes it in place. The caller must save
+// the result.
+func (tx *Tx) EditState(p *StateRef) (_ limiter.State, spare []byte) {
+	if p.stored != nil {
+		tx.willWrite(&p.place)
+		p.markWhole()
+	}
+	return p.State(), tx.work.spare[:0]
+}
+
+// ReplaceState saves a state that was made elsewhere. A new one is left out if there is no room for it.
+func (tx *Tx) ReplaceState(p *StateRef, next limiter.State) {
+	if p.stored == nil && (next.Body == nil || p.liveStates >= MaxStates || tx.AdmitNewState() != nil) {
+		return
+	}
+	if old, _ := tx.EditState(p); len(old.Body) == len(next.Body) {
+		copy(old.Body, next.Body)
+	}
+	tx.SaveState(p, next)
+}
+
+// States yields the deadline of each live state of a limiter, with its identity and body in one piece.
+func (it *Item) States() iter.Seq2[limiter.Deadline, []byte] {
+	return func(yield func(limiter.Deadline, []byte) bool) {
+		if it.Type != Limiter {
+			return
+		}
+		for value := it.Value(); len(value) > 0; {
+			var s storedState
+			s, value = cutState(value)
+			if s.deadline().Left(&it.tx.now) > 0 && !yield(s.deadline(), s.contents()) {
+				return
+			}
+		}
+	}
+}
+
+func (tx *Tx) rewriteStates(p *StateRef, next limiter.State) {
 	value := tx.work.value[:0]
 	if p.Record != nil && p.form() == form(Limiter) {
 		for old := p.Value(); len(old) > 0; {
 			var s storedState
 			s, old = cutState(old)
-			if s.deadline().Left(&tx.now) > 0 && !s.is(p.identity) {
+			if s.deadline().Left(&tx.now) > 0 && !s.is(p.Identity) {
 				value = appendState(value, s.deadline(), s.contents(), nil)
 			}
 		}
 	}
 	if next.Deadline.Left(&tx.now) > 0 {
-		value = appendState(value, next.Deadline, p.identity, next.Body)
+		value = appendState(value, next.Deadline, p.Identity, next.Body)
 	}
 	tx.put(&p.place, form(Limiter), value)
 	tx.work.keepValue(value)

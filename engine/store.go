@@ -1,5 +1,4 @@
-// Package engine is the keyspace: sharded tables with their locks, expiry and memory
-// cap, and the one path on which every limit is decided.
+// Package engine is the keyspace: sharded tables with their locks, transactions, expiry and memory cap.
 package engine
 
 import (
@@ -17,7 +16,7 @@ import (
 const Databases = 16
 
 // space numbers the tables of a shard: first each database's keys, then each
-// database's remembered ids.
+// database's hidden records.
 type space uint8
 
 const spaceCount = 2 * Databases
@@ -33,7 +32,7 @@ type shard struct {
 	feed        shardFeed
 	watches     map[watchName]*watched
 	mostWatches int
-	denials     denials
+	epochs      epochs
 	stats       shardStats
 	// tables are made on first use. They are atomic for the sake of Lookahead.
 	tables [spaceCount]atomic.Pointer[table.Table]
@@ -69,6 +68,7 @@ type Store struct {
 func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
 	s.serving.start()
+	s.startEpochs(AllShards)
 	s.budget = budget.New(&s.memory.used, &s.memory.max, config.Available)
 	s.memory.budget = s.budget
 	s.startWeighing()
@@ -119,9 +119,25 @@ type Tx struct {
 	// admitted says that full memory refuses nothing more.
 	admitted bool
 	undo     undoLog
-	// ledger is nil except in DecideBy.
-	ledger Ledger
-	work   scratch
+	work     scratch
+}
+
+// scratch is the working memory of a Tx.
+type scratch struct {
+	loose         StateRef
+	hidden        Hidden
+	item          Item
+	value, packed []byte
+	spare         [1 << 10]byte
+}
+
+// maxKeptBuffer is the largest buffer that a Tx keeps for reuse.
+const maxKeptBuffer = 64 << 10
+
+func (w *scratch) keepValue(value []byte) {
+	if cap(value) <= maxKeptBuffer {
+		w.value = value
+	}
 }
 
 // Begin locks shards for tx. Every Tx locks in the same order, so none can deadlock.
@@ -162,6 +178,9 @@ func (tx *Tx) Wrote() bool { return tx.wrote }
 
 // Now returns the frozen time.
 func (tx *Tx) Now() Instant { return Instant{tx.now.Mono, tx.now.Wall} }
+
+// Clocks returns the frozen time as the algorithms take it.
+func (tx *Tx) Clocks() *limiter.Now { return &tx.now }
 
 // Lookahead loads the records of keys that are about to be used into the cache.
 type Lookahead struct{ table.Lookahead }

@@ -14,9 +14,9 @@ type undoLog struct {
 	// edits are those of large collections. They are taken back first, since they do not depend on records.
 	edits   collection.Undo
 	records []savedRecord
-	// decisions and results are the counts that went up.
-	decisions []*uint64
-	results   []*atomic.Uint64
+	// counts and sharedCounts are those that went up.
+	counts       []*uint64
+	sharedCounts []*atomic.Uint64
 	// text holds the records' names and values.
 	text []byte
 }
@@ -57,12 +57,13 @@ func (u *undoLog) save(p *place) {
 }
 
 func (u *undoLog) reset() {
-	if cap(u.text) > maxKeptBuffer || cap(u.decisions) > maxKeptBuffer/8 {
+	if cap(u.text) > maxKeptBuffer || cap(u.counts) > maxKeptBuffer/8 {
 		*u = undoLog{}
 	}
 	u.edits.Reset()
 	clear(u.records)
-	u.decisions, u.results = u.decisions[:0], u.results[:0]
+	u.counts = u.counts[:0]
+	u.sharedCounts = u.sharedCounts[:0]
 	u.active, u.used, u.records, u.text = false, false, u.records[:0], u.text[:0]
 }
 
@@ -72,6 +73,22 @@ const maxUndo = 1 << 20
 
 // AllowRollback makes the writes from now on ones that Rollback can take back.
 func (tx *Tx) AllowRollback() { tx.undo.active, tx.undo.used = tx.shards != AllShards, true }
+
+// Count adds 1 to a count that one of the shards of tx guards. Rollback takes it off again.
+func (tx *Tx) Count(count *uint64) {
+	*count++
+	if tx.undo.active {
+		tx.undo.counts = append(tx.undo.counts, count)
+	}
+}
+
+// CountShared is Count for a count that is read without a lock.
+func (tx *Tx) CountShared(count *atomic.Uint64) {
+	count.Add(1)
+	if tx.undo.active {
+		tx.undo.sharedCounts = append(tx.undo.sharedCounts, count)
+	}
+}
 
 // Extend tries to add shards to those that tx holds. It never waits, so it cannot deadlock. It fails if one is busy
 // or has seen a later time, or if the writes so far are too many to keep track of. The caller then has to Rollback
@@ -105,10 +122,10 @@ func (tx *Tx) Rollback() {
 	u := &tx.undo
 	u.active = false
 	u.edits.TakeBack()
-	for _, count := range u.decisions {
+	for _, count := range u.counts {
 		*count--
 	}
-	for _, count := range u.results {
+	for _, count := range u.sharedCounts {
 		count.Add(^uint64(0))
 	}
 	it := &tx.work.item

@@ -6,16 +6,17 @@ import (
 	"testing"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/internal/fakeclock"
 )
 
 func throttle(store *engine.Store, command string) error {
-	r := engine.Request{At: store.Now()}
+	r := decide.Request{At: store.Now()}
 	if err := r.Parse(bytes.Fields([]byte(command))); err != nil {
 		return err
 	}
 	r.LocateKeys(new(engine.NewKey(r.Terms[0].Key)))
-	return store.Decide(&r, new(engine.Decision))
+	return decide.New(store).Decide(&r, new(decide.Decision))
 }
 
 // Frames with the right checksum and any contents end in an error at worst, and leave a store that decides.

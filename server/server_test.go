@@ -318,8 +318,8 @@ func TestAStopAnswersEveryCallThatItCharged(t *testing.T) {
 		must(t, err)
 		idle.expectEnd()
 		<-stopped
-		stats := s.host.Store.Stats()
-		if answered, charged := 1+strings.Count(string(rest), "*5"), stats.Decisions.Total(policy.Allowed); uint64(answered) != charged {
+		decisions := s.host.Decisions()
+		if answered, charged := 1+strings.Count(string(rest), "*5"), decisions.Total(policy.Allowed); uint64(answered) != charged {
 			t.Fatalf("answered %d of %d", answered, charged)
 		}
 	})

@@ -55,7 +55,7 @@ var limitFamily = &commands.Family{
 // chainKeys returns the keys of a chain. A call that is no chain, or is wrong, has only its first.
 func chainKeys(c *commands.Call) (names [][]byte) {
 	isAnd := func(arg []byte) bool { return commands.Is(arg, "and") }
-	if !slices.ContainsFunc(c.Args[2:], isAnd) || decide.Parse(&c.Request, c.Args) != nil {
+	if !slices.ContainsFunc(c.Args[2:], isAnd) || c.Request.Parse(c.Args) != nil {
 		return nil
 	}
 	for i := range c.Request.Terms {
@@ -65,7 +65,7 @@ func chainKeys(c *commands.Call) (names [][]byte) {
 }
 
 func decideCall(c *commands.Call) error {
-	if err := decide.Parse(&c.Request, c.Args); err != nil {
+	if err := c.Request.Parse(c.Args); err != nil {
 		return err
 	}
 	return c.Decide(writeDecision)
@@ -86,7 +86,7 @@ func cellThrottle(c *commands.Call) error {
 	if len(c.Args) > 6 {
 		return commands.WrongArity(c.Command)
 	}
-	if err := decide.ParseCell(&c.Request, c.Args[1:]); err != nil {
+	if err := c.Request.ParseCell(c.Args[1:]); err != nil {
 		return err
 	}
 	return c.Decide(writeCellDecision)
@@ -108,7 +108,7 @@ func release(c *commands.Call) error {
 		c.Out.Int(0) // no limit has such a key
 		return nil
 	}
-	decide.SetRelease(&c.Request, c.Args[1], c.Args[2])
+	c.Request.SetRelease(c.Args[1], c.Args[2])
 	return c.Decide(writeReleased)
 }
 

@@ -138,12 +138,13 @@ func (r *Receipt) leases() (id LeaseID, taken, replaced HeldLease) {
 }
 
 // cancel makes the lease smaller. Once none of it is left, the lease that it replaced is put back.
-func (a *leaseAlgorithm) cancel(_ Limit, s State, now Now, r Receipt, units int64, _ Credits, spare []byte) cancellation {
+func (a *leaseAlgorithm) cancel(_ Limit, s State, now Now, r Receipt, units int64, since Credits, spare []byte) cancellation {
 	id, taken, replaced := r.leases()
 	held := FindLease(s, &now, id)
 	ranOut := held.Cost == 0 && taken.End <= now.Mono
-	// On a replica the two ends can differ a little. Only a later one can be a renewal.
-	same := held.Cost == taken.Cost && held.Call == taken.Call && held.End <= taken.End
+	// On a replica the two ends can differ a little. There only a later one shows a renewal.
+	sameEnd := held.End == taken.End || held.End < taken.End && !since.SameClock
+	same := held.Cost == taken.Cost && held.Call == taken.Call && sameEnd
 	if !same && !ranOut {
 		return r.unchanged(s) // a later call has renewed or released the lease
 	}

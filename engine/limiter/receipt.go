@@ -33,6 +33,8 @@ type Credits struct {
 	Cancelled int64
 	// Fastest is at least the highest rate that the state was changed to and has left again. NoteRate keeps it.
 	Fastest Rate
+	// SameClock says that neither the state nor the receipt has been moved to another node's clock.
+	SameClock bool
 }
 
 // Unknown stands for any number of units in Credits.

@@ -9,39 +9,41 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
+	"limitd/replication/backend"
+	"limitd/replication/remote"
 )
 
-// part is one term of a chain that is not decided in one step.
+// A chain whose keys have several owners is decided in parts, one for each term:
+//
+//  1. Every part is checked. That finds most denials, with nothing charged.
+//  2. The parts are charged in turn, leases last. Each gives a receipt.
+//  3. If another call has come between and a part is denied, the receipts are cancelled.
+//
+// So a chain may be counted for a moment though it is denied, and is never allowed past a limit.
+//
+// This node may die between any two steps. Each part of a chain with an id is therefore remembered by its owner, and a retry
+// charges only the others. A chain that holds all of its leases was charged in full, since those came last.
+
+// part is one term of a chain.
 type part struct {
-	request  engine.Request
-	state    engine.Part
-	quota    engine.Quota
-	decision engine.Decision
+	call       backend.Call
+	request    decide.Request
+	op         remote.Part
+	wantsQuota bool
+	// decision, quota and receipt are from the last check or charge, and other is the decision of any other operation.
+	decision, other decide.Decision
+	quota           decide.Quota
+	receipt         decide.Receipt
 }
 
 var spareParts = sync.Pool{New: func() any { return new(part) }}
 
-func (c *Cluster) step(p *part, step engine.Step) error {
-	p.state.Step = step
-	return c.decideAtOwner(&p.request, &p.decision)
-}
+func (p *part) denies() bool      { return !p.decision.Allowed }
+func (p *part) takesLeases() bool { return p.op.Found.TakesLeases }
 
-// undo takes a part's charge back, and says whether it could.
-func (c *Cluster) undo(p *part) bool {
-	p.state.Step = engine.Undo
-	return c.decideAtOwner(&p.request, new(engine.Decision)) == nil
-}
-
-func denies(p *part) bool { return !p.decision.Allowed }
-
-func renews(p *part) bool { return p.state.Repeat && p.state.Leases }
-
-// decideInParts first asks each owner whether its part would pass, which settles most denials with nothing charged. It then
-// charges them in turn. If another call has come between, it takes those charges back. So a chain may be counted for a moment
-// though it is denied, and is never allowed past a limit.
-func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
+func (c *Cluster) decideInParts(r *decide.Request, d *decide.Decision) error {
 	if err := r.CheckDistinct(); err != nil {
 		return err
 	}
@@ -51,150 +53,243 @@ func (c *Cluster) decideInParts(r *engine.Request, d *engine.Decision) error {
 			spareParts.Put(p)
 		}
 	}()
-	for _, p := range parts {
-		if err := c.step(p, engine.Probe); errors.Is(err, ErrUncertain) {
-			return ErrDown
-		} else if err != nil {
-			return err
-		}
+	if cancel, ok := r.Operation.(*remote.Cancel); ok {
+		return c.cancelInParts(parts, cancel)
 	}
-	// A call with a lease is never answered from memory.
-	if slices.ContainsFunc(parts, func(p *part) bool { return p.state.Leases }) {
-		for _, p := range parts {
-			if !p.state.Leases {
-				p.state.Call, p.request.Terms[0].ID = nil, nil
-			}
-		}
+	if err := c.step(remote.Check, parts...); errors.Is(err, backend.ErrUncertain) {
+		return ErrDown // a check changes nothing
+	} else if err != nil {
+		return err
 	}
-	var err error
-	switch {
-	case slices.ContainsFunc(parts, renews) && !slices.ContainsFunc(parts, func(p *part) bool { return p.state.Leases && !p.state.Repeat }):
-		err = c.renew(parts, r.Action)
-	case r.Action != limiter.Peek:
-		err = c.charge(inChargingOrder(parts, r.Action), r.Action)
+	if err := c.apply(parts, r.Action); err != nil {
+		return err
 	}
-	if err == nil {
-		combine(parts, d, r.Quota)
-	}
-	return err
-}
-
-func split(r *engine.Request) []*part {
-	// An id anywhere makes the whole call safe to retry, so each part gets one that stands for the whole.
-	var id []byte
-	if r.HasID() {
-		digest := xxh3.Hash128(r.AppendCanonical(nil)).Bytes()
-		id = digest[:]
-	}
-	parts := make([]*part, len(r.Terms))
-	for i, term := range r.Terms {
-		p := spareParts.Get().(*part)
-		p.state = engine.Part{Call: id}
-		p.request.Terms, p.request.Action, p.request.DB = append(p.request.Terms[:0], term), r.Action, r.DB
-		p.request.Part, p.request.Quota = &p.state, nil
-		if r.Quota != nil {
-			p.request.Quota = &p.quota
-		}
-		p.request.LocateKeys(&r.Keys[i])
-		parts[i] = p
-	}
-	return parts
-}
-
-// renew serves the repeat of a call that holds leases: it renews them, and charges nothing else.
-func (c *Cluster) renew(parts []*part, action limiter.Action) error {
-	changed := false
-	for _, p := range parts {
-		if !renews(p) {
-			p.decision.Allowed, p.decision.Wait = true, 0
-		} else if action != limiter.Peek {
-			if err := c.step(p, engine.Charge); err != nil {
-				return failure(err, changed)
-			}
-			changed = true
+	combine(parts, r, d)
+	if r.Receipt != nil {
+		*r.Receipt = (*r.Receipt)[:0]
+		for i := 0; i < len(parts) && d.Allowed; i++ {
+			*r.Receipt = append(*r.Receipt, parts[i].receipt...)
 		}
 	}
 	return nil
 }
 
-// inChargingOrder puts first the parts that are likely to end the chain, so that they do it with nothing charged. If they have
-// room by then after all, the chain goes on. Leases that are held already come later, and those that the charge makes smaller
-// last, because others could take that room before an undo.
-func inChargingOrder(parts []*part, action limiter.Action) []*part {
-	rank := func(p *part) int {
-		switch {
-		case action == limiter.Take && denies(p):
-			return 0
-		case p.state.Full:
-			return 1
-		case p.state.Held.Cost == 0:
-			return 2
-		case p.request.Terms[0].Cost >= p.state.Held.Cost:
-			return 3
+func split(r *decide.Request) []*part {
+	// An id anywhere makes the whole call safe to retry, so each part gets it.
+	whole := decide.Part{ID: r.ID()}
+	if whole.ID != nil {
+		digest := xxh3.Hash128(r.AppendCall(nil)).Bytes()
+		whole.Call = digest[:]
+	}
+	parts := make([]*part, len(r.Terms))
+	for i, term := range r.Terms {
+		p := spareParts.Get().(*part)
+		p.op = remote.Part{Part: whole}
+		p.receipt = p.receipt[:0]
+		p.request.Terms = append(p.request.Terms[:0], term)
+		p.request.Action = r.Action
+		p.request.DB = r.DB
+		p.request.LocateKeys(&r.Keys[i])
+		p.wantsQuota = r.Quota != nil
+		parts[i] = p
+	}
+	return parts
+}
+
+// step takes a step for some parts, all at once. Only Check and Charge replace a part's decision.
+func (c *Cluster) step(step remote.Step, parts ...*part) error {
+	for _, p := range parts {
+		p.op.Step = step
+		p.prepare(&p.op)
+		if step == remote.Check || step == remote.Charge {
+			p.call.Decision = &p.decision
+			p.request.Receipt = &p.receipt
+			if p.wantsQuota {
+				p.request.Quota = &p.quota
+			}
 		}
-		return 4
+	}
+	return c.runAll(parts)
+}
+
+// prepare sets a part's call up for an operation that leaves its decision, quota and receipt as they are.
+func (p *part) prepare(op remote.Operation) {
+	p.call = backend.Call{Request: &p.request, Decision: &p.other}
+	p.request.Operation = op
+	p.request.Quota = nil
+	p.request.Receipt = nil
+}
+
+// runAll runs the parts' calls, and returns the first error.
+func (c *Cluster) runAll(parts []*part) error {
+	calls := make([]*backend.Call, 0, limiter.MaxTerms)
+	for _, p := range parts {
+		calls = append(calls, &p.call)
+	}
+	c.DecideAll(calls)
+	for _, call := range calls {
+		if call.Err != nil {
+			return call.Err
+		}
+	}
+	return nil
+}
+
+func those(parts []*part, keep func(*part) bool) []*part {
+	return slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return !keep(p) })
+}
+
+// apply does the chain's action to parts that have been checked.
+func (c *Cluster) apply(parts []*part, action limiter.Action) error {
+	leases := those(parts, (*part).takesLeases)
+	if parts[0].op.ID == nil {
+		leases = nil // without an id, a call only looks at leases or clears them
+	}
+	for _, p := range parts {
+		p.op.CallTakesLeases = len(leases) > 0
+	}
+	everyLease := func(is func(*part) bool) bool { return len(leases) > 0 && len(those(leases, is)) == len(leases) }
+	switch {
+	case action == limiter.Peek:
+		return nil
+	case everyLease(func(p *part) bool { return p.op.Found.HoldsLeases }):
+		return c.renew(parts)
+	case action == limiter.Take && slices.ContainsFunc(parts, (*part).denies):
+		c.refuse(those(parts, func(p *part) bool { return p.denies() || p.op.Found.Stale }))
+		return nil
+	}
+	if err := c.step(remote.Admit, those(parts, func(p *part) bool { return p.op.Found.NoRoom != nil })...); err != nil {
+		return err
+	}
+	allowed, err := c.charge(inChargingOrder(parts), action)
+	switch {
+	case !allowed || len(leases) == 0:
+		return err
+	case everyLease(func(p *part) bool { return p.op.HeldLeases }):
+		// Another attempt of this call has taken the leases since the check, so this one is a repeat after all.
+		c.cancel(parts)
+		return c.renew(parts)
+	}
+	// Once its leases are released, the same call must be charged anew. So it is not answered while any part would be skipped.
+	remembered := those(parts, func(p *part) bool { return !p.takesLeases() || p.op.Found.Limits > 1 })
+	return uncertain(c.step(remote.Finish, remembered...))
+}
+
+// renew serves the repeat of a call that holds leases. It renews them, and charges nothing else.
+func (c *Cluster) renew(parts []*part) error {
+	for _, p := range parts {
+		p.op.CallHoldsLeases = true
+	}
+	return uncertain(c.step(remote.Charge, parts...))
+}
+
+func (c *Cluster) refuse(parts []*part) {
+	_ = c.step(remote.Refuse, parts...) // the denial stands without it
+}
+
+// inChargingOrder puts leases last. Among them, those that are held already come later, and those that the charge makes
+// smaller at the very end, because others could take that room before a cancel.
+func inChargingOrder(parts []*part) []*part {
+	rank := func(p *part) int {
+		switch held := p.op.Found.Held; {
+		case !p.takesLeases():
+			return 0
+		case held == 0:
+			return 1
+		case held <= p.request.Terms[0].Cost:
+			return 2
+		}
+		return 3
 	}
 	ordered := slices.Clone(parts)
 	slices.SortStableFunc(ordered, func(a, b *part) int { return cmp.Compare(rank(a), rank(b)) })
 	return ordered
 }
 
-func (c *Cluster) charge(parts []*part, action limiter.Action) error {
+// charge charges the parts in turn. If one is denied or fails, it takes the others back as far as it can.
+func (c *Cluster) charge(parts []*part, action limiter.Action) (allowed bool, err error) {
 	for i, p := range parts {
-		err := c.step(p, engine.Charge)
-		if err == nil && (p.decision.Allowed || action != limiter.Take) {
+		err := c.step(remote.Charge, p)
+		switch {
+		case err == nil && (p.decision.Allowed || action != limiter.Take):
 			continue
+		case err == nil:
+			c.cancel(parts[:i])
+			c.refuse(those(parts[i+1:], func(p *part) bool { return p.op.Found.Stale }))
+		case p.takesLeases() && errors.Is(err, backend.ErrUncertain):
+			// The lease may have been taken. A retry would then count on the other parts, so they stay charged.
+		case i > 0 && (action != limiter.Take || !c.cancel(parts[:i])):
+			err = uncertain(err)
 		}
-		changed := false
-		for _, charged := range parts[:i] {
-			if !charged.state.Repeat && (action != limiter.Take || !c.undo(charged)) {
-				changed = true
-			}
-		}
-		if err != nil {
-			return failure(err, changed)
-		}
-		for _, rest := range parts[i+1:] {
-			if rest.state.Stale {
-				_ = c.step(rest, engine.Record) // the denial stands without it
-			}
-		}
-		break
+		return false, err
 	}
-	return nil
+	return true, nil
 }
 
-// failure returns the error of a chain that err has ended. Any but ErrUncertain promises that nothing has changed.
-func failure(err error, changed bool) error {
-	if !changed || errors.Is(err, ErrUncertain) {
+// cancel takes the parts' charges back, and says whether it could.
+func (c *Cluster) cancel(parts []*part) bool {
+	parts = those(parts, func(p *part) bool { return len(p.receipt) > 0 })
+	for _, p := range parts {
+		p.prepare(&remote.Cancel{Receipt: p.receipt, Units: decide.AllUnits})
+	}
+	return c.runAll(parts) == nil && !slices.ContainsFunc(parts, func(p *part) bool { return !p.other.Allowed })
+}
+
+// cancelInParts cancels the receipt of a whole chain. Each key's owner finds its own charges in it, so each key is sent once.
+func (c *Cluster) cancelInParts(parts []*part, cancel *remote.Cancel) error {
+	var distinct []*part
+	for _, p := range parts {
+		sameKey := func(other *part) bool { return string(other.request.Keys[0].Name) == string(p.request.Keys[0].Name) }
+		if !slices.ContainsFunc(distinct, sameKey) {
+			p.prepare(cancel)
+			distinct = append(distinct, p)
+		}
+	}
+	return uncertain(c.runAll(distinct))
+}
+
+// uncertain returns the error of a chain that has changed something before err ended it. Any other promises that nothing has.
+func uncertain(err error) error {
+	if err == nil || errors.Is(err, backend.ErrUncertain) {
 		return err
 	}
 	return fmt.Errorf("%w: a part of the chain is charged, and another failed: %s", ErrUncertain, err.Error())
 }
 
 // combine picks the deciding part by the rules of one node.
-func combine(parts []*part, d *engine.Decision, quota *engine.Quota) {
-	allowed := !slices.ContainsFunc(parts, denies)
-	anyEnforced := slices.ContainsFunc(parts, func(p *part) bool { return p.state.Enforced })
+func combine(parts []*part, r *decide.Request, d *decide.Decision) {
+	anyEnforced := slices.ContainsFunc(parts, func(p *part) bool { return p.op.Found.Enforced })
+	counted := those(parts, func(p *part) bool { return p.op.Found.Enforced == anyEnforced })
+	denials := len(those(counted, (*part).denies))
+	// A refund is denied only if no part knows its id.
+	unknownID := r.Action == limiter.Refund && denials == len(counted)
+	allowed := denials == 0 || r.Action == limiter.Refund
+
 	var deciding *part
 	var longestTurn limiter.Micros
-	before, position, term := 0, 0, 0
+	var before, position, term int
 	for i, p := range parts {
-		if own := &p.decision; own.Allowed == allowed && p.state.Enforced == anyEnforced {
+		own := &p.decision
+		own.Allowed = own.Allowed || allowed
+		if own.Allowed == allowed && p.op.Found.Enforced == anyEnforced {
 			longestTurn = max(longestTurn, own.Wait)
 			if deciding == nil || own.Outranks(&deciding.decision) {
-				deciding, position, term = p, before+own.Position, i
+				deciding = p
+				position = before + own.Position
+				term = i
 			}
 		}
-		before += p.state.Limits
+		before += p.op.Found.Limits
 	}
 	*d = deciding.decision
-	if allowed {
+	d.Position = position
+	if unknownID {
+		d.Allowed = false
+	} else if allowed {
 		d.Wait = longestTurn
 	}
-	d.Position = position
-	if quota != nil {
-		*quota = deciding.quota
-		quota.Term = term
+	if r.Quota != nil {
+		*r.Quota = deciding.quota
+		r.Quota.Term = term
 	}
 }

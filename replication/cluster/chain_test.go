@@ -8,12 +8,17 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
+	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
+	"limitd/replication/backend"
+	"limitd/replication/remote"
 )
 
 // loneNode owns every shard, so that a test can come between the steps of a chain. The keys a and b are in different shards.
@@ -26,7 +31,7 @@ type loneNode struct {
 func newLoneNode(t testing.TB) *loneNode {
 	clock := fakeclock.New(fakeclock.Start)
 	store := engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30, Available: 3 << 29})
-	c := New(Config{Store: store, Log: slog.New(slog.DiscardHandler)})
+	c := New(Config{Store: store, Decider: decide.New(store), Log: slog.New(slog.DiscardHandler)})
 	c.self = Identity{ID: "self", Boot: "1"}
 	c.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there is no network") }
 	store.Serve(engine.AllShards)
@@ -41,20 +46,24 @@ func newLoneNode(t testing.TB) *loneNode {
 	return &loneNode{c, t, clock}
 }
 
-func (n *loneNode) request(command string) *engine.Request {
+func (n *loneNode) request(command string) *decide.Request {
 	n.t.Helper()
-	r := new(engine.Request)
-	if err := r.Parse(bytes.Fields([]byte(command))); err != nil {
+	r := new(decide.Request)
+	args := bytes.Fields([]byte(command))
+	if string(args[0]) == "RELEASE" {
+		r.SetRelease(args[1], args[2])
+	} else if err := r.Parse(args); err != nil {
 		n.t.Fatalf("%s: %v", command, err)
 	}
 	first := engine.NewKey(r.Terms[0].Key)
 	r.LocateKeys(&first)
+	r.At = n.Store.Now()
 	return r
 }
 
-func (n *loneNode) expect(command string, allowed bool, remaining int64) (d engine.Decision) {
+func (n *loneNode) expect(command string, allowed bool, remaining int64) (d decide.Decision) {
 	n.t.Helper()
-	if err := n.Decide(n.request(command), &d); err != nil || d.Allowed != allowed || d.Remaining != remaining {
+	if err := backend.Decide(n, n.request(command), &d); err != nil || d.Allowed != allowed || d.Remaining != remaining {
 		n.t.Fatalf("%s: got %+v, %v; want %v with %d left", command, d, err, allowed, remaining)
 	}
 	return d
@@ -64,11 +73,13 @@ func (n *loneNode) expect(command string, allowed bool, remaining int64) (d engi
 func (n *loneNode) charged(command string) *part {
 	n.t.Helper()
 	p := split(n.request(command))[0]
-	if err := n.step(p, engine.Charge); err != nil || !p.decision.Allowed {
+	if err := n.step(remote.Charge, p); err != nil || !p.decision.Allowed {
 		n.t.Fatalf("%s: got %+v, %v", command, p.decision, err)
 	}
 	return p
 }
+
+func (n *loneNode) undo(p *part) bool { return n.cancel([]*part{p}) }
 
 func (n *loneNode) fill(key string, states int) {
 	for i := range states {
@@ -109,11 +120,11 @@ func TestAHeldLeaseIsChargedLast(t *testing.T) {
 	n.expect("ACQUIRE a 5 60 COST 5 ID x", true, 0)
 	parts := split(n.request("ACQUIRE a 5 60 ID x AND SLIDE b 1 1"))
 	for _, p := range parts {
-		if err := n.step(p, engine.Probe); err != nil {
+		if err := n.step(remote.Check, p); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if inChargingOrder(parts, limiter.Take)[1] != parts[0] {
+	if inChargingOrder(parts)[1] != parts[0] {
 		t.Fatal("the lease shrinks before the chain is sure to pass")
 	}
 }
@@ -121,7 +132,7 @@ func TestAHeldLeaseIsChargedLast(t *testing.T) {
 func TestARetryIsKnownAfterItsShardsHaveParted(t *testing.T) {
 	n, chain := newLoneNode(t), "SLIDE a 10 60 AND SLIDE b 10 60 ID once"
 	n.expect(chain, true, 9)
-	if err := n.decideInParts(n.request(chain), new(engine.Decision)); err != nil {
+	if err := n.decideInParts(n.request(chain), new(decide.Decision)); err != nil {
 		t.Fatal(err)
 	}
 	n.expect("SLIDE a 10 60 PEEK", true, 9)
@@ -133,7 +144,7 @@ func TestAFailedChainThatStaysChargedIsUncertain(t *testing.T) {
 		// Each of the new states has room by itself, so only the last charge fails.
 		n := newLoneNode(t)
 		n.fill("b", engine.MaxStates-1)
-		err := n.decideInParts(n.request("SLIDE a 10 60 AND SLIDE b 10 998 AND SLIDE b 10 999 "+action), new(engine.Decision))
+		err := n.decideInParts(n.request("SLIDE a 10 60 AND SLIDE b 10 998 AND SLIDE b 10 999 "+action), new(decide.Decision))
 		if err == nil || errors.Is(err, ErrUncertain) != uncertain {
 			t.Fatalf("%q: got %v", action, err)
 		}
@@ -144,24 +155,113 @@ func TestAFailedChainThatStaysChargedIsUncertain(t *testing.T) {
 }
 
 func TestOnlyTheOwnerThatChargedUndoes(t *testing.T) {
-	for name, change := range map[string]func(*Topology, int){
-		"owner again": func(next *Topology, shard int) { next.Shards[shard].Owner.Since++ },
-		"restarted":   func(next *Topology, _ int) { next.Nodes[0].Boot = "2" },
-	} {
-		t.Run(name, func(t *testing.T) {
-			n := newLoneNode(t)
-			p := n.charged("WINDOW a 1 60 AND SLIDE b 1 1")
-			// The new owner never had the charge, and has admitted another call.
-			n.Store.Drop(engine.AllShards)
-			next := n.Topology().clone()
-			change(next, p.request.Keys[0].Shard())
-			n.self = next.Nodes[0].Identity
-			n.topology.Store(next)
-			n.expect("WINDOW a 1 60", true, 0)
-			if n.undo(p) {
-				t.Error("the charge counts as undone")
-			}
-			n.expect("WINDOW a 1 60", false, 0)
-		})
+	for _, chain := range []string{"WINDOW a 1 60 AND SLIDE b 1 1", "WINDOW a 1 60 AND SLIDE b 1 1 ID x"} {
+		n := newLoneNode(t)
+		p := n.charged(chain)
+		// The shard has been elsewhere, where the charge was lost and another call admitted.
+		n.Store.Serve(0)
+		n.Store.Serve(engine.AllShards)
+		if n.undo(p) {
+			t.Error("the charge counts as undone")
+		}
+		n.expect("WINDOW a 1 60", false, 0)
 	}
+}
+
+// The node that decides a chain may die after any of its steps.
+func TestARetryOfAChainWithALeaseChargesEachPartOnce(t *testing.T) {
+	for _, chain := range []string{
+		"ACQUIRE a 9 1m ID x AND WINDOW b 9 year",
+		"WINDOW b 9 year AND ACQUIRE a 9 1m ID x AND ACQUIRE c 9 1m ID y AND WINDOW d 9 year",
+		"LIMIT a jobs ID x AND WINDOW b 9 year AND ACQUIRE c 9 1m ID y",
+	} {
+		for charged := range strings.Count(chain, "AND") + 2 {
+			n := newLoneNode(t)
+			n.setPolicy("jobs", "ACQUIRE 9 1m AND WINDOW 9 year")
+			for _, p := range n.checked(chain)[:charged] {
+				n.must(n.step(remote.Charge, p))
+			}
+			n.expect(chain, true, 8)
+			n.expect(chain, true, 8)
+			n.expect("WINDOW b 9 year PEEK", true, 8)
+			n.expect("RELEASE a x", true, 0)
+			n.expect(chain, true, 7)
+			n.expect("WINDOW b 9 year PEEK", true, 7)
+			if strings.HasPrefix(chain, "LIMIT") {
+				n.expect("LIMIT a jobs PEEK", true, 7)
+			}
+		}
+	}
+}
+
+// checked returns the parts of a chain with a lease, in the order in which they are charged.
+func (n *loneNode) checked(chain string) []*part {
+	parts := split(n.request(chain))
+	n.must(n.step(remote.Check, parts...))
+	for _, p := range parts {
+		p.op.CallTakesLeases = true
+	}
+	return inChargingOrder(parts)
+}
+
+func (n *loneNode) must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *loneNode) setPolicy(name, text string) {
+	plan, err := policy.ParsePlan(text)
+	n.must(err)
+	n.must(n.Store.Policies().Set(name, plan))
+}
+
+func TestAnAttemptThatIsOvertakenChargesNothingMore(t *testing.T) {
+	n := newLoneNode(t)
+	const chain = "ACQUIRE a 9 1m ID x AND WINDOW b 9 year"
+	slow := split(n.request(chain))
+	n.must(n.step(remote.Check, slow...))
+	n.expect(chain, true, 8)
+	n.must(n.apply(slow, limiter.Take))
+	n.expect("WINDOW b 9 year PEEK", true, 8)
+	n.expect("ACQUIRE a 9 1m PEEK", true, 8)
+}
+
+func TestAChargeStaysWhileAnyAttemptReliesOnIt(t *testing.T) {
+	n := newLoneNode(t)
+	const chain = "WINDOW a 9 year AND WINDOW b 9 year ID x"
+	first := n.charged(chain)
+	second := n.charged(chain)
+	n.undo(first)
+	n.expect("WINDOW a 9 year PEEK", true, 8)
+	n.undo(second)
+	n.expect("WINDOW a 9 year PEEK", true, 9)
+	n.expect(chain, true, 8)
+}
+
+func TestARefundByIDWorksInParts(t *testing.T) {
+	n := newLoneNode(t)
+	n.expect("WINDOW a 100 year COST 30 AND WINDOW b 100 year COST 40 ID x", true, 60)
+	n.expect("WINDOW a 100 year AND WINDOW b 100 year REFUND ID y", false, 60)
+	for range 2 {
+		n.expect("WINDOW a 100 year COST 1 AND WINDOW b 100 year COST 15 AND WINDOW c 100 year REFUND ID x", true, 71)
+	}
+	n.expect("WINDOW b 100 year PEEK", true, 75)
+	n.expect("WINDOW a 100 year AND WINDOW b 100 year REFUND ID x", true, 100)
+}
+
+func TestTheReceiptOfASplitChainIsCancelledOnce(t *testing.T) {
+	n := newLoneNode(t)
+	const chain = "WINDOW a 9 year AND SLIDE a 9 1h AND ACQUIRE b 9 1m ID x"
+	n.expect("WINDOW a 9 year AND SLIDE a 9 1h", true, 8)
+	r := n.request(chain)
+	r.Receipt = new(decide.Receipt)
+	n.must(backend.Decide(n, r, new(decide.Decision)))
+	r.Operation = &remote.Cancel{Receipt: *r.Receipt, Units: decide.AllUnits}
+	r.Receipt = nil
+	n.must(backend.Decide(n, r, new(decide.Decision)))
+	n.expect("WINDOW a 9 year PEEK", true, 8)
+	n.expect("SLIDE a 9 1h PEEK", true, 8)
+	n.expect("ACQUIRE b 9 1m PEEK", true, 9)
 }

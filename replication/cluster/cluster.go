@@ -68,7 +68,7 @@ type Cluster struct {
 	// executors are for forwarded requests, and those that turn out to be this node's own.
 	executors remote.Executors
 	// These keep memory for use again.
-	forwarders, decisionServers sync.Pool
+	forwarders sync.Pool
 	// raftConns has the connections that peers opened for Raft.
 	raftConns chan net.Conn
 

@@ -2,111 +2,213 @@ package cluster
 
 import (
 	"errors"
-	"fmt"
-
-	"github.com/zeebo/xxh3"
+	"slices"
+	"sync"
+	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
+	"limitd/internal/wire"
 	"limitd/replication/backend"
 	"limitd/replication/remote"
 	"limitd/replication/rpc"
 )
 
-// Decide decides a request wherever its keys are.
-func (c *Cluster) Decide(r *engine.Request, d *engine.Decision) error {
-	// A call is remembered differently whole and in parts, and a retry must find it even if its shards have met or parted since.
-	if len(r.Keys) > 1 && r.Shards() != r.Keys[0].Shards() && r.HasID() {
-		return c.decideInParts(r, d)
-	}
-	for i := range r.Keys {
-		if t := c.Topology(); t.Shards[r.Keys[i].Shard()].Owner.Node != t.Shards[r.Keys[0].Shard()].Owner.Node {
-			return c.decideInParts(r, d)
-		}
-	}
-	err := c.decideAtOwner(r, d)
-	if errors.Is(err, errSplit) {
-		return c.decideInParts(r, d)
-	}
-	return err
-}
-
-var errSplit = errors.New("the keys have come to have different owners")
-
-func (c *Cluster) decideAtOwner(r *engine.Request, d *engine.Decision) (err error) {
-	served := c.untilServed(func() bool {
-		var owner *Node
-		if owner, err = c.owner(r.Keys[0].Shard()); err != nil {
-			return true
-		}
-		if len(r.Keys) > 1 && r.Shards()&^c.Topology().OwnedBy(owner.ID) != 0 {
-			err = errSplit
-		} else {
-			err = c.decideOn(owner, r, d)
-		}
-		return !errors.Is(err, engine.ErrNotServed)
-	})
-	if !served {
-		return ErrDown
-	}
-	return err
-}
-
-func (c *Cluster) decideOn(n *Node, r *engine.Request, d *engine.Decision) error {
-	if n.ID != c.self.ID {
-		return c.decideAt(n.PeerAddress, r, d)
-	}
-	return c.decideHere(r, d)
-}
-
-var errOtherTenure = errors.New("the key's owner has changed since the charge")
-
-// tenure marks this node's present ownership of a request's shard.
-func (c *Cluster) tenure(r *engine.Request) uint64 {
-	return xxh3.HashStringSeed(c.self.Boot, c.Topology().Shards[r.Keys[0].Shard()].Owner.Since)
-}
-
-func (c *Cluster) decideHere(r *engine.Request, d *engine.Decision) error {
-	switch {
-	// Only the owner that made a charge may undo it. A later one has another clock and may never have had the charge, so it would
-	// give back some other call's.
-	case r.Part != nil && r.Part.Step == engine.Undo && r.Part.Tenure != c.tenure(r):
-		return errOtherTenure
-	case r.Part != nil:
-		r.Part.Tenure = c.tenure(r)
-	case r.Errand != nil && r.Errand.Task == engine.Borrow:
-		r.Errand.Tenure = c.tenure(r)
-	}
-	r.At = c.Store.Now()
-	return c.Store.Decide(r, d)
-}
-
-func (c *Cluster) decideAt(address string, r *engine.Request, d *engine.Decision) error {
-	call := c.conn(address, forDecisions).Start(methodDecide, remote.AppendRequest(make([]byte, 0, 128), r))
-	defer call.Release()
-	if err := call.Result(callTimeout); err != nil {
-		return rpc.Classify(err, ErrDown, ErrUncertain)
-	}
-	var answer remote.Answer
-	answer.Read(call.Answer, remote.FormOf(r))
-	err := answer.Fill(r, d)
-	if errors.Is(err, remote.ErrMalformedAnswer) {
-		return fmt.Errorf("%w (%w)", ErrUncertain, err)
-	}
-	return err
-}
+// A pipeline of calls is decided in passes. A pass sends one batch to each owner, all at once, and decides the chains that have
+// to be split beside them (chain.go). A call stays for the next pass if an earlier one on its shards is under way elsewhere, or
+// if its owner no longer serves it. So most pipelines take one pass, and no call overtakes another on its shard.
 
 // TryDecide decides a request if this node serves all of its keys.
-func (c *Cluster) TryDecide(r *engine.Request, d *engine.Decision) (decided bool, err error) {
-	if len(r.Keys) > 1 && r.Shards() != r.Keys[0].Shards() && r.HasID() || !c.Store.Serves(r.Shards(), r.At) {
+func (c *Cluster) TryDecide(r *decide.Request, d *decide.Decision) (decided bool, err error) {
+	if alwaysSplits(r) || !c.Store.Serves(r.Shards(), r.At) {
 		return false, nil
 	}
-	err = c.Store.Decide(r, d)
+	err = c.Decider.Decide(r, d)
 	return !errors.Is(err, engine.ErrNotServed), err
 }
 
-// DecideAll decides calls wherever their keys are.
+// alwaysSplits says whether a chain is decided in parts even if one node has all of its keys. A call is remembered differently
+// whole and in parts, and a retry must find it even if its shards have met or parted since.
+func alwaysSplits(r *decide.Request) bool {
+	return len(r.Keys) > 1 && r.Shards() != r.Keys[0].Shards() && r.ID() != nil
+}
+
+// pipeline is the memory of one DecideAll.
+type pipeline struct {
+	// waiting has the calls that have not run, whose error is engine.ErrNotServed meanwhile.
+	waiting []*backend.Call
+	batches []batch
+	chains  []*backend.Call
+	running sync.WaitGroup
+}
+
+// batch is the calls of a pass that go to one owner.
+type batch struct {
+	owner   *Node
+	calls   []*backend.Call
+	message []byte
+	// sent is nil for this node's own batch.
+	sent *rpc.Call
+}
+
+var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
+
+// DecideAll decides calls wherever their keys are, those on one shard in their order. A call is sent again only if it is sure
+// not to have run.
 func (c *Cluster) DecideAll(calls []*backend.Call) {
+	p := pipelines.Get().(*pipeline)
+	p.waiting = append(p.waiting[:0], calls...)
 	for _, call := range calls {
-		call.Err = c.Decide(call.Request, call.Decision)
+		call.Err = engine.ErrNotServed
 	}
+	advances := func() bool {
+		c.plan(p)
+		c.run(p)
+		return p.dropDone()
+	}
+	for len(p.waiting) > 0 && c.untilServed(advances) {
+	}
+	fail(p.waiting, ErrDown)
+	pipelines.Put(p) // not after a panic
+}
+
+func fail(calls []*backend.Call, err error) {
+	for _, call := range calls {
+		call.Err = err
+	}
+}
+
+// plan sorts the waiting calls into the batches and chains of the next pass.
+func (c *Cluster) plan(p *pipeline) {
+	p.batches = p.batches[:0]
+	p.chains = p.chains[:0]
+	if !c.Ready() {
+		fail(p.waiting, errCutOff)
+		return
+	}
+	t := c.Topology()
+	var batched, blocked engine.ShardSet
+	for _, call := range p.waiting {
+		shards := call.Request.Shards()
+		owner := soleOwner(t, call.Request)
+		switch {
+		case shards&blocked != 0, owner == nil && shards&batched != 0:
+			blocked |= shards
+		case owner == nil:
+			blocked |= shards
+			p.chains = append(p.chains, call)
+		case owner.Down:
+			call.Err = errOwnerDown
+		default:
+			batched |= shards
+			b := p.batchFor(owner)
+			b.calls = append(b.calls, call)
+		}
+	}
+}
+
+// soleOwner returns the node that decides a request in one step, or nil if it has to be split.
+func soleOwner(t *Topology, r *decide.Request) *Node {
+	owner := t.Shards[r.Keys[0].Shard()].Owner.Node
+	elsewhere := func(key engine.Key) bool { return t.Shards[key.Shard()].Owner.Node != owner }
+	if alwaysSplits(r) || slices.ContainsFunc(r.Keys[1:], elsewhere) {
+		return nil
+	}
+	return t.Node(owner)
+}
+
+func (p *pipeline) batchFor(owner *Node) *batch {
+	for i := range p.batches {
+		if p.batches[i].owner == owner {
+			return &p.batches[i]
+		}
+	}
+	p.batches = slices.Grow(p.batches, 1)[:len(p.batches)+1]
+	b := &p.batches[len(p.batches)-1]
+	b.owner = owner
+	b.calls = b.calls[:0]
+	b.sent = nil
+	return b
+}
+
+// run returns once every batch and chain of the pass has ended.
+func (c *Cluster) run(p *pipeline) {
+	for i := range p.batches {
+		if b := &p.batches[i]; b.owner.ID != c.self.ID {
+			b.send(c.conn(b.owner.PeerAddress, forDecisions))
+		}
+	}
+	deadline := time.Now().Add(callTimeout)
+	for i, call := range p.chains {
+		if i < len(p.chains)-1 {
+			p.running.Go(func() { call.Err = c.decideInParts(call.Request, call.Decision) })
+		} else {
+			call.Err = c.decideInParts(call.Request, call.Decision)
+		}
+	}
+	for i := range p.batches {
+		if b := &p.batches[i]; b.sent == nil {
+			c.decideHere(b.calls)
+		} else {
+			b.receive(deadline)
+		}
+	}
+	p.running.Wait()
+}
+
+func (c *Cluster) decideHere(calls []*backend.Call) {
+	now := c.Store.Now()
+	for _, call := range calls {
+		call.Request.At = now
+	}
+	remote.Local{Decider: c.Decider}.DecideAll(calls)
+}
+
+func (b *batch) send(conn *rpc.Conn) {
+	message := b.message[:0]
+	for _, call := range b.calls {
+		message = remote.AppendRequest(message, call.Request, false)
+	}
+	b.sent = conn.Start(methodDecide, message)
+	if cap(message) <= rpc.Small {
+		b.message = message
+	}
+}
+
+// serveDecisions answers a batch from another node.
+func (c *Cluster) serveDecisions(message, answers []byte) ([]byte, error) {
+	return remote.Serve(answers, message, remote.Local{Decider: c.Decider}, c.Store.Now()), nil
+}
+
+func (b *batch) receive(deadline time.Time) {
+	defer b.sent.Release()
+	if err := b.sent.Result(max(time.Until(deadline), time.Nanosecond)); err != nil {
+		fail(b.calls, rpc.Classify(err, ErrDown, ErrUncertain))
+		return
+	}
+	answers := wire.NewReader(b.sent.Answer)
+	for _, call := range b.calls {
+		answer := remote.ReadAnswer(&answers)
+		call.Err = answer.Fill(call.Request, call.Decision)
+	}
+}
+
+// dropDone keeps the calls that are still to run, and says whether there are fewer. After a call that could not be decided, the
+// later ones on its shards fail too, so that a client can repeat them in their order.
+func (p *pipeline) dropDone() bool {
+	before := len(p.waiting)
+	var failed engine.ShardSet
+	p.waiting = slices.DeleteFunc(p.waiting, func(call *backend.Call) bool {
+		if errors.Is(call.Err, engine.ErrNotServed) {
+			if call.Request.Shards()&failed == 0 {
+				return false
+			}
+			call.Err = ErrDown
+		}
+		if errors.Is(call.Err, engine.ErrUnavailable) {
+			failed |= call.Request.Shards()
+		}
+		return true
+	})
+	return len(p.waiting) < before
 }

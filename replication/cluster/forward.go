@@ -21,7 +21,8 @@ var (
 	// ErrUncertain is wrapped by the error of a request that may have run, and so must not be repeated.
 	ErrUncertain error = backend.Error{Kind: backend.ErrUncertain, Text: "a node did not answer, or a part of the chain failed, so the call may or may not have taken effect"}
 
-	errCutOff = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
+	errCutOff    = fmt.Errorf("%w: this node is not in touch with a majority of the cluster", ErrDown)
+	errOwnerDown = fmt.Errorf("%w: its node is down, and had no current replica", ErrDown)
 )
 
 // forwarder is the memory to forward one client's commands.
@@ -44,7 +45,7 @@ func (c *Cluster) owner(shard int) (*Node, error) {
 	if n := t.Node(t.Shards[shard].Owner.Node); !n.Down {
 		return n, nil
 	}
-	return nil, fmt.Errorf("%w: its node is down, and had no current replica", ErrDown)
+	return nil, errOwnerDown
 }
 
 // untilServed calls try until it returns true, for as long as a handover may take.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/budget"
 	"limitd/internal/simnet"
 	"limitd/replication/backend"
@@ -178,7 +179,7 @@ func TestAnOwnerRefusesNewKeysWhileItsReplicaIsFull(t *testing.T) {
 		full := p.owner.Store.MaxMemory() / 100 * 91
 		p.owner.Store.CountMemory(full)
 		time.Sleep(time.Second)
-		if err := n.Decide(n.request("THROTTLE {b}new 9 1/h"), new(engine.Decision)); !errors.Is(err, engine.ErrOutOfMemory) {
+		if err := backend.Decide(n, n.request("THROTTLE {b}new 9 1/h"), new(decide.Decision)); !errors.Is(err, engine.ErrOutOfMemory) {
 			t.Errorf("got %v", err)
 		}
 		n.expect("THROTTLE {b}old 9 1/h", true, 7)

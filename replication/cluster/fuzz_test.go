@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
@@ -12,20 +12,19 @@ import (
 	"limitd/replication/remote"
 )
 
-func decisionCall(r *engine.Request) []byte { return remote.AppendRequest(nil, r) }
+func decisionCall(r *decide.Request) []byte { return remote.AppendRequest(nil, r, true) }
 
 // No call panics, nor does any answer to it, and the node decides afterwards.
 func FuzzCalls(f *testing.F) {
 	n := newLoneNode(f)
 	for _, limit := range []string{"THROTTLE a 9 0.25", "SLIDE a 9 1m COST 2", "SLIDE a 9 1m BUCKETS 7", "WINDOW a 9 week TZ Asia/Tokyo", "ACQUIRE a 9 1m ID x", "LIMIT a api"} {
 		r := n.request(limit + " AND LEAK b 9 1/m ID y")
-		r.Quota = new(engine.Quota)
+		r.Quota = new(decide.Quota)
 		f.Add(decisionCall(r), decisionCall(n.request(limit+" FORCE")))
 		if r.Terms[0].Policy == nil {
-			charge := decisionCall(&split(r)[0].request)
 			p := n.charged(limit + " AND LEAK b 9 1/m ID y")
-			p.state.Step = engine.Undo
-			f.Add(charge, decisionCall(&p.request))
+			charge := decisionCall(&p.request)
+			f.Add(charge, remote.AppendCancelOf(nil, charge, p.receipt))
 		}
 	}
 	f.Add(wire.AppendField([]byte{3}, []byte("request")), n.report().append(nil))
@@ -38,7 +37,8 @@ func FuzzCalls(f *testing.F) {
 			_, _ = n.executors.Serve(message, nil)
 			_, _ = readReport(message)
 			r := n.request("SLIDE a 1 1")
-			r.Quota, r.Part = new(engine.Quota), new(engine.Part)
+			r.Quota = new(decide.Quota)
+			r.Operation = new(remote.Part)
 			if readAnswer(message, r) == nil && r.Quota.Term != 0 {
 				t.Fatalf("an answer names term %d of one", r.Quota.Term)
 			}
@@ -52,16 +52,13 @@ func TestAPolicyWithoutANameIsUnknownToTheOwnerToo(t *testing.T) {
 	n := newLoneNode(t)
 	r := n.request("LIMIT a api")
 	r.Terms[0] = limiter.Term{Key: []byte("a"), Policy: []byte{}, Cost: 1}
-	var server remote.Server
-	server.Read(remote.AppendRequest(nil, r))
-	answer := server.Answer(nil, n.decideHere)
+	answer, _ := n.serveDecisions(decisionCall(r), nil)
 	if err := readAnswer(answer, r); !errors.Is(err, policy.ErrUnknown) {
 		t.Fatalf("got %v", err)
 	}
 }
 
-func readAnswer(message []byte, r *engine.Request) error {
-	var answer remote.Answer
-	answer.Read(message, remote.FormOf(r))
-	return answer.Fill(r, new(engine.Decision))
+func readAnswer(message []byte, r *decide.Request) error {
+	answer := remote.ReadAnswer(new(wire.NewReader(message)))
+	return answer.Fill(r, new(decide.Decision))
 }

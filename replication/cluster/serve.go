@@ -6,7 +6,6 @@ import (
 	"net"
 
 	"limitd/replication/backend"
-	"limitd/replication/remote"
 	"limitd/replication/rpc"
 )
 
@@ -67,17 +66,6 @@ func (c *Cluster) handlers() map[rpc.Method]rpc.Handler {
 		handlers[method] = rpc.Handler{Serve: func(request, _ []byte) ([]byte, error) { return c.serveControl(method, request) }}
 	}
 	return handlers
-}
-
-func (c *Cluster) serveDecisions(request, answer []byte) ([]byte, error) {
-	server, reused := c.decisionServers.Get().(*remote.Server)
-	if !reused {
-		server = new(remote.Server)
-	}
-	server.Read(request)
-	answer = server.Answer(answer, c.decideHere)
-	c.decisionServers.Put(server)
-	return answer, nil
 }
 
 func (c *Cluster) servePublished(message, answer []byte) ([]byte, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/internal/simnet"
 	"limitd/replication/backend"
 	"limitd/replication/rpc"
@@ -151,6 +152,7 @@ func (b *testbed) start(name string, config Config) *testNode {
 	n.listener.open, n.listener.close = context.WithCancel(context.Background())
 	config.Store = engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: 1 << 30})
 	b.t.Cleanup(config.Store.Close)
+	config.Decider = decide.New(config.Store)
 	config.Listener = n.listener
 	config.PeerAddress = name
 	config.Log = slog.New(slog.NewTextHandler(n, nil))
@@ -272,13 +274,13 @@ func without(names []string, name string) []string {
 const testKeys = 40
 
 func (n *testNode) throttle(key int) (remaining int64, err error) {
-	r := &engine.Request{At: n.Store.Now()}
+	r := &decide.Request{At: n.Store.Now()}
 	if err := r.Parse(bytes.Fields(fmt.Appendf(nil, "THROTTLE k%d 1000 1/h", key))); err != nil {
 		return 0, err
 	}
 	r.LocateKeys(new(engine.NewKey(r.Terms[0].Key)))
-	var d engine.Decision
-	err = n.Decide(r, &d)
+	var d decide.Decision
+	err = backend.Decide(n, r, &d)
 	return d.Remaining, err
 }
 

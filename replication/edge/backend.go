@@ -42,7 +42,7 @@ func (b Backend) Place(keys []engine.Key, work backend.Work, _ engine.Instant) (
 	shards := backend.ShardsOf(keys)
 	switch {
 	// Some clients put every pipeline into a transaction, and their limits must outlast the upstream too.
-	case work == backend.OnlyLimits && b.IsDark(shards):
+	case work == backend.OnlyLimits && !b.IsConnected(shards):
 		return backend.Apart, nil
 	case b.IsUnserved(shards):
 		return 0, ErrDown
@@ -150,7 +150,7 @@ func (b Backend) Status() (s backend.Status) {
 		s.AddInfo("Edge", "edge_answers_"+source, n)
 		s.Metrics = append(s.Metrics, backend.Sample{Name: "edge_answers_total", Help: "Calls, by what decided them.", Value: float64(n), Label: "source", LabelValue: source})
 	}
-	detail := fmt.Sprintf("upstream; edges: %d; calls decided there: %d, from allowances: %d, without it: %d; to report: %d",
+	detail := fmt.Sprintf("upstream; edges: %d; calls decided there: %d, from local quotas: %d, without it: %d; to report: %d",
 		e.Edges, e.Answers[FromUpstream], e.Answers[FromAllowance], e.Answers[FromFallback], e.Unreported)
 	s.Peers = []backend.Peer{{Address: cmp.Or(e.Address, strings.Join(b.Addresses, ", ")), State: e.State(), Detail: detail}}
 	return s

@@ -7,12 +7,16 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
+	"limitd/replication/backend"
+	"limitd/replication/remote"
 )
 
 // slowCluster has three nodes, which take as long as delay says.
 type slowCluster struct {
+	remote.Local
 	store *engine.Store
-	delay func(*engine.Request) time.Duration
+	delay func(*decide.Request) time.Duration
 }
 
 func (c slowCluster) OtherNodesEdges() int { return 0 }
@@ -22,39 +26,35 @@ func (c slowCluster) Owners() (owners []byte) {
 	}
 	return owners
 }
-func (c slowCluster) Decide(r *engine.Request, d *engine.Decision) error {
-	time.Sleep(c.delay(r))
-	r.At = c.store.Now()
-	return c.store.Decide(r, d)
+
+func (slowCluster) TryDecide(*decide.Request, *decide.Decision) (bool, error) { return false, nil }
+
+// DecideAll asks all nodes at once.
+func (c slowCluster) DecideAll(calls []*backend.Call) {
+	var longest time.Duration
+	for _, call := range calls {
+		longest = max(longest, c.delay(call.Request))
+	}
+	time.Sleep(longest)
+	for _, call := range calls {
+		call.Request.At = c.store.Now()
+	}
+	c.Local.DecideAll(calls)
 }
 
-func (f *fleet) becomeCluster(delay func(*engine.Request) time.Duration) {
+func (f *fleet) becomeCluster(delay func(*decide.Request) time.Duration) {
 	f.kill()
 	config := f.hub.HubConfig
-	config.Cluster = slowCluster{f.upstream.store, delay}
+	config.Cluster = slowCluster{f.upstream.decider.(remote.Local), f.upstream.store, delay}
 	f.hub = NewHub(config)
 	f.each(f.reconnect)
 	f.settle()
 }
 
-func batch(f *fleet, e *testEdge, lines []string) {
-	var calls []*Call
-	for _, line := range lines {
-		var r engine.Request
-		_, _ = node{f.T, e.Store, deciderFunc(func(q *engine.Request, _ *engine.Decision) error { r.CopyFrom(q); return nil })}.decide(line)
-		calls = append(calls, &Call{Request: &r, Decision: new(engine.Decision)})
-	}
-	e.DecideAll(calls)
-}
-
-type deciderFunc func(*engine.Request, *engine.Decision) error
-
-func (f deciderFunc) Decide(r *engine.Request, d *engine.Decision) error { return f(r, d) }
-
 func TestAPipelineToAClusterTakesItsHopsTogether(t *testing.T) {
 	inFleet(t, 1, Local, func(f *fleet) {
 		f.setPolicy("api", "THROTTLE 10 10/s AND WINDOW 100 1m AND WINDOW 1000 1h AND WINDOW 10000 1d")
-		f.becomeCluster(func(r *engine.Request) time.Duration {
+		f.becomeCluster(func(r *decide.Request) time.Duration {
 			return time.Duration(min(1, r.Keys[0].Shard()%3)) * 3 * time.Millisecond
 		})
 		var lines []string
@@ -62,7 +62,7 @@ func TestAPipelineToAClusterTakesItsHopsTogether(t *testing.T) {
 			lines = append(lines, fmt.Sprint("LIMIT user", i, " api"))
 		}
 		start, before := time.Now(), f.edges[0].Status().Requests
-		batch(f, f.edges[0], lines)
+		f.edges[0].pipeline(lines...)
 		if s := f.edges[0].Status(); s.Answers[FromFallback] > 0 {
 			f.Errorf("took %s and %d requests: %+v", time.Since(start), s.Requests-before, s)
 		}
@@ -73,7 +73,7 @@ func TestAPipelineToAClusterTakesItsHopsTogether(t *testing.T) {
 func TestOnlyTheFirstCallerWaitsForAFrozenNode(t *testing.T) {
 	inFleet(t, 1, Local, func(f *fleet) {
 		var frozen atomic.Bool
-		f.becomeCluster(func(r *engine.Request) time.Duration {
+		f.becomeCluster(func(r *decide.Request) time.Duration {
 			if frozen.Load() && r.Keys[0].Shard()%3 == 0 {
 				return 5 * time.Second
 			}

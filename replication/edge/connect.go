@@ -50,7 +50,7 @@ func (e *Edge) connect(address string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{address: address, calls: line{calls}, lost: make(chan struct{})}
+	s := &session{address: address, calls: calls, lost: make(chan struct{})}
 	err = errSilent
 	if call := e.startHeartbeat(calls); call.Wait(silentTicks*tick, nil) {
 		_, err = e.takeHeartbeat(call)

@@ -1,15 +1,19 @@
 // Package edge is a limitd that decides beside the application for a central one, its upstream, and the upstream's side of that.
 //
-// The upstream has the only true count. An edge asks it about every call, except on hot keys: for those it borrows units ahead,
-// which the upstream charges at once, and remembers denials for a moment. The edge's store holds how each limit stood when it
-// last heard. Without the upstream it goes on from there, and keeps what it admits as debts to report.
+// The upstream has the only true count, and the edge sends it each call in a batch (decide.go, batch.go, answers.go). A hot limit
+// is the exception. For it the edge gets grants, which the upstream charges at once, and decides from that local quota (quota.go,
+// hot.go). The edge's store holds an estimate of each state, made from the upstream's last answer (estimate.go).
+//
+// Each shard is connected, disconnected or resyncing (state.go). Unless it is connected, its calls follow the fallback. They then
+// go on from the estimates, and what they use is kept as unreported usage (unreported.go) until the upstream has heard (report.go).
 package edge
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -17,6 +21,7 @@ import (
 
 	"limitd/engine"
 	"limitd/engine/decide"
+	"limitd/engine/limiter"
 	"limitd/replication"
 	"limitd/replication/backend"
 	"limitd/replication/rpc"
@@ -59,48 +64,56 @@ type Edge struct {
 	census   census
 	settings follower
 
-	// dark has the shards that go without the upstream, and mending those that have a mend running. Each bit changes under its
-	// shard's lock.
-	dark, mending atomic.Uint64
-	// owners is nil unless the upstream is a cluster. unserved then has the dark shards whose node has not answered since.
-	owners   atomic.Pointer[[engine.ShardCount]byte]
-	unserved atomic.Uint64
-	shards   [engine.ShardCount]shard
-	returns  returns
-	trips    sync.Pool
-	// borrowing counts the loans that are being asked for in the background.
-	borrowing sync.WaitGroup
+	// owners is nil unless the upstream is a cluster. It has a byte for each shard, which is the same for those of one node.
+	owners  atomic.Pointer[[engine.ShardCount]byte]
+	shards  [engine.ShardCount]shard
+	returns returns
+	batches sync.Pool
+	// refilling counts the grants that are being asked for in the background, and resyncs the shards that run resync.
+	refilling sync.WaitGroup
+	resyncs   atomic.Int64
 	stopping  atomic.Bool
 
-	// memory is what accounts and debts take.
-	memory                                    atomic.Int64
-	accounts, debts, requests, refusedReports atomic.Int64
+	// memory is what local quotas and unreported usage take.
+	memory                                          atomic.Int64
+	hotLimits, unreported, requests, refusedReports atomic.Int64
 }
 
 // shard is what the edge keeps beside a shard of its store, under that shard's lock.
 type shard struct {
-	accounts index[*account]
-	heat     heat
+	connection
+	quotas index[*localQuota]
+	heat   heat
 	backlog
-	answers [NumSources]atomic.Uint64
+	// lastFallback is when the shard last decided without the upstream.
+	lastFallback limiter.Micros
+	answers      [NumSources]atomic.Uint64
 }
 
 // New returns an edge that has no upstream yet.
 func New(config Config) *Edge {
-	e := &Edge{Config: config, id: rand.Uint64()}
+	e := &Edge{Config: config, id: randomNumber()}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.census.edges.Store(1)
-	e.returns.turn, e.settings.turn = make(turn, 1), make(turn, 1)
+	e.returns.sending = make(turn, 1)
+	e.settings.turn = make(turn, 1)
 	// The store holds nothing that cannot be asked for again.
 	e.Store.SetWhenFull(engine.Evict)
 	return e
+}
+
+// randomNumber uses crypto/rand, which a simulation can seed.
+func randomNumber() uint64 {
+	var b [8]byte
+	rand.Read(b[:])
+	return binary.LittleEndian.Uint64(b[:])
 }
 
 // Start tries each address once, and then keeps in touch until Stop. It fails only if waiting would not help. deliver gets what
 // is published on the upstream.
 func (e *Edge) Start(deliver func(message []byte)) error {
 	e.deliver = deliver
-	first := rand.IntN(len(e.Addresses))
+	first := int(randomNumber() % uint64(len(e.Addresses)))
 	s, err := e.connectToAny(&first)
 	if _, lasting := errors.AsType[misconfiguration](err); lasting {
 		return err
@@ -119,17 +132,17 @@ func (e *Edge) Start(deliver func(message []byte)) error {
 // stopTimeout is how long a stop waits for the upstream.
 const stopTimeout = 5 * time.Second
 
-// Stop hands back what the edge holds, and reports what it owes. No call may be under way.
+// Stop hands back what the edge holds, and reports its unreported usage. No call may be under way.
 func (e *Edge) Stop() {
 	defer e.cancel()
 	e.stopping.Store(true)
-	e.borrowing.Wait()
-	e.sweepAccounts()
+	e.refilling.Wait()
+	e.sweepQuotas()
 	ctx, cancel := context.WithTimeout(e.ctx, stopTimeout)
 	defer cancel()
-	e.changed.Await(ctx, func() bool { return e.session.Load() == nil || e.mending.Load() == 0 })
+	e.changed.Await(ctx, func() bool { return e.session.Load() == nil || e.resyncs.Load() == 0 })
 	e.sendReturns()
-	if n := e.debts.Load(); n > 0 {
+	if n := e.unreported.Load(); n > 0 {
 		e.Log.Warn("the upstream has not been told what this edge admitted without it", "limits", n)
 	}
 }
@@ -163,5 +176,5 @@ func (e *Edge) count(bytes int) {
 	e.Store.CountMemory(int64(bytes))
 }
 
-// takesUnder says whether accounts and debts take less than that many tenths of the memory cap.
+// takesUnder says whether local quotas and unreported usage take less than that many tenths of the memory cap.
 func (e *Edge) takesUnder(tenths int64) bool { return e.memory.Load() < e.Store.MaxMemory()/10*tenths }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 )
 
@@ -40,17 +40,31 @@ func (f *Fallback) Set(name string) error {
 const outageWait = limiter.Second
 
 // blanket is the ledger of Allow and Deny.
-type blanket Fallback
+type blanket struct {
+	noReceipts
+	denies bool
+}
 
-func (b blanket) Assess(c *engine.Claim, _ limiter.Action, d *limiter.Demand, out *limiter.Standing) {
-	*out = (limiter.Standing{})
-	if Fallback(b) == Deny {
-		out.Used, out.Reset = c.Limit.Max, outageWait
+func (b blanket) Assess(c *decide.Claim, _ limiter.Action, d *limiter.Demand, out *limiter.Standing) {
+	*out = limiter.Standing{}
+	if b.denies {
+		out.Used = c.Limit.Max
+		out.Reset = outageWait
 		if d.Cost > 0 {
 			out.Wait = outageWait
 		}
 	}
 }
 
-func (blanket) Admit(*engine.Claim, *limiter.Standing) error                            { return nil }
-func (blanket) Apply(*engine.Claim, limiter.Action, *limiter.Demand, *limiter.Standing) {}
+func (blanket) Apply(*decide.Claim, limiter.Action, *limiter.Demand, *limiter.Standing) limiter.Receipt {
+	return limiter.Receipt{}
+}
+
+// noReceipts is the part of a ledger that needs no room, and whose charges cannot be cancelled.
+type noReceipts struct{}
+
+func (noReceipts) Admit(*decide.Claim, *limiter.Standing) error { return nil }
+
+func (noReceipts) Cancel(*decide.Claim, *limiter.Receipt, int64, limiter.Credits) (taken, freed int64) {
+	return 0, 0
+}

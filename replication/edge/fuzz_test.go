@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/fakeclock"
@@ -16,7 +17,7 @@ func newFuzzNode(t *testing.T) (node, *fakeclock.Clock) {
 	clock := fakeclock.New(fakeclock.Start)
 	store := engine.New(engine.Config{Clock: clock, MaxMemory: 1 << 30})
 	t.Cleanup(store.Close)
-	return node{t, store, store}, clock
+	return newNode(t, store), clock
 }
 
 // Nothing that an edge asks panics the upstream, or leaves a key that cannot be read.
@@ -27,25 +28,25 @@ func FuzzQuestions(f *testing.F) {
 			f.Fatal(err)
 		}
 		term := terms[0]
-		term.Key, term.Policy, term.ID = []byte("k"), []byte("api"), []byte("x")
-		errand := func(task engine.Task) []byte {
-			e := engine.Errand{Task: task, Units: 5, ChargedAt: limiter.Micros(fakeclock.Start.UnixMicro()), Edge: 1, Serial: uint64(task)}
-			return wire.AppendField(nil, remote.AppendErrand(nil, 0, term, &e))
-		}
-		for task := range engine.Release + 1 {
-			f.Add(errand(engine.Report), errand(task))
-		}
+		term.Key = []byte("k")
+		term.ID = []byte("x")
+		call := func(action limiter.Action, op remote.Operation) []byte { return remote.AppendOperation(nil, 0, action, term, op) }
+		policyName := []byte("api")
+		report := call(limiter.Force, &remote.Report{Edge: 1, Serial: 1, Policy: policyName, Units: 5, Age: 7})
+		f.Add(report, call(limiter.Refund, &remote.Report{Edge: 1, Serial: 2, Policy: policyName, Units: 2}))
+		f.Add(report, call(limiter.Take, &remote.Grant{Policy: policyName, Wanted: 5}))
+		f.Add(report, call(limiter.Take, &remote.Cancel{Receipt: []byte("\x0212"), Units: 5}))
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		n, clock := newFuzzNode(t)
-		hub := NewHub(HubConfig{Store: n.store})
+		hub := NewHub(HubConfig{Store: n.store, Decider: n.decider.(remote.Local).Decider})
 		for _, question := range [][]byte{first, second, first} {
 			_, _ = hub.serveDecisions(question, nil)
 			_, _ = hub.serveSettings(question, nil)
 			clock.Advance(1e9)
 			var tx engine.Tx
 			n.store.Begin(&tx, engine.AllShards, n.store.Now())
-			if _, err := tx.Inspect(0, new(engine.NewKey([]byte("k")))); err != nil {
+			if _, err := decide.Inspect(&tx, 0, new(engine.NewKey([]byte("k")))); err != nil {
 				t.Error(err)
 			}
 			tx.End()

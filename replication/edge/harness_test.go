@@ -15,9 +15,12 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/simnet"
+	"limitd/replication/backend"
+	"limitd/replication/remote"
 )
 
 // fleet is an upstream and its edges, on simulated time that starts at a midnight.
@@ -32,7 +35,7 @@ type fleet struct {
 type node struct {
 	t       *testing.T
 	store   *engine.Store
-	decider engine.Decider
+	decider backend.Decider
 }
 
 type testEdge struct {
@@ -67,15 +70,23 @@ func newStore() *engine.Store {
 	return engine.New(engine.Config{Clock: engine.SystemClock(), MaxMemory: 1 << 30})
 }
 
+func newNode(t *testing.T, store *engine.Store) node {
+	return node{t, store, remote.Local{Decider: decide.New(store)}}
+}
+
 func (f *fleet) restartEmpty() {
-	store := newStore()
-	f.upstream = node{f.T, store, store}
+	f.upstream = newNode(f.T, newStore())
 	f.restart()
 }
 
 // restart gives the upstream's data to another process.
 func (f *fleet) restart() {
-	f.hub = NewHub(HubConfig{Store: f.upstream.store, Ready: func() bool { return true }, Log: slog.New(slog.DiscardHandler)})
+	f.upstream.store.Serve(0)
+	f.upstream.store.Serve(engine.AllShards)
+	f.hub = NewHub(HubConfig{
+		Store: f.upstream.store, Decider: f.upstream.decider.(remote.Local).Decider,
+		Ready: func() bool { return true }, Log: slog.New(slog.DiscardHandler),
+	})
 	f.each(f.reconnect)
 }
 
@@ -91,8 +102,9 @@ func (f *fleet) reconnect(path *simnet.Path) {
 
 func (f *fleet) addEdge(fallback Fallback, reachable bool) *testEdge {
 	e := &testEdge{}
+	store := newStore()
 	e.Edge = New(Config{
-		Store: newStore(), Addresses: []string{"upstream"}, Fallback: fallback, Log: slog.New(slog.DiscardHandler),
+		Store: store, Decider: decide.New(store), Addresses: []string{"upstream"}, Fallback: fallback, Log: slog.New(slog.DiscardHandler),
 		Dial: func(context.Context, string) (net.Conn, error) { return e.path.Dial() },
 	})
 	e.node = (node{f.T, e.Store, e.Edge})
@@ -135,24 +147,36 @@ func (f *fleet) settle() {
 	f.Helper()
 	time.Sleep(5 * time.Second)
 	for i, e := range f.edges {
-		if s := e.Status(); s.State() != "up" || s.Unreported != 0 || s.HotLimits != 0 || e.memory.Load() != 0 || e.mending.Load() != 0 {
+		if s := e.Status(); s.State() != "up" || s.Unreported != 0 || s.HotLimits != 0 || e.memory.Load() != 0 || e.resyncs.Load() != 0 {
 			f.Fatalf("edge %d has not settled: %+v, with %d bytes", i, s, e.memory.Load())
 		}
 	}
 }
 
-func (n node) decide(call string) (d engine.Decision, err error) {
-	var r engine.Request
+func (n node) request(call string) *decide.Request {
+	r := &decide.Request{At: n.store.Now()}
 	args := bytes.Fields([]byte(call))
 	if string(args[0]) == "RELEASE" {
-		AskRelease(&r, args[1], args[2])
+		r.SetRelease(args[1], args[2])
 	} else if err := r.Parse(args); err != nil {
-		return d, err
+		n.t.Fatal(err)
 	}
 	r.LocateKeys(new(engine.NewKey(r.Terms[0].Key)))
-	r.At = n.store.Now()
-	err = n.decider.Decide(&r, &d)
+	return r
+}
+
+func (n node) decide(call string) (d decide.Decision, err error) {
+	err = backend.Decide(n.decider, n.request(call), &d)
 	return d, err
+}
+
+// pipeline has calls decided together, none of which has been tried.
+func (n node) pipeline(lines ...string) (calls []*backend.Call) {
+	for _, line := range lines {
+		calls = append(calls, &backend.Call{Request: n.request(line), Decision: new(decide.Decision)})
+	}
+	n.decider.DecideAll(calls)
+	return calls
 }
 
 // expect checks how the reply starts.

@@ -3,28 +3,33 @@ package edge
 import (
 	"github.com/zeebo/xxh3"
 
-	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
+	"limitd/replication/remote"
 )
 
-// hotCalls is how many calls in one engine.LoanHorizon make a limit hot. It cools below half as many in the last two.
+// hotCalls is how many calls in one remote.GrantHorizon make a limit hot. It cools below half as many in the last two.
 const hotCalls = 16
 
 // heat finds a shard's hot limits in constant memory. A call on another limit of the same cell counts against the one there.
 type heat [256]struct {
-	mark, turn uint32
-	calls      int32
+	mark, period uint32
+	calls        int32
 }
 
-func turnAt(mono limiter.Micros) uint32 { return uint32(mono / engine.LoanHorizon) }
+func periodAt(mono limiter.Micros) uint32 { return uint32(mono / remote.GrantHorizon) }
 
 // note counts a call, and says whether its limit is hot.
-func (h *heat) note(name *engine.StateName, mono limiter.Micros) bool {
+func (h *heat) note(name *decide.StateName, mono limiter.Micros) bool {
 	hash := xxh3.HashSeed(name.Identity, name.Key.Hash()+uint64(name.DB))
-	cell, mark, turn := &h[hash%uint64(len(h))], uint32(hash>>32), turnAt(mono)
+	cell := &h[hash%uint64(len(h))]
+	mark := uint32(hash >> 32)
+	period := periodAt(mono)
 	switch {
-	case cell.turn != turn || cell.calls == 0:
-		cell.mark, cell.turn, cell.calls = mark, turn, 1
+	case cell.period != period || cell.calls == 0:
+		cell.mark = mark
+		cell.period = period
+		cell.calls = 1
 	case cell.mark != mark:
 		cell.calls--
 	default:
@@ -37,25 +42,25 @@ func (h *heat) note(name *engine.StateName, mono limiter.Micros) bool {
 	return false
 }
 
-// meter sums something over the last engine.LoanHorizon.
+// meter sums something over the last remote.GrantHorizon.
 type meter struct {
-	turn              uint32
+	period            uint32
 	present, previous int64
 }
 
 func (m *meter) add(n int64, mono limiter.Micros) {
-	switch turn := turnAt(mono); turn {
-	case m.turn:
-	case m.turn + 1:
-		*m = meter{turn: turn, previous: m.present}
+	switch period := periodAt(mono); period {
+	case m.period:
+	case m.period + 1:
+		*m = meter{period: period, previous: m.present}
 	default:
-		*m = meter{turn: turn}
+		*m = meter{period: period}
 	}
 	m.present = min(m.present+n, limiter.MaxCount)
 }
 
 func (m *meter) recent(mono limiter.Micros) int64 {
 	m.add(0, mono)
-	overlap := 1 - float64(mono%engine.LoanHorizon)/float64(engine.LoanHorizon)
+	overlap := 1 - float64(mono%remote.GrantHorizon)/float64(remote.GrantHorizon)
 	return m.present + int64(float64(m.previous)*overlap)
 }

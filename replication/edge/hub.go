@@ -4,10 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"log/slog"
-	"math/rand/v2"
 	"net"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"limitd/engine"
@@ -46,7 +43,7 @@ type HubConfig struct {
 
 // Cluster is what a Hub needs from one.
 type Cluster interface {
-	engine.Decider
+	backend.Decider
 	// OtherNodesEdges counts the edges that are connected to other nodes.
 	OtherNodesEdges() int
 	// Owners returns a byte for each shard, which is the same for those of one node.
@@ -56,8 +53,6 @@ type Cluster interface {
 // Hub is the upstream's side: it answers the edges that are connected to this node.
 type Hub struct {
 	HubConfig
-	tenure     uint64
-	workers    sync.Pool
 	ctx        context.Context
 	close      context.CancelFunc
 	roster     roster
@@ -67,17 +62,10 @@ type Hub struct {
 	commandTurns                  *budget.Turns
 }
 
-// worker is the memory to answer one batch of decisions.
-type worker struct {
-	server        remote.Server
-	answer, field []byte
-}
-
 // NewHub returns a hub that serves until Close.
 func NewHub(config HubConfig) *Hub {
-	h := &Hub{HubConfig: config, tenure: rand.Uint64() | 1, commandTurns: config.Store.Budget().NewTurns()}
+	h := &Hub{HubConfig: config, commandTurns: config.Store.Budget().NewTurns()}
 	h.ctx, h.close = context.WithCancel(context.Background())
-	h.workers.New = func() any { return new(worker) }
 	h.roster.connections = map[uint64]int{}
 	h.userExecutors.New = func() backend.Executor { return h.newExecutor(false) }
 	h.adminExecutors.New = func() backend.Executor { return h.newExecutor(true) }
@@ -156,22 +144,10 @@ func (h *Hub) serveSettings(request, answer []byte) ([]byte, error) {
 	return appendSettings(answer, h.Store.Policies(), readVersion(new(wire.NewReader(request)))), nil
 }
 
-func (h *Hub) survivePanic(giveUp func()) {
-	if cause := recover(); cause != nil {
-		h.Log.Error("an edge's question met an internal fault", "cause", cause, "stack", string(debug.Stack()))
-		giveUp()
-	}
-}
-
-func (h *Hub) serveDecisions(request, answer []byte) ([]byte, error) {
-	w, r, at := h.workers.Get().(*worker), wire.NewReader(request), h.Store.Now()
-	w.answer = binary.AppendVarint(answer, int64(at.Wall))
+func (h *Hub) serveDecisions(message, answers []byte) ([]byte, error) {
+	var decider backend.Decider = remote.Local{Decider: h.Decider}
 	if h.Cluster != nil {
-		h.decideInCluster(w, &r)
-	} else {
-		h.decideHere(w, &r, at)
+		decider = h.Cluster
 	}
-	answer, w.answer = w.answer, nil
-	h.workers.Put(w)
-	return answer, nil
+	return remote.Serve(answers, message, decider, h.Store.Now()), nil
 }

@@ -5,18 +5,20 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 )
 
 // subject is a state that the edge keeps something for, with the numbers that it was last called with.
 type subject struct {
-	engine.StateName
+	decide.StateName
 	limit limiter.Limit
 }
 
 // copySubject returns a subject whose text is appended to buf.
-func copySubject(name *engine.StateName, limit *limiter.Limit, buf []byte) (_ subject, text []byte) {
-	s, text := subject{*name, *limit}, slices.Grow(buf, len(name.Key.Name)+len(name.Policy)+len(name.Identity))
+func copySubject(name *decide.StateName, limit *limiter.Limit, buf []byte) (_ subject, text []byte) {
+	s := subject{*name, *limit}
+	text = slices.Grow(buf, len(name.Key.Name)+len(name.Policy)+len(name.Identity))
 	for _, field := range [...]*[]byte{&s.Key.Name, &s.Policy, &s.Identity} {
 		text = append(text, *field...)
 		*field = text[len(text)-len(*field):]
@@ -32,8 +34,9 @@ func (s *subject) isOn(db int, key *engine.Key) bool {
 	return s.DB == db && bytes.Equal(s.Key.Name, key.Name)
 }
 
+// term returns the term of an operation on the state. The operation itself names the policy.
 func (s *subject) term(cost int64) limiter.Term {
-	return limiter.Term{Key: s.Key.Name, Policy: s.Policy, Limit: s.limit, Cost: cost}
+	return limiter.Term{Key: s.Key.Name, Limit: s.limit, Cost: cost}
 }
 
 // index finds entries by the hash of their key, so that all of one key's are together.
@@ -42,7 +45,7 @@ type index[E interface {
 	about() *subject
 }] map[uint64][]E
 
-func (all index[E]) find(name *engine.StateName) (none E) {
+func (all index[E]) find(name *decide.StateName) (none E) {
 	for _, e := range all[name.Key.Hash()] {
 		if s := e.about(); s.isOn(name.DB, &name.Key) && bytes.Equal(s.Identity, name.Identity) {
 			return e

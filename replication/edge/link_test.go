@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"limitd/engine/decide"
 	"limitd/engine/policy"
 	"limitd/internal/simnet"
 	"limitd/replication/backend"
@@ -68,7 +69,8 @@ func TestAReportWhoseAnswerIsLostCountsOnce(t *testing.T) {
 func TestASilentConnectionForCommandsIsReplaced(t *testing.T) {
 	inFleet(t, 0, Local, func(f *fleet) {
 		e, second, dials := &testEdge{}, new(simnet.Path), 0
-		e.Edge = New(Config{Store: newStore(), Addresses: []string{"u"}, Log: slog.New(slog.DiscardHandler),
+		store := newStore()
+		e.Edge = New(Config{Store: store, Decider: decide.New(store), Addresses: []string{"u"}, Log: slog.New(slog.DiscardHandler),
 			Dial: func(context.Context, string) (net.Conn, error) {
 				dials++
 				if dials == 2 {

@@ -5,110 +5,149 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/replication/remote"
 )
 
 // backlog is what a shard has to tell the upstream.
 type backlog struct {
-	debts index[*debt]
-	// listed has the debts that have changed since their last report.
-	listed   []*debt
+	usage index[*unreported]
+	// listed has the usage that has changed since its last report.
+	listed   []*unreported
 	releases map[leaseName]bool
-	serial   uint64
-	// darkSince is when the shard last lost the upstream, and lastFallback when it last decided without it.
-	darkSince, lastFallback limiter.Micros
-	// unconfirmed is the reports that are made, in the order of their serials. Only the shard's mend uses it.
+	// refunds has those by id, which the upstream is to apply to its own charges.
+	refunds []report
+	serial  uint64
+	// unconfirmed is the reports that are made, in the order of their serials. Only the shard's resync uses it.
 	unconfirmed []report
 }
 
-// report is an errand that is sent until the upstream has answered it, which takes it once.
+// report is a call that is sent until the upstream has answered it, and takes effect once.
 type report struct {
-	errand []byte
-	// staleAt is the monotonic time after which it would charge usage that has run out, or 0.
+	call []byte
+	// staleAt is the monotonic time after which what it is about has run out, or 0.
 	staleAt limiter.Micros
 }
 
-// owe keeps a debt that has changed, for the next report.
-func (e *Edge) owe(d *debt) {
-	shard := d.Key.Shard()
-	sh := &e.shards[shard]
-	if d.size == 0 {
-		d.subject, _ = copySubject(&d.StateName, &d.limit, nil)
-		sh.debts.add(d)
+func (b *backlog) isEmpty() bool { return len(b.usage)+len(b.releases)+len(b.refunds) == 0 }
+
+// keep lists usage that has changed, for the next report.
+func (e *Edge) keep(u *unreported) {
+	sh := &e.shards[u.Key.Shard()]
+	if u.size == 0 {
+		u.subject, _ = copySubject(&u.StateName, &u.limit, nil)
+		sh.usage.add(u)
 	}
-	e.recount(d)
-	if !d.listed {
-		d.listed, sh.listed = true, append(sh.listed, d)
-		e.debts.Add(1)
-		e.startMending(shard)
+	e.recount(u)
+	if !u.listed {
+		u.listed = true
+		sh.listed = append(sh.listed, u)
+		e.unreported.Add(1)
+		e.startResync(u.Key.Shard())
 	}
 }
 
-func (e *Edge) nextErrand(sh *shard, task engine.Task, units int64) *engine.Errand {
+// passOnRefund keeps a refund by id for the upstream. The edge has cancelled only what it charged itself. For the rest only the
+// upstream has the receipts, and knows how much of them other refunds have left.
+func (e *Edge) passOnRefund(r *decide.Request) {
+	if !e.takesUnder(6) {
+		return
+	}
+	shard := r.Keys[0].Shard()
+	refund := report{remote.AppendRequest(nil, r, false), r.At.Mono + decide.IDLifetime}
+	e.shards[shard].refunds = append(e.shards[shard].refunds, refund)
+	e.count(refund.size())
+	e.unreported.Add(1)
+	e.startResync(shard)
+}
+
+func (r report) size() int { return idSize + cap(r.call) }
+
+// addReport gives a report the shard's next serial.
+func (e *Edge) addReport(sh *shard, db int, action limiter.Action, term limiter.Term, op remote.Report, staleAt limiter.Micros) {
 	sh.serial++
-	return &engine.Errand{Task: task, Units: units, Edge: e.id, Serial: sh.serial}
+	op.Edge = e.id
+	op.Serial = sh.serial
+	sh.unconfirmed = append(sh.unconfirmed, report{remote.AppendOperation(nil, db, action, term, &op), staleAt})
 }
 
-// draftReports turns some of the backlog into reports, when none is unconfirmed. It returns how many releases and debts that took.
+// draftReports turns some of the backlog into reports, when none is unconfirmed. It returns how many of its entries that took.
 func (e *Edge) draftReports(sh *shard, now *limiter.Now) (taken int) {
-	// Releases go first, since an id may have been taken again.
+	for ; taken < maxCallsInMessage && len(sh.refunds) > 0; taken++ {
+		sh.unconfirmed = append(sh.unconfirmed, sh.refunds[0])
+		e.count(-sh.refunds[0].size())
+		sh.refunds = sh.refunds[1:]
+	}
+	// Releases go before usage, since an id may have been taken again.
 	for name := range sh.releases {
-		if taken == maxErrands {
+		if taken == maxCallsInMessage {
 			break
 		}
-		sh.unconfirmed = append(sh.unconfirmed, report{errand: name.errand(e.nextErrand(sh, engine.Release, 0))})
+		e.addReport(sh, name.db, limiter.Release, limiter.Term{Key: []byte(name.key), ID: []byte(name.id)}, remote.Report{}, 0)
 		delete(sh.releases, name)
 		e.count(-name.size())
 		taken++
 	}
-	for ; taken < maxErrands && len(sh.listed) > 0; taken++ {
-		d := sh.listed[0]
-		sh.listed, d.listed = sh.listed[1:], false
-		e.draft(sh, d, now)
-		e.recount(d)
+	for ; taken < maxCallsInMessage && len(sh.listed) > 0; taken++ {
+		u := sh.listed[0]
+		sh.listed = sh.listed[1:]
+		u.listed = false
+		u.expire(now)
+		if u.limit.HoldsLeases() {
+			e.draftLeases(sh, u, now)
+		} else {
+			e.draftUsage(sh, u, now)
+		}
+		e.recount(u)
 	}
-	e.debts.Add(int64(len(sh.unconfirmed) - taken))
+	e.unreported.Add(int64(len(sh.unconfirmed) - taken))
 	return taken
 }
 
-func (e *Edge) draft(sh *shard, d *debt, now *limiter.Now) {
-	d.expire(now)
-	for id := range d.taken {
-		if lease := limiter.FindLease(d.state, now, limiter.NewLeaseID([]byte(id))); lease.Cost > 0 {
-			term, errand := d.term(0), e.nextErrand(sh, engine.Report, lease.Cost)
-			term.ID, term.Limit.Period, errand.Call = []byte(id), max(lease.End-now.Mono, limiter.Millisecond), lease.Call
-			sh.unconfirmed = append(sh.unconfirmed, report{remote.AppendErrand(nil, d.DB, term, errand), lease.End})
+func (e *Edge) draftLeases(sh *shard, u *unreported, now *limiter.Now) {
+	for id := range u.leases {
+		if lease := limiter.FindLease(u.state, now, limiter.NewLeaseID([]byte(id))); lease.Cost > 0 {
+			term := u.term(0)
+			term.ID = []byte(id)
+			// It must not end at the very time of a lease that the upstream has granted late, whose cancel would take it for that one.
+			term.Limit.Period = max(lease.End-now.Mono-1, limiter.Millisecond)
+			e.addReport(sh, u.DB, limiter.Force, term, remote.Report{Policy: u.Policy, Units: lease.Cost, Call: lease.Call}, lease.End)
 		}
 	}
-	if !d.isLeases() {
-		if units := d.owed(now); units != 0 {
-			errand, left := e.nextErrand(sh, engine.Report, units), d.state.Deadline.Left(now)
-			if d.limit.Algorithm == limiter.SlidingLog && units > 0 {
-				errand.Age = max(0, d.limit.Period-left)
-			}
-			staleAt := now.Mono + max(left, d.twin.Deadline.Left(now), d.refundedUntil.Left(now))
-			sh.unconfirmed = append(sh.unconfirmed, report{d.errand(errand), staleAt})
-		}
-		d.twin = clone(d.state)
-	}
-	d.cleared, d.refunded, d.taken, d.idText = false, 0, nil, 0
+	u.leases = nil
+	u.idText = 0
 }
 
-// report tells the upstream what the shard owed when it was called, and says whether the upstream has taken it all.
+func (e *Edge) draftUsage(sh *shard, u *unreported, now *limiter.Now) {
+	left := u.state.Deadline.Left(now)
+	staleAt := now.Mono + max(left, u.baseline.Deadline.Left(now), u.refundedUntil.Left(now))
+	switch units := u.units(now); {
+	case units > 0:
+		age := max(0, u.limit.Period-max(0, left))
+		e.addReport(sh, u.DB, limiter.Force, u.term(0), remote.Report{Policy: u.Policy, Units: units, Age: age}, staleAt)
+	case units < 0:
+		e.addReport(sh, u.DB, limiter.Refund, u.term(0), remote.Report{Policy: u.Policy, Units: -units}, staleAt)
+	}
+	u.baseline = clone(u.state)
+	u.cleared = false
+	u.refunded = 0
+}
+
+// report tells the upstream the backlog that the shard has when it is called, and says whether the upstream has taken it all.
 func (e *Edge) report(tx *engine.Tx, shard int, s *session) bool {
-	sh, left := &e.shards[shard], 0
-	e.locked(tx, 1<<shard, func() { left = len(sh.listed) + len(sh.releases) })
+	sh := &e.shards[shard]
+	var left int
+	e.locked(tx, 1<<shard, func() { left = len(sh.listed) + len(sh.releases) + len(sh.refunds) })
 	for {
-		now, before := e.Store.Now().Mono, len(sh.unconfirmed)
-		sh.unconfirmed = slices.DeleteFunc(sh.unconfirmed, func(r report) bool { return r.staleAt != 0 && r.staleAt <= now })
-		e.debts.Add(int64(len(sh.unconfirmed) - before))
+		sh.unconfirmed = e.dropStale(sh.unconfirmed, e.Store.Now().Mono, func(report) {})
 		switch {
 		case len(sh.unconfirmed) > 0:
 			if !e.confirm(sh, s) {
 				return false
 			}
 		case left <= 0:
+			sh.unconfirmed = nil
 			return true
 		default:
 			e.locked(tx, 1<<shard, func() { left -= max(1, e.draftReports(sh, tx.Clocks())) })
@@ -116,47 +155,65 @@ func (e *Edge) report(tx *engine.Tx, shard int, s *session) bool {
 	}
 }
 
+func (e *Edge) dropStale(reports []report, now limiter.Micros, dropped func(report)) []report {
+	return slices.DeleteFunc(reports, func(r report) bool {
+		stale := r.staleAt != 0 && r.staleAt <= now
+		if stale {
+			e.unreported.Add(-1)
+			dropped(r)
+		}
+		return stale
+	})
+}
+
+// confirm sends the first unconfirmed reports, and says whether the upstream has answered them all.
 func (e *Edge) confirm(sh *shard, s *session) bool {
-	var errands [][]byte
-	for _, r := range sh.unconfirmed[:min(len(sh.unconfirmed), maxErrands)] {
-		errands = append(errands, r.errand)
+	var calls [][]byte
+	for _, r := range sh.unconfirmed[:min(len(sh.unconfirmed), maxCallsInMessage)] {
+		calls = append(calls, r.call)
 	}
-	results, err := e.runErrands(s, errands)
+	results, err := e.runAll(s, calls)
 	for _, result := range results {
 		if errors.Is(result, engine.ErrUnavailable) {
 			return false
-		} else if sh.unconfirmed = sh.unconfirmed[1:]; result != nil {
+		}
+		if result != nil {
 			e.refusedReports.Add(1)
 		}
-		e.debts.Add(-1)
+		sh.unconfirmed = sh.unconfirmed[1:]
+		e.unreported.Add(-1)
 	}
 	return err == nil
 }
 
-// dropDebts forgets the debts that time has paid, or all that are reported too. The store keeps how they left their limits.
-func (e *Edge) dropDebts(tx *engine.Tx, sh *shard, reportedToo bool) {
+// prune forgets the usage that has run out, or all that is reported too. The estimates keep how it has left its limits.
+func (e *Edge) prune(tx *engine.Tx, sh *shard, reportedToo bool) {
 	now := tx.Clocks()
-	sh.debts.removeIf(func(d *debt) bool {
-		d.expire(now)
-		for id := range d.taken {
-			if !limiter.Holds(d.state, now, limiter.NewLeaseID([]byte(id))) {
-				d.dropLease(id)
+	sh.refunds = e.dropStale(sh.refunds, now.Mono, func(r report) { e.count(-r.size()) })
+	sh.usage.removeIf(func(u *unreported) bool {
+		u.expire(now)
+		for id := range u.leases {
+			if !limiter.Holds(u.state, now, limiter.NewLeaseID([]byte(id))) {
+				u.dropLease(id)
 			}
 		}
-		if paid := d.state.Body == nil && d.twin.Body == nil && d.refunded == 0; !paid && (d.listed || !reportedToo) {
-			e.recount(d)
+		ranOut := u.state.Body == nil && u.baseline.Body == nil && u.refunded == 0
+		if !ranOut && (u.listed || !reportedToo) {
+			e.recount(u)
 			return false
 		}
-		tx.SetState(&d.StateName, withOthers(d.state, now, d.others))
-		e.count(-d.size)
-		if d.listed {
-			e.debts.Add(-1)
+		setEstimate(tx, &u.StateName, withOthers(u.state, now, u.others))
+		e.count(-u.size)
+		if u.listed {
+			e.unreported.Add(-1)
 		}
-		d.listed = false
+		u.listed = false
 		return true
 	})
-	sh.listed = slices.DeleteFunc(sh.listed, func(d *debt) bool { return !d.listed })
-	if len(sh.listed) == 0 {
+	sh.listed = slices.DeleteFunc(sh.listed, func(u *unreported) bool { return !u.listed })
+	if sh.isEmpty() {
 		sh.listed = nil
+		sh.releases = nil
+		sh.refunds = nil
 	}
 }

@@ -1,75 +1,58 @@
 package edge
 
 import (
-	"slices"
 	"sync"
 	"time"
-
-	"limitd/engine"
-	"limitd/replication/remote"
 )
 
 const (
 	tendInterval = 100 * time.Millisecond
-	// maxErrands bounds the returns or reports in one message.
-	maxErrands = 256
+	// maxCallsInMessage bounds the returns or reports that are sent together.
+	maxCallsInMessage = 256
 )
 
-// returns is the errands that give unused units back. Each is sent at most once, since a lost one only makes a limit stricter.
+// returns is the calls that take back unused grants and late answers. Each is sent at most once. A lost one only makes a limit
+// stricter, while a repeated one could free what others have used.
 type returns struct {
 	mu      sync.Mutex
 	waiting [][]byte
-	// turn lets a stop wait for those that are on their way.
-	turn turn
+	// sending lets a stop wait for those that are on their way.
+	sending turn
 }
 
-func (r *returns) add(errand []byte) {
+func (r *returns) add(call []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waiting = append(r.waiting, errand)
+	r.waiting = append(r.waiting, call)
 }
 
-func (s *subject) errand(e *engine.Errand) []byte {
-	return remote.AppendErrand(nil, s.DB, s.term(0), e)
-}
-
-// takeHeld empties the account, and returns the errand that gives its units back.
-func (a *account) takeHeld() []byte {
-	errand := a.errand(&engine.Errand{Task: engine.GiveBack, Units: a.held, ChargedAt: a.chargedAt, Tenure: a.tenure})
-	a.used, a.held = a.used-a.held, 0
-	return errand
-}
-
-func (e *Edge) giveBack(a *account) {
-	if a.held > 0 {
-		e.returns.add(a.takeHeld())
-	}
+// take removes the next few.
+func (r *returns) take() [][]byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := min(len(r.waiting), maxCallsInMessage)
+	calls := r.waiting[:n:n]
+	r.waiting = r.waiting[n:]
+	return calls
 }
 
 func (e *Edge) tend() {
 	for e.sleep(tendInterval) {
-		e.sweepAccounts()
+		e.sweepQuotas()
 		e.sendReturns()
 	}
 }
 
 func (e *Edge) sendReturns() {
-	r := &e.returns
-	r.turn.take()
-	defer r.turn.end()
-	r.mu.Lock()
-	waiting := r.waiting
-	r.waiting = nil
-	r.mu.Unlock()
-	for len(waiting) > 0 {
-		s, n := e.session.Load(), min(len(waiting), maxErrands)
-		if s == nil {
-			break
+	e.returns.sending.take()
+	defer e.returns.sending.end()
+	for s := e.session.Load(); s != nil; s = e.session.Load() {
+		calls := e.returns.take()
+		if len(calls) > 0 {
+			_, _ = e.runAll(s, calls) // nothing is to be done about a failure
 		}
-		_, _ = e.runErrands(s, waiting[:n]) // nothing is to be done about a failure
-		waiting = waiting[n:]
+		if len(calls) < maxCallsInMessage {
+			return
+		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.waiting = slices.Concat(waiting, r.waiting)
 }

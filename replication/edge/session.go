@@ -35,7 +35,7 @@ var (
 // session is the edge's connections to one address.
 type session struct {
 	address      string
-	calls        line
+	calls        *rpc.Conn
 	commands     *rpc.Conn
 	spareBatches sync.Pool
 	// lost is closed when the edge gives the session up.
@@ -73,7 +73,7 @@ func (e *Edge) lose(cause error) {
 	if e.session.Swap(nil) != nil || previous == nil || misconfigured && !wasMisconfigured {
 		e.Log.Error("deciding without the upstream", "upstream_down", e.Fallback, "cause", cause)
 	}
-	e.darken(engine.AllShards)
+	e.disconnect(engine.AllShards)
 	e.changed.Raise()
 }
 
@@ -158,7 +158,7 @@ func (e *Edge) watch(s *session) error {
 			continue
 		case <-ticks:
 		}
-		calls.tick(s.calls.Conn, s.calls.Busy() || s.commands.Busy())
+		calls.tick(s.calls, s.calls.Busy() || s.commands.Busy())
 		commands.tick(s.commands, true)
 		if calls.ticks == silentTicks {
 			return errSilent
@@ -167,7 +167,7 @@ func (e *Edge) watch(s *session) error {
 			return errStuck
 		}
 		if answered == nil && (n%heartbeatTicks == 0 || calls.ticks >= doubtTicks) {
-			heartbeat = e.startHeartbeat(s.calls.Conn)
+			heartbeat = e.startHeartbeat(s.calls)
 			answered = heartbeat.Done()
 		}
 		n++

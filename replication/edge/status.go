@@ -1,10 +1,6 @@
 package edge
 
-import (
-	"math/bits"
-
-	"limitd/engine"
-)
+import "limitd/engine"
 
 // Source is what a call was decided by.
 type Source uint8
@@ -12,7 +8,7 @@ type Source uint8
 // The sources.
 const (
 	FromUpstream Source = iota
-	// FromAllowance covers a remembered denial too.
+	// FromAllowance is a local quota, and covers a remembered denial too.
 	FromAllowance
 	FromFallback
 
@@ -34,9 +30,9 @@ type Status struct {
 	SlotsDown int
 	// Edges is how many the edge takes there to be.
 	Edges int64
-	// HotLimits counts the limits that have an account, and Unreported those that the upstream has yet to hear of.
+	// HotLimits counts the limits that have a local quota, and Unreported those that the upstream has yet to hear of.
 	HotLimits, Unreported int64
-	// Requests counts the calls, loans, returns and reports that went to the upstream, and RefusedReports the reports that it
+	// Requests counts the calls, grants, returns and reports that went to the upstream, and RefusedReports the reports that it
 	// had no room for, or found another type of key for.
 	Requests, RefusedReports int64
 	Answers                  [NumSources]uint64
@@ -56,8 +52,11 @@ func (s *Status) State() string {
 // Status takes no lock.
 func (e *Edge) Status() *Status {
 	status := &Status{
-		SlotsDown: bits.OnesCount64(e.dark.Load()) * engine.SlotsPerShard, Edges: e.census.edges.Load(),
-		HotLimits: e.accounts.Load(), Unreported: e.debts.Load(), Requests: e.requests.Load(), RefusedReports: e.refusedReports.Load(),
+		Edges:          e.census.edges.Load(),
+		HotLimits:      e.hotLimits.Load(),
+		Unreported:     e.unreported.Load(),
+		Requests:       e.requests.Load(),
+		RefusedReports: e.refusedReports.Load(),
 	}
 	if s := e.session.Load(); s != nil {
 		status.Address = s.address
@@ -65,6 +64,9 @@ func (e *Edge) Status() *Status {
 		status.Err = *err
 	}
 	for i := range e.shards {
+		if e.shards[i].state() != Connected {
+			status.SlotsDown += engine.SlotsPerShard
+		}
 		for source := range status.Answers {
 			status.Answers[source] += e.shards[i].answers[source].Load()
 		}

@@ -5,87 +5,117 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 )
 
-// ErrMalformedAnswer is the error of a request whose outcome is unknown.
-var ErrMalformedAnswer error = engine.Unavailable("an answer from another node is malformed")
+// ErrMalformedAnswer is the error of a call whose outcome is unknown.
+var ErrMalformedAnswer error = backend.Error{Kind: backend.ErrUncertain, Text: "an answer from another node is malformed"}
 
-// knownErrors are those that callers tell apart. An answer names the first that fits by its position from 1.
-// errors.ErrUnsupported stands for any other.
+// knownErrors are those that callers tell apart. An answer starts with the position from 1 of the first that fits, or with 0
+// if it is no error. errors.ErrUnsupported stands for any other.
 var knownErrors = []error{
-	engine.ErrNotServed, engine.ErrOutOfMemory, engine.ErrWrongType, policy.ErrUnknown, limiter.ErrNoLeaseID, errors.ErrUnsupported, engine.ErrUnavailable,
+	engine.ErrNotServed, engine.ErrOutOfMemory, engine.ErrWrongType, policy.ErrUnknown, limiter.ErrNoLeaseID,
+	errors.ErrUnsupported, engine.ErrUnavailable,
 }
 
-// remoteError is another node's error.
-type remoteError struct {
-	text string
-	kind error
-}
-
-func (e remoteError) Error() string { return e.text }
-func (e remoteError) Unwrap() error { return e.kind }
-
-// Form says which parts an answer has.
-type Form struct{ Quota, Part, Errand bool }
-
-// FormOf returns the form of a request's answer.
-func FormOf(r *engine.Request) Form { return Form{r.Quota != nil, r.Part != nil, r.Errand != nil} }
-
-// Answer is what deciding a request gave.
+// Answer is what deciding a call gave. It points into the bytes that it was read from.
 type Answer struct {
 	Err      error
-	Decision engine.Decision
-	Quota    engine.Quota
-	Part     engine.Part
-	Errand   engine.Errand
+	Decision decide.Decision
+	Receipt  decide.Receipt
+	quota    decide.Quota
+	// results are those of the call's operation.
+	results []byte
 }
 
-func (a *Answer) append(dst []byte, form Form) []byte {
-	if a.Err == nil {
-		t := transfer{bytes: append(dst, 0)}
-		t.answer(a, form)
-		return t.bytes
+func (a *Answer) fields(c *codec) {
+	d := &a.Decision
+	c.flag(&d.Allowed)
+	number(c, &d.Limit)
+	number(c, &d.Remaining)
+	number(c, &d.Wait)
+	number(c, &d.Reset)
+	number(c, &d.Position)
+	c.flag(&a.quota.Enforced)
+	if q := &a.quota; q.Enforced {
+		number(c, &q.Term)
+		number(c, &q.Span)
+		number(c, &q.Refill)
 	}
-	kind := slices.IndexFunc(knownErrors, func(known error) bool { return errors.Is(a.Err, known) })
-	if kind < 0 {
-		kind = slices.Index(knownErrors, errors.ErrUnsupported)
-	}
-	return append(append(dst, byte(kind+1)), a.Err.Error()...)
+	c.text((*[]byte)(&a.Receipt))
+	c.text(&a.results)
 }
 
-// Read fills a from what a Server appended.
-func (a *Answer) Read(answer []byte, form Form) {
-	from := wire.NewReader(answer)
-	if kind := int(from.Byte()); kind == 0 {
-		(&transfer{from: &from}).answer(a, form)
-		from.Require(!from.More())
-	} else if from.Require(kind <= len(knownErrors)); from.OK() {
-		a.Err = remoteError{string(from.Rest()), knownErrors[kind-1]}
+func (call *incoming) appendAnswer(answers []byte, err error) []byte {
+	if err != nil {
+		kind := slices.IndexFunc(knownErrors, func(known error) bool { return errors.Is(err, known) })
+		if kind < 0 {
+			kind = slices.Index(knownErrors, errors.ErrUnsupported)
+		}
+		return wire.AppendField(append(answers, byte(kind+1)), []byte(err.Error()))
 	}
-	if !from.OK() {
+	a := Answer{Decision: call.decision, Receipt: call.receipt, quota: call.quota}
+	if call.op != nil {
+		var results codec
+		call.op.results(&results)
+		a.results = results.bytes
+	}
+	c := codec{bytes: append(answers, 0)}
+	a.fields(&c)
+	return c.bytes
+}
+
+// ReadAnswer reads the next of a message's answers.
+func ReadAnswer(answers *wire.Reader) (a Answer) {
+	kind := int(answers.Byte())
+	answers.Require(kind <= len(knownErrors))
+	if kind == 0 {
+		c := codec{reads: true, from: *answers}
+		a.fields(&c)
+		*answers = c.from
+	} else if text := answers.Field(); answers.OK() {
+		a.Err = backend.Error{Kind: knownErrors[kind-1], Text: string(text)}
+	}
+	if !answers.OK() {
 		a.Err = ErrMalformedAnswer
 	}
+	return a
+}
+
+// Results fills in those of the operation that was sent, or returns the call's error.
+func (a *Answer) Results(op Operation) error {
+	if a.Err != nil {
+		return a.Err
+	}
+	c := codec{reads: true, from: wire.NewReader(a.results)}
+	op.results(&c)
+	if !c.from.OK() {
+		return ErrMalformedAnswer
+	}
+	return nil
 }
 
 // Fill does to r and d what deciding r here would have.
-func (a *Answer) Fill(r *engine.Request, d *engine.Decision) error {
+func (a *Answer) Fill(r *decide.Request, d *decide.Decision) error {
 	switch {
 	case a.Err != nil:
 		return a.Err
-	case uint(a.Quota.Term) >= uint(len(r.Terms)):
+	case uint(a.quota.Term) >= uint(len(r.Terms)):
 		return ErrMalformedAnswer
-	case r.Part != nil:
-		a.Part.Call = r.Part.Call
-		*r.Part = a.Part
-	case r.Errand != nil:
-		*r.Errand = a.Errand
 	}
 	*d = a.Decision
 	if r.Quota != nil {
-		*r.Quota = a.Quota
+		*r.Quota = a.quota
+	}
+	if r.Receipt != nil {
+		*r.Receipt = append((*r.Receipt)[:0], a.Receipt...)
+	}
+	if op, ok := r.Operation.(Operation); ok {
+		return a.Results(op)
 	}
 	return nil
 }

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+
+	"limitd/engine/limiter"
+	"limitd/engine/table"
+)
+
+// A hidden record is one that no command sees, such as a remembered call. It lies in a table of its own beside the keys of its
+// slot, so it is saved and replicated in the same change batch as they are. Its name is the slot and a digest, and its value
+// has the layout of a limiter's: entries that each have a deadline.
+
+const (
+	hiddenNameSize = 2 + 16
+	// MinHiddenSize is the least Data of an entry.
+	MinHiddenSize = 8
+)
+
+// Hidden is a copy of a hidden record, which the caller may change and save.
+type Hidden struct {
+	Entries []HiddenEntry
+
+	name [hiddenNameSize]byte
+	key  Key
+	db   int
+	text []byte
+}
+
+// HiddenEntry is a part of a hidden record.
+type HiddenEntry struct {
+	// End is the monotonic time at which it expires.
+	End  limiter.Micros
+	Data []byte
+}
+
+// GenerationName names the hidden record that is removed when key is deleted or its limits are overwritten. Other hidden
+// records about the key can depend on it, and so be forgotten all at once.
+func GenerationName(key *Key) xxh3.Uint128 { return xxh3.Hash128(key.Name) }
+
+// Name makes h a record without entries.
+func (h *Hidden) Name(db, slot int, name xxh3.Uint128) {
+	binary.BigEndian.PutUint16(h.name[:], uint16(slot))
+	binary.BigEndian.PutUint64(h.name[2:], name.Hi)
+	binary.BigEndian.PutUint64(h.name[10:], name.Lo)
+	h.key = Key{h.name[:], table.Hash(h.name[:]), uint16(slot)}
+	h.db = db
+	h.Entries = h.Entries[:0]
+}
+
+// LoadHidden reads the live entries of a record that has just been named.
+func (tx *Tx) LoadHidden(h *Hidden) {
+	var p place
+	tx.locate(&p, idSpace(h.db), &h.key)
+	if p.Record == nil {
+		return
+	}
+	h.text = append(h.text[:0], p.Value()...)
+	for value := h.text; len(value) > 0; {
+		var s storedState
+		s, value = cutState(value)
+		if left := s.deadline().Left(&tx.now); left > 0 {
+			data := s.contents()
+			h.Entries = append(h.Entries, HiddenEntry{tx.now.Mono + left, data[:len(data):len(data)]})
+		}
+	}
+}
+
+// SaveHidden stores h, or removes it if it has no entries.
+func (tx *Tx) SaveHidden(h *Hidden) {
+	value := tx.work.value[:0]
+	for _, entry := range h.Entries {
+		value = appendState(value, limiter.MonoDeadline(entry.End), entry.Data, nil)
+	}
+	var p place
+	tx.locate(&p, idSpace(h.db), &h.key)
+	tx.put(&p, form(Limiter), value)
+	tx.work.keepValue(value)
+}
+
+func (tx *Tx) removeGeneration(db int, key *Key) {
+	h := &tx.work.hidden
+	h.Name(db, key.Slot(), GenerationName(key))
+	tx.SaveHidden(h)
+}

@@ -1,0 +1,108 @@
+package remote
+
+import (
+	"errors"
+
+	"limitd/engine"
+	"limitd/engine/decide"
+	"limitd/engine/limiter"
+)
+
+// Part is one step for one term of a chain whose keys are on several nodes.
+type Part struct {
+	decide.Part
+	Step Step
+
+	// Found is the result of Check. Its NoRoom only says whether there is an error, which Admit gives.
+	Found decide.Findings
+	// HeldLeases is the result of Charge.
+	HeldLeases bool
+}
+
+// Step says what is done with a Part.
+type Step uint8
+
+// The steps. All but Admit are the methods of decide.Decider with those names.
+const (
+	Check Step = iota
+	// Admit is a Check that fails if there is no room for the charge.
+	Admit
+	Charge
+	Finish
+	Refuse
+)
+
+var errNoRoom = errors.New("there is no room for the charge")
+
+// Run takes the step.
+func (p *Part) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *decide.Decision) (err error) {
+	switch p.Step {
+	case Check, Admit:
+		p.Found, err = x.Check(tx, r, &p.Part, d)
+		if p.Step == Admit && err == nil {
+			err = p.Found.NoRoom
+		}
+	case Charge:
+		p.HeldLeases, err = x.Charge(tx, r, &p.Part, d)
+	case Finish:
+		err = x.Finish(tx, r, &p.Part)
+	case Refuse:
+		err = x.Refuse(tx, r, &p.Part)
+	}
+	return err
+}
+
+func (*Part) kind() byte { return partKind }
+
+func (p *Part) fits(r *decide.Request) bool {
+	return len(r.Terms) == 1 && r.Action != limiter.Release && p.Step <= Refuse
+}
+
+func (p *Part) arguments(c *codec) {
+	number(c, &p.Step)
+	c.text(&p.ID)
+	c.text(&p.Call)
+	c.flag(&p.CallTakesLeases)
+	c.flag(&p.CallHoldsLeases)
+}
+
+func (p *Part) results(c *codec) {
+	if p.Step != Check {
+		c.flag(&p.HeldLeases)
+		return
+	}
+	found := &p.Found
+	number(c, &found.Limits)
+	number(c, &found.Held)
+	c.flag(&found.Enforced)
+	c.flag(&found.TakesLeases)
+	c.flag(&found.HoldsLeases)
+	c.flag(&found.Stale)
+	full := found.NoRoom != nil
+	c.flag(&full)
+	if full {
+		found.NoRoom = errNoRoom
+	}
+}
+
+// Cancel takes back what a receipt has on the request's keys, up to Units of each charge. Its decision is allowed if the whole
+// receipt was valid. It must be sent at most once.
+type Cancel struct {
+	Receipt decide.Receipt
+	Units   int64
+}
+
+// Run cancels the receipt.
+func (op *Cancel) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *decide.Decision) error {
+	*d = decide.Decision{Allowed: x.Cancel(tx, r, op.Receipt, op.Units)}
+	return nil
+}
+
+func (*Cancel) kind() byte                { return cancelKind }
+func (*Cancel) fits(*decide.Request) bool { return true }
+func (*Cancel) results(*codec)            {}
+
+func (op *Cancel) arguments(c *codec) {
+	c.text((*[]byte)(&op.Receipt))
+	number(c, &op.Units)
+}
