@@ -54,6 +54,8 @@ type Cluster struct {
 	Config
 	// CountEdges counts those that are connected to this node. Set it before Start.
 	CountEdges func() int
+	// Stuck, if not nil, says that a shard has been locked for too long. It must take no lock. Set it before Start.
+	Stuck func() bool
 
 	host backend.Host
 	// policyFile is the text that was read before the cluster could take it.
@@ -119,7 +121,7 @@ func (c *Cluster) Start(host backend.Host, ready func()) (err error) {
 		return err
 	}
 	close(c.started)
-	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead} {
+	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead, c.stepDownWhileStuck} {
 		c.tasks.Go(loop)
 	}
 	host.SetLoading(c.policyFile != nil)

@@ -267,3 +267,20 @@ func TestThePolicyFileThatWasChangedLastApplies(t *testing.T) {
 		expect("first")
 	})
 }
+
+// A goroutine that waits for a shard's lock would stop simulated time.
+func TestALeaderWithAStuckShardIsReplacedByItsReplicas(t *testing.T) {
+	inClusterOnRealTime(t, func(t *testing.T, b *testbed) {
+		b.charge("a", 1)
+		leader, followers := b.roles()
+		n := b.nodes[leader]
+		var tx engine.Tx
+		n.Store.Begin(&tx, 1, n.Store.Now())
+		defer tx.End()
+		// The stream stalls long before the shard counts as stuck.
+		time.Sleep(maxLag + 4*renewInterval)
+		n.stuck.Store(true)
+		b.awaitHealthy(followers...)
+		b.charge(followers[0], 2)
+	})
+}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -51,6 +52,9 @@ func (c *Cluster) contact(attempt int) string {
 }
 
 func (c *Cluster) renewOnce(attempt int) error {
+	if c.isStuck() {
+		return errStuck
+	}
 	asked := c.Store.Now().Mono
 	answer, err := c.callControl(c.contact(attempt), methodRenewLease, mayRelay, c.report().append(nil))
 	if err != nil {
@@ -70,6 +74,20 @@ func (c *Cluster) renewOnce(attempt int) error {
 		}
 	}
 	return nil
+}
+
+var errStuck = errors.New("one of its shards is stuck, so it lets its lease run out for its replicas to take over")
+
+func (c *Cluster) isStuck() bool { return c.Stuck != nil && c.Stuck() }
+
+// stepDownWhileStuck keeps a node with a stuck shard from leading Raft, since it could not adopt a topology. It has its own
+// goroutine, because those that plan and renew leases may be waiting for just that.
+func (c *Cluster) stepDownWhileStuck() {
+	for ; c.ctx.Err() == nil; sleep(c.ctx, raftTimeout) {
+		if c.isStuck() && c.Leader() == c.self.ID {
+			_ = c.raft.LeadershipTransfer().Error() // the next look tries again
+		}
+	}
 }
 
 // Forget has a node hand over all that it holds and leave for good. That goes on after the call.

@@ -41,7 +41,7 @@ type testNode struct {
 	*Cluster
 	listener *testListener
 	testHost
-	ready atomic.Bool
+	ready, stuck atomic.Bool
 }
 
 // testHost stands for a node's commands and its log, and keeps what it is given.
@@ -121,15 +121,17 @@ var founders = []string{"a", "b", "c"}
 
 // inCluster runs a test once the nodes a, b and c have founded a cluster. The bubble fails it if a goroutine outlasts Stop.
 func inCluster(t *testing.T, test func(*testing.T, *testbed)) {
-	simnet.Simulate(t, func(t *testing.T) {
-		b := &testbed{t: t, nodes: map[string]*testNode{}, paths: map[[2]string]*simnet.Path{}, isolated: map[string]bool{}}
-		defer b.stopAll()
-		for _, name := range founders {
-			b.start(name, Config{Join: founders, Founders: len(founders)})
-		}
-		b.awaitHealthy(founders...)
-		test(t, b)
-	})
+	simnet.Simulate(t, func(t *testing.T) { inClusterOnRealTime(t, test) })
+}
+
+func inClusterOnRealTime(t *testing.T, test func(*testing.T, *testbed)) {
+	b := &testbed{t: t, nodes: map[string]*testNode{}, paths: map[[2]string]*simnet.Path{}, isolated: map[string]bool{}}
+	defer b.stopAll()
+	for _, name := range founders {
+		b.start(name, Config{Join: founders, Founders: len(founders)})
+	}
+	b.awaitHealthy(founders...)
+	test(t, b)
 }
 
 func (b *testbed) stopAll() {
@@ -168,6 +170,7 @@ func (b *testbed) start(name string, config Config) *testNode {
 	b.nodes[name] = n
 	b.mu.Unlock()
 	n.CountEdges = func() int { return 1 }
+	n.Stuck = n.stuck.Load
 	n.policyFile = b.files[name]
 	if err := n.Start(&n.testHost, func() { n.ready.Store(true) }); err != nil {
 		b.t.Fatal(err)
