@@ -27,7 +27,7 @@ func FuzzCalls(f *testing.F) {
 			f.Add(charge, remote.AppendCancelOf(nil, charge, p.receipt))
 		}
 	}
-	f.Add(wire.AppendField([]byte{3}, []byte("request")), n.report().append(nil))
+	f.Add(wire.AppendField([]byte{3}, []byte("request")), n.report().encode())
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		n := newLoneNode(t)
 		n.executors.New = func() backend.Executor { return echo }

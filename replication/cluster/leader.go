@@ -50,7 +50,7 @@ func (c *Cluster) serveLease(request []byte) ([]byte, error) {
 		return nil, err
 	}
 	g, err := c.grantLease(r)
-	return g.append(nil), err
+	return g.encode(), err
 }
 
 func (c *Cluster) grantLease(r *report) (g grant, err error) {

@@ -56,7 +56,7 @@ func (c *Cluster) renewOnce(attempt int) error {
 		return errStuck
 	}
 	asked := c.Store.Now().Mono
-	answer, err := c.callControl(c.contact(attempt), methodRenewLease, mayRelay, c.report().append(nil))
+	answer, err := c.callControl(c.contact(attempt), methodRenewLease, mayRelay, c.report().encode())
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func newWorld(t testing.TB, nodes int) *world {
 	for i := range nodes {
 		w.start(NodeID(fmt.Sprint("n", i)))
 	}
-	w.settle()
+	w.converge()
 	return w
 }
 
@@ -88,7 +88,7 @@ func (w *world) work() {
 	}
 }
 
-func (w *world) settle() {
+func (w *world) converge() {
 	for steps := 0; ; steps++ {
 		w.work()
 		if !w.step() {
@@ -155,7 +155,7 @@ func TestThePlannerComesToRestAfterAnyFaults(t *testing.T) {
 		for _, r := range w.alive {
 			r.Leaving = false
 		}
-		w.settle()
+		w.converge()
 		w.expectFairAndSafe()
 	}
 }
@@ -167,12 +167,12 @@ func TestAShardWithoutACurrentReplicaWaitsForItsOwner(t *testing.T) {
 	})
 	w.kill("n0")
 	w.kill("n1")
-	w.settle()
+	w.converge()
 	if both == 0 || w.Deciding() != ^both {
 		t.Fatalf("deciding %x, though %x had no other holder", w.Deciding(), both)
 	}
 	w.removing = []NodeID{"n0", "n1"}
-	w.settle()
+	w.converge()
 	if len(w.Nodes) != 2 {
 		t.Fatalf("left: %+v", w.Nodes)
 	}
@@ -184,7 +184,7 @@ func TestANodeThatLostItsDirectoryTakesItsOwnPlace(t *testing.T) {
 	w.kill("n0")
 	w.start("new")
 	w.alive["new"].PeerAddress = "n0"
-	w.settle()
+	w.converge()
 	if w.Node("n0") != nil || w.Node("new") == nil {
 		t.Fatalf("members: %+v", w.Nodes)
 	}
@@ -220,7 +220,7 @@ func TestNewReplicasGoOnlyWhereThereIsRoom(t *testing.T) {
 			t.Errorf("with %d MiB each: %d shards are to have a replica, want %v", data, n, want)
 		}
 		w.start("n2")
-		w.settle()
+		w.converge()
 		if w.Protected() != engine.AllShards {
 			t.Errorf("with %d MiB each: some shards stay unprotected", data)
 		}

@@ -24,7 +24,7 @@ type report struct {
 	Data, Room int64
 }
 
-func (r *report) append(dst []byte) []byte {
+func (r *report) encode() (dst []byte) {
 	for _, text := range []string{string(r.ID), r.Boot, r.PeerAddress, r.ClientAddress, r.Cluster} {
 		dst = wire.AppendField(dst, []byte(text))
 	}
@@ -84,8 +84,8 @@ type grant struct {
 	Removed bool
 }
 
-func (g grant) append(dst []byte) []byte {
-	return wire.AppendFlag(binary.AppendUvarint(dst, g.Version), g.Removed)
+func (g grant) encode() []byte {
+	return wire.AppendFlag(binary.AppendUvarint(nil, g.Version), g.Removed)
 }
 
 func readGrant(b []byte) grant {

@@ -12,7 +12,7 @@ import (
 	"limitd/replication/backend"
 )
 
-// newMember returns the state of the first of a settled world's nodes.
+// newMember returns the state of the first of a stable world's nodes.
 func newMember(t testing.TB, w *world) *state {
 	c := newLoneNode(t).Cluster
 	c.self = w.Nodes[0].Identity
@@ -62,7 +62,7 @@ func edited(present *Topology, edits []byte) *Topology {
 // No snapshot, entry or report panics a node. What it makes of them it can plan on from, save, and restore.
 func FuzzAgreedState(f *testing.F) {
 	w := newWorld(f, 3)
-	settled, member := w.Topology, newMember(f, w)
+	stable, member := w.Topology, newMember(f, w)
 	plan1, _ := policy.ParsePlan("SLIDE 1 1")
 	if refusal := member.consider(&fileOffer{"n0", []byte("policies: {api: {limits: [WINDOW 5 1h]}}"), "1", true}); refusal != "" {
 		f.Fatal(refusal)
@@ -74,11 +74,11 @@ func FuzzAgreedState(f *testing.F) {
 	w.start("n3")
 	for _, e := range []entry{{Topology: plan(w.Topology, w.knowledge)}, {Changes: []backend.Change{{Kind: backend.FlushScripts}}}, {File: &fileOffer{"n1", []byte("policies: {}"), "2", true}}} {
 		e.Format = entryFormat
-		f.Add(encode(snapshot), encode(e), w.alive["n1"].append(nil), []byte{5, 1, 3}, byte(0))
-		f.Add([]byte{}, encode(e), w.alive["n3"].append(nil), []byte{9, 3, 0, 9, 2, 1}, byte(2))
+		f.Add(encode(snapshot), encode(e), w.alive["n1"].encode(), []byte{5, 1, 3}, byte(0))
+		f.Add([]byte{}, encode(e), w.alive["n3"].encode(), []byte{9, 3, 0, 9, 2, 1}, byte(2))
 	}
 	f.Fuzz(func(t *testing.T, snapshot, logged, reported, edits []byte, dead byte) {
-		s := newMember(t, &world{Topology: settled})
+		s := newMember(t, &world{Topology: stable})
 		_ = s.restore(snapshot)
 		s.use()
 		s.Apply(&raft.Log{Index: 1, Data: logged})

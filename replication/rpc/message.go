@@ -17,7 +17,7 @@ import (
 type Method byte
 
 // Budgeted marks a method that carries clients' data, which counts against the budget if it is longer than Small. If there is no
-// room, such a request fails with ErrNoRoom, a one-way message is dropped, and an answer is cut to Small.
+// room, such a request fails with ErrNoRoom, a one-way message is dropped, and an answer is truncated to Small.
 const Budgeted Method = 128
 
 // An answer has one of these in the method's place.
