@@ -34,7 +34,10 @@ func (c *Cluster) openRaft() (*raft.Raft, error) {
 	config.ShutdownOnRemove = false
 	config.SnapshotThreshold, config.TrailingLogs = 256, 256
 	config.SnapshotInterval = 10 * time.Second
-	transport := raft.NewNetworkTransportWithLogger(raftStream{c}, 3, callTimeout, logger)
+	// One call in flight turns Raft's pipelining off. A pipeline deadlocks if a follower refuses an entry while two more are being sent.
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: raftStream{c}, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: callTimeout, Logger: logger,
+	})
 	r, err := raft.NewRaft(config, c.state, c.Storage.Log, c.Storage.Stable, c.Storage.Snapshots, persistentTransport{transport, c})
 	if err != nil {
 		transport.Close()
