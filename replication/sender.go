@@ -155,8 +155,10 @@ func (s *Sender) readAcknowledgements() {
 func (s *Sender) step(urgent bool) error {
 	s.setReadingSince(time.Now())
 	defer s.setReadingSince(time.Time{})
-	order, h := s.order(), &s.header
-	h.Version, h.Shards = order.Version, order.Tokens.Shards()
+	order := s.order()
+	h := &s.header
+	h.Version = order.Version
+	h.Shards = order.Tokens.Shards()
 	for i, token := range order.Tokens {
 		if token != s.copied[i] {
 			s.copied[i] = 0
@@ -173,7 +175,8 @@ func (s *Sender) step(urgent bool) error {
 		}
 		h.Begin = 0
 	}
-	h.End, s.copied = h.Copying, order.Tokens
+	h.End = h.Copying
+	s.copied = order.Tokens
 	err := s.send(nil, true)
 	h.Copying, h.End = 0, 0
 	return err

@@ -75,7 +75,8 @@ func (c *Cluster) grantLease(r *report) (g grant, err error) {
 	l.reports[r.ID] = r
 	l.heard[r.ID] = time.Now()
 	if n := t.Node(r.ID); n != nil && n.Boot == r.Boot && !n.Down && !l.expired[r.ID] {
-		g.Version, l.granted[r.ID] = t.Version, t.Version
+		g.Version = t.Version
+		l.granted[r.ID] = t.Version
 	}
 	if r.Drained.Shards() != 0 {
 		c.changed.Raise()
@@ -136,7 +137,8 @@ func (c *Cluster) lead() {
 
 // beginTerm makes sure that this node has applied all that earlier leaders did.
 func (c *Cluster) beginTerm() bool {
-	l, term := &c.leader, c.raft.CurrentTerm()
+	l := &c.leader
+	term := c.raft.CurrentTerm()
 	l.mu.Lock()
 	known := l.term == term
 	l.mu.Unlock()

@@ -79,7 +79,9 @@ func (p *planner) updateMembers() {
 				p.Nodes = append(p.Nodes, Node{Identity: r.Identity})
 			}
 		case n.Boot == r.Boot || p.restart(id):
-			n.Identity, n.Down, n.Leaving = r.Identity, false, r.Leaving
+			n.Identity = r.Identity
+			n.Down = false
+			n.Leaving = r.Leaving
 		}
 	}
 	for i := range p.Nodes {
@@ -108,10 +110,13 @@ func (p *planner) restart(id NodeID) bool {
 			if a.replicaOutdoesDisk() && p.isUp(a.Replica.Node) {
 				p.promote(a)
 			} else {
-				a.Owner, a.Current, a.Handover = p.holder(id), false, 0
+				a.Owner = p.holder(id)
+				a.Current = false
+				a.Handover = 0
 			}
 		case a.Replica.Node:
-			a.Replica, a.Current = p.holder(id), false
+			a.Replica = p.holder(id)
+			a.Current = false
 		case a.Target.Node:
 			a.Target = p.holder(id)
 		}
@@ -124,7 +129,8 @@ func (p *planner) found() {
 	if n := len(p.Nodes); n >= p.founders && n > 1 {
 		for i := range p.Shards {
 			owner := i * n / len(p.Shards)
-			p.Shards[i].Owner, p.Shards[i].Replica = p.holder(p.Nodes[owner].ID), p.holder(p.Nodes[(owner+1+i%(n-1))%n].ID)
+			p.Shards[i].Owner = p.holder(p.Nodes[owner].ID)
+			p.Shards[i].Replica = p.holder(p.Nodes[(owner+1+i%(n-1))%n].ID)
 		}
 	}
 }
@@ -151,7 +157,9 @@ func (p *planner) absorbReport(shard int) {
 		p.promote(a)
 		a.Former = a.Replica
 	case a.Handover == 0 && keepsUp(a.Target):
-		a.Replica, a.Target, a.Current = a.Target, Holder{}, true
+		a.Replica = a.Target
+		a.Target = Holder{}
+		a.Current = true
 	}
 	if a.Current {
 		a.Former = Holder{}
@@ -193,7 +201,9 @@ func (p *planner) advance(a *Assignment) {
 	case a.Current && !p.Node(a.Replica.Node).Down:
 		a.Target = p.holder(wanted)
 	default:
-		a.Replica, a.Target, a.Current = p.holder(wanted), Holder{}, false
+		a.Replica = p.holder(wanted)
+		a.Target = Holder{}
+		a.Current = false
 	}
 	ready := a.Current && takes(a.Replica.Node) && (a.Heir == a.Replica.Node || !takes(a.Owner.Node))
 	if !ready {

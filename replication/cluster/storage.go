@@ -72,7 +72,8 @@ func (c *Cluster) identify() (NodeID, error) {
 	}
 	var random [size]byte
 	rand.Read(random[:])
-	id, unfinished := hex.EncodeToString(random[:]), c.path(idName+".new")
+	id := hex.EncodeToString(random[:])
+	unfinished := c.path(idName+".new")
 	if err := os.MkdirAll(c.path(""), 0o700); err != nil {
 		return "", err
 	}

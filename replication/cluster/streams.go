@@ -37,7 +37,8 @@ func (c *Cluster) directStreams(t *Topology) {
 	defer r.streamsMu.Unlock()
 	for i, a := range t.Shards {
 		if r.handovers[i] != a.Handover {
-			r.handovers[i], r.stopped[i] = a.Handover, time.Now()
+			r.handovers[i] = a.Handover
+			r.stopped[i] = time.Now()
 		}
 	}
 	wanted := func(n *Node) bool { return n != nil && !n.Down && t.OwnedBy(c.self.ID)&t.CopiedTo(n.ID) != 0 }
