@@ -120,9 +120,10 @@ func (s *Session) Expect(ahead *Lookahead, args [][]byte) {
 	}
 }
 
-// step refuses, queues or dispatches the present command.
+// step refuses, queues or dispatches the present command. No shard is locked between two steps.
 func (b *Batch) step() {
 	c := &b.call
+	c.Store.Budget().AwaitCollector()
 	if err := c.check(); err != nil {
 		c.refuse(err)
 		return

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
 	"limitd/commands"
 	"limitd/commands/commandstest"
@@ -24,10 +25,17 @@ func newSmallHost(t *testing.T) *testHost {
 	return h
 }
 
-// crowdOut leaves each use only the part that is its own, until the function that it returns is called.
+// crowdOut leaves each pool only a sixteenth of the allowance, until the function that it returns is called.
 func (h *testHost) crowdOut() (relent func()) {
-	h.Store.Budget().Add(budget.Input, 64<<20)
-	return func() { h.Store.Budget().Add(budget.Input, -64<<20) }
+	b := h.Store.Budget()
+	b.Add(budget.Connections, 64<<20)
+	// Input is guaranteed more than the others.
+	extra := int(b.Room(budget.Input) - b.Allowance()/16)
+	b.Add(budget.Input, extra)
+	return func() {
+		b.Add(budget.Connections, -64<<20)
+		b.Add(budget.Input, -extra)
+	}
 }
 
 func (c *testClient) sendWords(words ...string) string {
@@ -69,15 +77,15 @@ func TestLargeWorkIsRefusedWhileThereIsNoMemoryForIt(t *testing.T) {
 	}
 }
 
-func TestAConnectionNeedsItsPrice(t *testing.T) {
+func TestAConnectionNeedsMemory(t *testing.T) {
 	h := newSmallHost(t)
-	first, err := h.Open(commands.Peer{Price: 30 << 20})
-	if _, refusal := h.Open(commands.Peer{Price: 30 << 20}); err != nil || !errors.Is(refusal, commands.ErrTooManyClients) || h.Clients.Refused.Load() != 1 {
+	first, err := h.Open(commands.Peer{IdleBytes: 30 << 20})
+	if _, refusal := h.Open(commands.Peer{IdleBytes: 30 << 20}); err != nil || !errors.Is(refusal, commands.ErrTooManyClients) || h.Clients.Refused.Load() != 1 {
 		t.Fatalf("got %v, then %v", err, refusal)
 	}
 	first.Close()
 	if h.Store.Budget().Total() != 0 {
-		t.Fatal("the price is not given back")
+		t.Fatal("the memory is not given back")
 	}
 }
 
@@ -96,7 +104,7 @@ func TestAMessageCountsOnceAndTheSlowestSubscriberMakesWay(t *testing.T) {
 	}
 	slow.Close()
 	alike.Close()
-	if h.Store.Budget().Held(budget.Messages) != 0 {
+	if h.Store.Budget().Held(budget.Output) != 0 {
 		t.Fatal("the messages stay held")
 	}
 }
@@ -181,9 +189,40 @@ func TestAPanicLeavesNothingHeld(t *testing.T) {
 				run(h)
 				t.Errorf("%s from %s did not panic", lines, sender)
 			}()
-			if held := h.Store.Budget().Total() - h.Store.Budget().Held(budget.KeptScripts); held != 0 {
+			h.connect().do("SCRIPT FLUSH")
+			if held := h.Store.Budget().Total(); held != 0 {
 				t.Errorf("%s from %s: %d bytes stay held", lines, sender, held)
 			}
+		}
+	}
+}
+
+func TestNoShardIsLockedWhileTheCollectorRuns(t *testing.T) {
+	h, text := newSmallHost(t), strings.Repeat("x", 1<<20)
+	c := h.connect()
+	h.Store.Follow() // so that writes take from the budget
+	collections := 0
+	h.Store.Budget().SetCollector(func(int64) {
+		collections++
+		locked := make(chan struct{})
+		go func() {
+			var tx engine.Tx
+			h.Store.Begin(&tx, engine.AllShards, h.Store.Now())
+			tx.End()
+			close(locked)
+		}()
+		select {
+		case <-locked:
+		case <-time.After(10 * time.Second):
+			t.Error("a shard is locked")
+		}
+	})
+	for _, words := range [][]string{{"SET", "k", text}, {"GET", "k"}, {"EVAL", "return #string.rep('x', 3e6)", "1", "k"}} {
+		before := collections
+		c.sendWords(words...)
+		c.sendWords("PING")
+		if collections == before {
+			t.Errorf("%s led to no backpressure", words[0])
 		}
 	}
 }

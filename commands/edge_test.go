@@ -239,9 +239,9 @@ func TestWhatIsTooLargeToPassAnEdgeFailsAlone(t *testing.T) {
 	large := strings.Repeat("x", 200<<10)
 	crowdOut := func(h *testHost) (relent func()) {
 		b := h.Store.Budget()
-		all := int(b.Room(budget.Relayed))
-		b.Add(budget.Relayed, all)
-		return func() { b.Add(budget.Relayed, -all) }
+		all := int(b.Room(budget.Work))
+		b.Add(budget.Work, all)
+		return func() { b.Add(budget.Work, -all) }
 	}
 	throughEdge(t, func(t *testing.T, e *testEdge) {
 		c := e.connect()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/budget"
 	"limitd/internal/resp"
 	"limitd/internal/wire"
 	"limitd/replication/backend"
@@ -62,7 +63,7 @@ type requestBuffer struct {
 	// next is the memory of the request that is being made.
 	next    request
 	encoded []byte
-	charge  rpc.Charge
+	memory  budget.Reservation
 }
 
 func (b *requestBuffer) start(place backend.Place) *request {
@@ -73,7 +74,7 @@ func (b *requestBuffer) start(place backend.Place) *request {
 
 func (b *requestBuffer) encode(s *Session, r *request) ([]byte, error) {
 	start, size := len(b.encoded), r.size()
-	if !b.charge.Cover(s.Host.Store.Budget(), start+size) {
+	if !s.Host.Store.Budget().Resize(budget.Work, &b.memory, rpc.Footprint(start+size)) {
 		return nil, backend.ErrNoRoomForCommand
 	}
 	w := resp.Writer{Buf: slices.Grow(b.encoded, size)}
@@ -95,7 +96,7 @@ func (b *requestBuffer) encode(s *Session, r *request) ([]byte, error) {
 }
 
 func (b *requestBuffer) reset() {
-	b.charge.Release()
+	b.memory.Release()
 	b.start(backend.Here)
 	b.encoded = b.encoded[:0]
 	if cap(b.encoded) > 2*ReplyChunk || cap(b.next.commands) > MaxBatch {

@@ -68,7 +68,7 @@ func (c *Call) AdmitReply(bytes int) error {
 }
 
 func (c *Call) growReplyRoom(size int) error {
-	if !c.Store.Budget().Take(budget.LargeReplies, replyCopies*(size-c.replies.room)) {
+	if !c.Store.Budget().Take(budget.Work, replyCopies*(size-c.replies.room)) {
 		return backend.ErrNoRoomForReply
 	}
 	c.replies.room = size
@@ -78,7 +78,7 @@ func (c *Call) growReplyRoom(size int) error {
 // releaseReplyRoom is for the end of a batch, which keeps its buffer from one reply to the next.
 func (c *Call) releaseReplyRoom() {
 	if c.replies.room != 0 {
-		c.Store.Budget().Add(budget.LargeReplies, -replyCopies*c.replies.room)
+		c.Store.Budget().Add(budget.Work, -replyCopies*c.replies.room)
 		c.replies.room = 0
 	}
 }

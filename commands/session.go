@@ -26,8 +26,8 @@ type Peer struct {
 	Send func(replies []byte)
 	// Blocked comes before a command waits. ctx ends if the client goes meanwhile, and done ends the watch.
 	Blocked func() (ctx context.Context, done func())
-	// Price is the memory that the connection takes while it is idle.
-	Price int
+	// IdleBytes is the memory that the connection takes while it is idle.
+	IdleBytes int
 }
 
 // Profile is the part of a session that other sessions can see.
@@ -99,7 +99,7 @@ func (h *Host) Open(peer Peer) (*Session, error) {
 		h.Clients.Refused.Add(1)
 		return nil, ErrTooManyClients
 	}
-	if !h.Store.Budget().Take(budget.Connections, peer.Price) {
+	if !h.Store.Budget().Take(budget.Connections, peer.IdleBytes) {
 		h.Clients.Refused.Add(1)
 		return nil, fmt.Errorf("%w: %w", ErrTooManyClients, budget.ErrSpent)
 	}
@@ -114,7 +114,7 @@ func (s *Session) Close() {
 	s.Subscriber.Close()
 	s.endTransaction()
 	h := s.Host
-	h.Store.Budget().Add(budget.Connections, -s.Peer.Price)
+	h.Store.Budget().Add(budget.Connections, -s.Peer.IdleBytes)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.sessions, s.ID)

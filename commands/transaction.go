@@ -52,14 +52,14 @@ type transaction struct {
 	written int
 	watches
 	// size is the memory of all that, which hold has of the budget.
-	size int
-	hold budget.Hold
+	size   int
+	memory budget.Reservation
 }
 
 // reserve accounts for memory that the transaction is about to hold.
 func (s *Session) reserve(bytes int) error {
 	t := &s.transaction
-	if t.size+bytes > maxQueued || !s.Host.Store.Budget().Resize(budget.Transactions, &t.hold, t.size+bytes) {
+	if t.size+bytes > maxQueued || !s.Host.Store.Budget().Resize(budget.Input, &t.memory, t.size+bytes) {
 		return Error("ERR a transaction may queue and watch at most 32 MiB, and less while others hold much")
 	}
 	t.size += bytes
@@ -129,7 +129,7 @@ func (s *Session) endTransaction() {
 		t.endWatches(tx)
 		tx.End()
 	}
-	store.Budget().Resize(budget.Transactions, &t.hold, 0)
+	t.memory.Release()
 	if t.size > keptQueued {
 		*t = transaction{}
 	} else {

@@ -123,7 +123,7 @@ func (f *Follower) isInTheWay(now limiter.Micros) bool {
 	return now-f.askedAt >= stalledAfter && all.load.isHeavy(2*int64(f.backlog)) && all.isShortOfMemory()
 }
 
-func (f *feed) isShortOfMemory() bool { return !f.load.isHeavy(f.load.budget.Room(budget.Changes)) }
+func (f *feed) isShortOfMemory() bool { return !f.load.isHeavy(f.load.budget.Room(budget.Work)) }
 
 func (f *Follower) dropBacklog() { f.rounds, f.backlog, f.lost = nil, 0, true }
 

@@ -34,7 +34,9 @@ const (
 type feedLoad struct {
 	budget    *budget.Budget
 	congested *atomic.Bool
-	charging  sync.Mutex
+	// charging guards charged, which is all that changes have of the budget.
+	charging sync.Mutex
+	charged  int64
 	// open is the charge for the present epoch.
 	open atomic.Int64
 	// queued is the charge for the rounds that wait. The feed's mutex guards it.
@@ -59,9 +61,10 @@ func (l *feedLoad) isHeavy(charge int64) bool { return charge > l.budget.Allowan
 func (l *feedLoad) charge(bytes int) (heavy bool) {
 	l.charging.Lock()
 	defer l.charging.Unlock()
-	l.budget.Add(budget.Changes, bytes)
-	heavy = l.isHeavy(l.budget.Held(budget.Changes))
-	if congested := heavy && l.budget.Room(budget.Changes) < 0; congested != l.congested.Load() {
+	l.budget.Add(budget.Work, bytes)
+	l.charged += int64(bytes)
+	heavy = l.isHeavy(l.charged)
+	if congested := heavy && l.budget.Room(budget.Work) < 0; congested != l.congested.Load() {
 		l.congested.Store(congested)
 	}
 	return heavy
@@ -69,7 +72,7 @@ func (l *feedLoad) charge(bytes int) (heavy bool) {
 
 // canCopy says whether there is memory for that many copies of a value.
 func (s *Store) canCopy(size, copies int) bool {
-	return size < bulkyValue || s.budget.Fits(budget.Changes, copies*size)
+	return size < bulkyValue || int64(copies*size) <= s.budget.Room(budget.Work)
 }
 
 // canShip says whether the large collections among keys could be shipped whole.

@@ -20,12 +20,22 @@ type backlogs struct {
 	host *commands.Host
 	// holders has an **outbox for each that is sending a queue.
 	holders   sync.Map
+	bytes     atomic.Int64
 	relieving atomic.Bool
 }
 
-func (b *backlogs) add(bytes int) { b.host.Store.Budget().Add(budget.Unread, bytes) }
+func (b *backlogs) add(bytes int) {
+	b.bytes.Add(int64(bytes))
+	b.host.Store.Budget().Add(budget.Output, bytes)
+}
 
-func (b *backlogs) excess() int64 { return -b.host.Store.Budget().Room(budget.Unread) }
+// excess returns by how much the replies are past their bound. They leave half of the pool to messages, and half of the
+// allowance to the making of the next large reply.
+func (b *backlogs) excess() int64 {
+	memory := b.host.Store.Budget()
+	half := min(memory.Limit(), memory.Allowance()) / 2
+	return max(b.bytes.Load()-half, -memory.Room(budget.Output))
+}
 
 func (b *backlogs) exceeded() bool { return b.excess() > 0 }
 

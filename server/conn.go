@@ -36,8 +36,8 @@ type conn struct {
 	// past smallPartial.
 	partial []byte
 	large   bool
-	hold    budget.Hold
-	turn    budget.Turn
+	hold    budget.Reservation
+	turn    budget.Reservation
 	// bulkRead is the size for the next read while large commands keep coming, and otherwise 0.
 	bulkRead int
 	// readTimeout is the bound that the read deadline was last set by, or 0.
@@ -71,7 +71,7 @@ func (c *conn) serve() {
 	var err error
 	c.session, err = c.server.host.Open(commands.Peer{
 		Addr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), Kill: c.kill, Notify: c.notify,
-		Send: func(replies []byte) { _, _ = c.stream.Write(replies) }, Price: c.price(),
+		Send: func(replies []byte) { _, _ = c.stream.Write(replies) }, IdleBytes: c.price(),
 		Blocked: func() (context.Context, func()) { return context.WithCancel(context.Background()) },
 	})
 	if err != nil {
@@ -109,7 +109,7 @@ func (c *conn) survivePanic() {
 func (c *conn) converse() error {
 	defer c.session.Close()
 	defer c.dropPartial()
-	defer c.turn.End()
+	defer c.turn.Release()
 	if c.secure != nil {
 		c.boundReads(handshakeTimeout)
 		if err := c.secure.Handshake(); err != nil {

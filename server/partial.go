@@ -62,6 +62,7 @@ func (c *conn) growPartial(size int) error {
 }
 
 func (c *conn) movePartial(capacity int) {
+	c.server.budget.AwaitCollector()
 	old := c.partial
 	c.partial = append(takeBuffer(capacity), old...)
 	spare(old)

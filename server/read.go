@@ -86,7 +86,7 @@ func (c *conn) readDirectly() (served bool, err error) {
 			w := workspaces.Get().(*workspace)
 			var again bool
 			again, err = c.readOnce(w)
-			c.turn.End()
+			c.turn.Release()
 			// Others get their turn only now, since thousands that yield with a workspace would take much memory.
 			w.release()
 			if again {
@@ -128,6 +128,7 @@ func (c *conn) readOnce(w *workspace) (again bool, err error) {
 		}
 		input = c.partial
 	}
+	c.server.budget.AwaitCollector()
 	n, more, err := c.readNow(input[len(input):cap(input)])
 	switch empty := err != nil && errors.Is(err, sys.ErrWouldBlock); {
 	case empty && widened:
@@ -169,7 +170,7 @@ func (c *conn) readStream() error {
 		c.turn = c.server.takeTurn()
 		w := workspaces.Get().(*workspace)
 		rest, err := c.answer(w, input, false)
-		c.turn.End()
+		c.turn.Release()
 		w.release()
 		if err != nil {
 			return err

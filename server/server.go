@@ -50,7 +50,7 @@ type Server struct {
 	// unadmitted has an entry for each connection without a session.
 	unadmitted chan struct{}
 	loops      loops
-	turns      *budget.Turns
+	turns      *budget.Queue
 	// count is the size of conns.
 	count atomic.Int32
 	// next hands a connection to a goroutine whose last one has just ended.
@@ -67,7 +67,7 @@ func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Ser
 	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
 	s.budget, s.unread.host = host.Store.Budget(), host
 	s.next = make(chan *conn)
-	s.turns = s.budget.NewTurns()
+	s.turns = s.budget.NewQueue()
 	s.loops.init()
 	return s
 }
@@ -130,12 +130,12 @@ func (s *Server) forget(c *conn) {
 
 // takeTurn comes before a workspace. Connections keep theirs while they wait for another node, a lock or the collector, which
 // matters if they can all wait at once, or are many.
-func (s *Server) takeTurn() budget.Turn {
+func (s *Server) takeTurn() budget.Reservation {
 	const few = 128
 	if !s.host.Forwards() && s.count.Load() <= few {
-		return budget.Turn{}
+		return budget.Reservation{}
 	}
-	return s.turns.Take()
+	return s.turns.Enter()
 }
 
 // Shutdown stops accepting, answers the commands that were read, and closes the connections.

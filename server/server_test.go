@@ -63,8 +63,8 @@ func startServer(t *testing.T, config commands.Config, adjust func(*Server)) tes
 	t.Cleanup(func() {
 		s.Shutdown(t.Context())
 		store.Close()
-		if s.budget.Held(budget.Input) != 0 || s.budget.Held(budget.Unread) != 0 || s.host.Clients.Open.Load() != 0 {
-			t.Errorf("left over: %d and %d bytes, %d clients", s.budget.Held(budget.Input), s.budget.Held(budget.Unread), s.host.Clients.Open.Load())
+		if s.budget.Held(budget.Input) != 0 || s.budget.Held(budget.Output) != 0 || s.host.Clients.Open.Load() != 0 {
+			t.Errorf("left over: %d and %d bytes, %d clients", s.budget.Held(budget.Input), s.budget.Held(budget.Output), s.host.Clients.Open.Load())
 		}
 		for _, l := range s.loops.all {
 			if members, open := l.size(); open {
@@ -166,7 +166,7 @@ func TestLargeCommandsBetweenSmallOnes(t *testing.T) {
 
 func TestTheLargestCommandIsReadWhileChangesHoldAllMemory(t *testing.T) {
 	s := startServer(t, commands.Config{}, func(s *Server) { s.budget = budget.New(new(atomic.Int64), new(atomic.Int64), 64<<20) })
-	s.budget.Add(budget.Changes, 64<<20)
+	s.budget.Add(budget.Work, 64<<20)
 	s.dial().send(frame("EXISTS", strings.Repeat("x", resp.Authenticated.Bytes-100))).expect("0")
 }
 
@@ -271,14 +271,14 @@ func TestAClientThatNeverReadsIsPushedBack(t *testing.T) {
 			}
 			stopped <- err
 		}()
-		until(t, "the replies piled up", func() bool { return s.budget.Held(budget.Unread) > maxUnread })
+		until(t, "the replies piled up", func() bool { return s.budget.Held(budget.Output) > maxUnread })
 		must(t, c.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
 		err := <-stopped
-		if held := s.budget.Held(budget.Unread); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+maxKeptReplies+3*readSize {
+		if held := s.budget.Held(budget.Output); !errors.Is(err, os.ErrDeadlineExceeded) || held > maxUnread+maxKeptReplies+3*readSize {
 			t.Fatalf("the server holds %d bytes, and the client got %v", held, err)
 		}
 		s.dial().send("CLIENT KILL ID 1\r\n").expect("1")
-		until(t, "the replies were dropped", func() bool { return s.budget.Held(budget.Unread) == 0 })
+		until(t, "the replies were dropped", func() bool { return s.budget.Held(budget.Output) == 0 })
 	})
 }
 

@@ -12,9 +12,9 @@ func TestASingleServerCountsWorkspacesOnceConnectionsAreMany(t *testing.T) {
 	for connections, counted := range map[int32]bool{1: false, 10_000: true} {
 		s.count.Store(connections)
 		turn := s.takeTurn()
-		if held := s.budget.Held(budget.Waiting); held > 0 != counted {
+		if held := s.budget.Held(budget.Work); held > 0 != counted {
 			t.Errorf("with %d connections, a turn holds %d bytes", connections, held)
 		}
-		turn.End()
+		turn.Release()
 	}
 }

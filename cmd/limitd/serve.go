@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"limitd/cmd/limitd/app"
+	"limitd/cmd/limitd/collector"
 	"limitd/engine"
 )
 
@@ -34,7 +35,7 @@ func serve(o *options) error {
 	if err != nil {
 		return err
 	}
-	go tuneCollector(ctx, node.Store, o.available)
+	go collector.Run(ctx, node.Store, o.available)
 	go func() {
 		for range hangups {
 			node.ReloadPolicies()

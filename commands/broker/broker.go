@@ -95,9 +95,9 @@ func (b *Broker) Deliver(name, text []byte) (receivers int) {
 	}
 	memory := b.node.Store.Budget()
 	f := newFrame(name, text, len(c.subscriptions))
-	for !memory.Take(budget.Messages, f.size) {
+	for !memory.Take(budget.Output, f.size) {
 		if !b.closeSlowest() {
-			memory.Add(budget.Messages, f.size)
+			memory.Add(budget.Output, f.size)
 			break
 		}
 	}
@@ -109,7 +109,7 @@ func (b *Broker) Deliver(name, text []byte) (receivers int) {
 		}
 	}
 	if freed := f.release(); freed > 0 {
-		memory.Add(budget.Messages, -freed)
+		memory.Add(budget.Output, -freed)
 	}
 	return len(c.subscriptions)
 }

@@ -104,7 +104,7 @@ func (in *inbox) remove(count int, b *budget.Budget) {
 		freed += f.release()
 	}
 	if freed > 0 {
-		b.Add(budget.Messages, -freed)
+		b.Add(budget.Output, -freed)
 	}
 	clear(in.frames[:count])
 	in.frames = in.frames[count:]

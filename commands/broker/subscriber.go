@@ -30,9 +30,9 @@ type Subscriber struct {
 	client   Client
 	channels map[string]*subscription
 	// size is the memory that counts against maxSubscribed.
-	size  int
-	hold  budget.Hold
-	inbox inbox
+	size   int
+	memory budget.Reservation
+	inbox  inbox
 }
 
 // Init comes before any other use.
@@ -48,7 +48,7 @@ func (s *Subscriber) budget() *budget.Budget { return s.broker.node.Store.Budget
 
 // reserve has the budget cover the subscriptions, and that many bytes more.
 func (s *Subscriber) reserve(more int) bool {
-	return s.budget().Resize(budget.Subscriptions, &s.hold, s.size+channelOverhead*s.Count()+more)
+	return s.budget().Resize(budget.Input, &s.memory, s.size+channelOverhead*s.Count()+more)
 }
 
 // Subscribe subscribes to all of the channels or to none, and calls confirm after each.

@@ -101,7 +101,7 @@ func (c *Cache) makeRoom(size int64) {
 func (c *Cache) admitCompiling(source []byte) error {
 	// The limit on tokens bounds what a long source takes.
 	const most = 64 << 20
-	if len(source) > longSource && !c.budget.Fits(budget.RunningScripts, min(compilingFactor*len(source), most)) {
+	if len(source) > longSource && c.budget.Room(budget.Work) < int64(min(compilingFactor*len(source), most)) {
 		return fmt.Errorf("%w to compile so long a script", budget.ErrSpent)
 	}
 	return nil
@@ -153,14 +153,14 @@ func (c *Cache) add(e *entry) {
 	c.bySource.add(e.source, e)
 	c.bySHA.add(e.sha, e)
 	c.bytes.Add(e.size())
-	c.budget.Add(budget.KeptScripts, int(e.size()))
+	c.budget.Add(budget.Work, int(e.size()))
 }
 
 func (c *Cache) remove(e *entry) {
 	c.bySource.remove(e.source)
 	c.bySHA.remove(e.sha)
 	c.bytes.Add(-e.size())
-	c.budget.Add(budget.KeptScripts, -int(e.size()))
+	c.budget.Add(budget.Work, -int(e.size()))
 }
 
 // Find returns the script with a SHA-1, in any letter case, or nil.

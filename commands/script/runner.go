@@ -47,7 +47,7 @@ type Runner struct {
 	Log func(level LogLevel, line string)
 	// Budget, if it is set, is charged for a run that needs much memory.
 	Budget *budget.Budget
-	hold   budget.Hold
+	memory budget.Reservation
 
 	state   *lua.State // nil during a run, so that one that panics is not used again
 	caller  Caller
@@ -97,7 +97,7 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 }
 
 func (r *Runner) grant(bytes int) bool {
-	return r.Budget == nil || r.Budget.Resize(budget.RunningScripts, &r.hold, bytes)
+	return r.Budget == nil || r.Budget.Resize(budget.Work, &r.memory, bytes)
 }
 
 // describeFailure returns the error reply for what ended a script.

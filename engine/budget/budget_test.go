@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"slices"
 	"sync/atomic"
 	"testing"
 )
@@ -15,14 +16,14 @@ func newBudget(data int64) (*Budget, *atomic.Int64) {
 	return New(&used, &limit, 280*mebibyte), &used
 }
 
-func takeAll(b *Budget, use Use) (mebibytes int) {
-	for b.Take(use, mebibyte) {
+func takeAll(b *Budget, pool Pool) (mebibytes int) {
+	for b.Take(pool, mebibyte) {
 		mebibytes++
 	}
 	return mebibytes
 }
 
-func TestALoanCountsAgainstTheCapUntilItIsBack(t *testing.T) {
+func TestBorrowedMemoryCountsAgainstTheCapUntilItIsBack(t *testing.T) {
 	for data, want := range map[int64]int{0: 132, 100: 92, 160: 32, 200: 32} {
 		b, used := newBudget(data)
 		if got := takeAll(b, Connections); got != want || used.Load() != (data+int64(want)-32)*mebibyte {
@@ -35,37 +36,45 @@ func TestALoanCountsAgainstTheCapUntilItIsBack(t *testing.T) {
 	}
 }
 
-func TestNoUseShutsAnotherOutOrStopsNewKeys(t *testing.T) {
+func TestNoPoolShutsAnotherOutOrStopsNewKeys(t *testing.T) {
 	b, used := newBudget(150)
-	b.Add(Changes, 100*mebibyte)
-	if got := takeAll(b, Connections); got != 2 || used.Load() != 160*mebibyte || b.Room(Changes) != -60*mebibyte {
-		t.Errorf("took %d MiB; %d bytes are used, and the room is %d", got, used.Load(), b.Room(Changes))
+	b.Add(Work, 100*mebibyte)
+	if got := takeAll(b, Connections); got != 2 || used.Load() != 160*mebibyte || b.Room(Work) != -60*mebibyte {
+		t.Errorf("took %d MiB; %d bytes are used, and the room is %d", got, used.Load(), b.Room(Work))
 	}
 }
 
-func TestSmallHoldsEscapeTheLimitOfTheirUse(t *testing.T) {
+func TestSmallReservationsMayPassTheLimitOfTheirPool(t *testing.T) {
 	b, _ := newBudget(0)
-	var h Hold
-	if takeAll(b, Input) != 32 || !b.Resize(Input, &h, smallHold) || b.Resize(Input, &h, 2*smallHold) {
-		t.Error("the limit of 32 MiB does not hold for large holds alone")
+	var h Reservation
+	if takeAll(b, Input) != 64 || !b.Resize(Input, &h, smallReservation) || b.Resize(Input, &h, 2*smallReservation) {
+		t.Error("the limit of 64 MiB does not hold for large reservations alone")
 	}
 	b.Resize(Input, &h, 0)
-	if b.Held(Input) != 32*mebibyte {
+	if b.Held(Input) != 64*mebibyte {
 		t.Errorf("%d bytes are held", b.Held(Input))
 	}
 }
 
-func TestTakingMuchIsPacedThoughItIsGivenBack(t *testing.T) {
+func TestOnlyAwaitCollectorAsksTheCollector(t *testing.T) {
 	b, _ := newBudget(0)
-	paced := 0
-	b.PaceBy(func(int64) { paced += int(b.Held(Input)) / (paceStep / 4) })
-	var h Hold
-	for range 40 {
-		b.Resize(Input, &h, freeHold+paceStep/4)
-		b.Resize(Input, &h, 0)
-		b.Take(Input, 100*mebibyte)
+	var asked []int64
+	b.SetCollector(func(fresh int64) { asked = append(asked, fresh) })
+	var r Reservation
+	b.Resize(Input, &r, freeBytes+mebibyte)
+	b.Force(Input, &r, freeBytes+2*mebibyte)
+	r.Release()
+	b.Take(Work, mebibyte)
+	b.Add(Work, mebibyte)
+	b.Take(Input, 100*mebibyte) // it is refused
+	r = b.NewQueue().Enter()
+	if len(asked) > 0 {
+		t.Fatal("taking memory has run the collector")
 	}
-	if paced != 10 {
-		t.Errorf("paced %d times", paced)
+	b.AwaitCollector()
+	b.Add(Work, collectorStep-1)
+	b.AwaitCollector()
+	if !slices.Equal(asked, []int64{4 * mebibyte}) {
+		t.Errorf("the collector was asked for %v", asked)
 	}
 }

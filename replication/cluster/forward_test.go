@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"limitd/engine"
-	"limitd/engine/decide"
 	"limitd/engine/budget"
+	"limitd/engine/decide"
 	"limitd/internal/simnet"
 	"limitd/replication/backend"
 	"limitd/replication/rpc"
@@ -50,7 +50,7 @@ func inPair(t *testing.T, test func(*testing.T, *pair)) {
 		path.Cut()
 		time.Sleep(2 * time.Second)
 		for _, c := range []*Cluster{p.owner, p.caller} {
-			if held := c.Store.Budget().Held(budget.Relayed); held != 0 {
+			if held := c.Store.Budget().Held(budget.Work); held != 0 {
 				t.Errorf("%d bytes stay held on %s", held, c.self.ID)
 			}
 		}
@@ -94,9 +94,9 @@ func asking(shard, size int) backend.Command {
 
 // crowdOut leaves nothing for large messages, until the function that it returns is called.
 func crowdOut(c *Cluster) (relent func()) {
-	all := int(c.Store.Budget().Room(budget.Relayed))
-	c.Store.Budget().Add(budget.Relayed, all)
-	return func() { c.Store.Budget().Add(budget.Relayed, -all) }
+	all := int(c.Store.Budget().Room(budget.Work))
+	c.Store.Budget().Add(budget.Work, all)
+	return func() { c.Store.Budget().Add(budget.Work, -all) }
 }
 
 func TestLargeRepliesComeOneForEachNodeAtATime(t *testing.T) {

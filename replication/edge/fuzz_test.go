@@ -30,7 +30,9 @@ func FuzzQuestions(f *testing.F) {
 		term := terms[0]
 		term.Key = []byte("k")
 		term.ID = []byte("x")
-		call := func(action limiter.Action, op remote.Operation) []byte { return remote.AppendOperation(nil, 0, action, term, op) }
+		call := func(action limiter.Action, op remote.Operation) []byte {
+			return remote.AppendOperation(nil, 0, action, term, op)
+		}
 		policyName := []byte("api")
 		report := call(limiter.Force, &remote.Report{Edge: 1, Serial: 1, Policy: policyName, Units: 5, Age: 7})
 		f.Add(report, call(limiter.Refund, &remote.Report{Edge: 1, Serial: 2, Policy: policyName, Units: 2}))

@@ -59,12 +59,12 @@ type Hub struct {
 	mismatches rpc.MismatchLog
 	// These run the commands of edges that have proved the user's password and the admin's.
 	userExecutors, adminExecutors remote.Executors
-	commandTurns                  *budget.Turns
+	commandQueue                  *budget.Queue
 }
 
 // NewHub returns a hub that serves until Close.
 func NewHub(config HubConfig) *Hub {
-	h := &Hub{HubConfig: config, commandTurns: config.Store.Budget().NewTurns()}
+	h := &Hub{HubConfig: config, commandQueue: config.Store.Budget().NewQueue()}
 	h.ctx, h.close = context.WithCancel(context.Background())
 	h.roster.connections = map[uint64]int{}
 	h.userExecutors.New = func() backend.Executor { return h.newExecutor(false) }
@@ -127,7 +127,7 @@ func (c *edgeConn) handlers(admin bool) map[rpc.Method]rpc.Handler {
 		methodHeartbeat: {Mode: rpc.Ordered, Serve: c.serveHeartbeat},
 		methodSettings:  {Serve: c.serveSettings},
 		methodDecide:    {Mode: mode, Serve: c.serveDecisions},
-		methodForward:   {Mode: mode, Serve: executors.Serve, Turns: c.commandTurns},
+		methodForward:   {Mode: mode, Serve: executors.Serve, Queue: c.commandQueue},
 	}
 }
 

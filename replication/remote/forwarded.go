@@ -81,9 +81,9 @@ func (b *Batch) RunHere(executors *Executors, memory *budget.Budget) {
 		run.execute(c.Shard, c.Request)
 	}
 	answer := run.end()
-	charge := new(rpc.Charge)
-	charge.Force(memory, len(answer))
-	_ = b.handOut(answer, 0, charge) // it is well formed
+	reserved := new(budget.Reservation)
+	memory.Force(budget.Work, reserved, rpc.Footprint(len(answer)))
+	_ = b.handOut(answer, 0, reserved) // it is well formed
 }
 
 // handOut gives each command its reply, and the last that gets one the memory in which they lie.

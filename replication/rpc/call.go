@@ -3,6 +3,8 @@ package rpc
 import (
 	"sync/atomic"
 	"time"
+
+	"limitd/engine/budget"
 )
 
 // Call is a call to the other side. One goroutine at a time may use it, and must release it.
@@ -67,7 +69,7 @@ func (c *Conn) start(method Method, parts [][]byte, mayWait bool) *Call {
 func (c *Conn) Send(method Method, body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ctx.Err() == nil && len(c.queue) < fullQueue && c.queueCharge.Cover(c.config.Budget, len(c.queue)+len(body)) {
+	if c.ctx.Err() == nil && len(c.queue) < fullQueue && c.config.Budget.Resize(budget.Work, &c.queueMemory, Footprint(len(c.queue)+len(body))) {
 		c.enqueue(oneWay, method, [][]byte{body})
 		c.wakeWriter()
 	}

@@ -136,7 +136,7 @@ func (c *Conn) finish() {
 		c.changed.Wait()
 	}
 	c.queue = nil
-	c.queueCharge.Release()
+	c.queueMemory.Release()
 	for _, id := range slices.Sorted(maps.Keys(c.open)) {
 		call := c.open[id]
 		if call.end > c.written {

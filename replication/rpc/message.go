@@ -11,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"limitd/engine/budget"
 )
 
 // Method names what a call asks for. Those from 1 to 99 are free, and each may have Budgeted added.
@@ -19,6 +21,17 @@ type Method byte
 // Budgeted marks a method that carries clients' data, which counts against the budget if it is longer than Small. If there is no
 // room, such a request fails with ErrNoRoom, a one-way message is dropped, and an answer is truncated to Small.
 const Budgeted Method = 128
+
+// Small is the longest message that takes nothing from the budget.
+const Small = 64 << 10
+
+// Footprint returns what to reserve for that many bytes on their way between nodes, which are copied once.
+func Footprint(size int) int {
+	if size <= Small {
+		return 0
+	}
+	return 2 * size
+}
 
 // An answer has one of these in the method's place.
 const (
@@ -95,12 +108,12 @@ type message struct {
 	body []byte
 	// dropped counts the bytes after body for which there was no memory.
 	dropped int
-	charge  Charge
+	memory  budget.Reservation
 }
 
 // release keeps a small buffer for the next message.
 func (m *message) release() {
-	m.charge.Release()
+	m.memory.Release()
 	if cap(m.body) > 2*Small {
 		m.body = nil
 	}
@@ -109,7 +122,8 @@ func (m *message) release() {
 // readBody reads what follows a header into m.
 func (c *Conn) readBody(h header, m *message, budgeted bool) error {
 	m.body, m.dropped = m.body[:0], 0
-	if budgeted && m.charge.Cover(c.config.Budget, h.size) {
+	if budgeted && c.config.Budget.Resize(budget.Work, &m.memory, Footprint(h.size)) {
+		c.config.Budget.AwaitCollector()
 		m.body = slices.Grow(m.body, h.size)
 	} else if budgeted {
 		m.dropped = h.size - Small

@@ -229,9 +229,9 @@ func TestAFailingHandlerFailsItsCallAloneUnlessItIsOrdered(t *testing.T) {
 // crowdOut leaves no room for large messages, until the function that it returns is called.
 func crowdOut(c *Conn) (relent func()) {
 	synctest.Wait() // for earlier messages to be released
-	all := int(c.config.Budget.Room(budget.Relayed))
-	c.config.Budget.Add(budget.Relayed, all)
-	return func() { c.config.Budget.Add(budget.Relayed, -all) }
+	all := int(c.config.Budget.Room(budget.Work))
+	c.config.Budget.Add(budget.Work, all)
+	return func() { c.config.Budget.Add(budget.Work, -all) }
 }
 
 func TestAMessageWithoutRoomFailsAlone(t *testing.T) {

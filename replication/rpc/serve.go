@@ -18,8 +18,8 @@ type Handler struct {
 	// Serve appends the answer, and keeps neither slice. The caller gets the text of its error.
 	Serve func(request, answer []byte) ([]byte, error)
 	Mode  Mode
-	// Turns, if not nil, bounds the memory of the calls that run in goroutines of their own.
-	Turns *budget.Turns
+	// Queue, if not nil, bounds the memory of the calls that run in goroutines of their own.
+	Queue *budget.Queue
 }
 
 // Mode says on which goroutine a handler runs.
@@ -84,12 +84,12 @@ func (c *Conn) read() {
 }
 
 func (c *Conn) serveApart(handler Handler, r *request) {
-	var turn budget.Turn
-	if handler.Turns != nil {
-		turn = handler.Turns.Take()
+	var memory budget.Reservation
+	if handler.Queue != nil {
+		memory = handler.Queue.Enter()
 	}
 	go func() {
-		defer turn.End()
+		defer memory.Release()
 		c.reply(r, c.serve(handler, r), false)
 	}()
 }
@@ -190,7 +190,7 @@ func (c *Conn) call(handler Handler, r *request) (err error) {
 // reply sends r's answer, and releases r. If batched is set, the caller is the reader, which writes small answers before it
 // next waits for the socket.
 func (c *Conn) reply(r *request, outcome Method, batched bool) {
-	r.charge.Force(c.config.Budget, len(r.answer))
+	c.config.Budget.Force(budget.Work, &r.memory, Footprint(len(r.answer)))
 	c.mu.Lock()
 	switch parts := [][]byte{r.answer}; {
 	case r.id == oneWay || c.ctx.Err() != nil:

@@ -23,7 +23,7 @@ const (
 // output is the part of a Conn that writes. Its mu guards it.
 type output struct {
 	queue, spare []byte
-	queueCharge  Charge
+	queueMemory  budget.Reservation
 	// queued and written count all bytes since the start.
 	queued, written uint64
 	writing         bool
@@ -34,7 +34,7 @@ type output struct {
 
 func (c *Conn) enqueue(id uint64, method Method, parts [][]byte) {
 	size := headerSize + sizeOf(parts)
-	c.queueCharge.Force(c.config.Budget, len(c.queue)+size)
+	c.config.Budget.Force(budget.Work, &c.queueMemory, Footprint(len(c.queue)+size))
 	c.queue = appendHeader(slices.Grow(c.queue, size), id, method, parts)
 	for _, part := range parts {
 		c.queue = append(c.queue, part...)
@@ -43,7 +43,7 @@ func (c *Conn) enqueue(id uint64, method Method, parts [][]byte) {
 }
 
 func (c *Conn) isBackedUp() bool {
-	return c.largeAnswers > 0 || len(c.queue) >= fullQueue || len(c.queue) > Small && !c.config.Budget.Fits(budget.Relayed, Small)
+	return c.largeAnswers > 0 || len(c.queue) >= fullQueue || len(c.queue) > Small && c.config.Budget.Room(budget.Work) < Small
 }
 
 func (c *Conn) wakeWriter() {
@@ -92,8 +92,9 @@ func (c *Conn) writeInPlace(id uint64, method Method, parts [][]byte) {
 
 // write sends the queue and then the parts. The caller holds mu, which is unlocked meanwhile.
 func (c *Conn) write(parts [][]byte) {
-	batch, charge := c.queue, c.queueCharge
-	c.queue, c.spare, c.queueCharge = c.spare, nil, Charge{}
+	batch, memory := c.queue, c.queueMemory
+	c.queue, c.spare = c.spare, nil
+	c.queueMemory = budget.Reservation{}
 	c.writing = true
 	c.mu.Unlock()
 
@@ -101,7 +102,7 @@ func (c *Conn) write(parts [][]byte) {
 	for _, part := range parts {
 		written += c.writeBytes(part)
 	}
-	charge.Release()
+	memory.Release()
 
 	c.mu.Lock()
 	c.writing = false

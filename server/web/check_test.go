@@ -188,7 +188,7 @@ func TestOnlyHalfASurrogatePairIsRefused(t *testing.T) {
 		`\ud83d\ude00`: false, `\uD83D\uDE00`: false, `\\ud800`: false, `\ud7ff`: false, `\ufffd`: false,
 		`\ud800`: true, `a\uDC80b`: true, `\ude00\ud83d`: true, `\\\ud800`: true, `\ud83d\ud83d\ude00`: true,
 	} {
-		if _, err := parseCheck([]byte(`{"key":"`+key+`","policy":"api"}`)); (err != nil) != refused {
+		if _, err := parseCheck([]byte(`{"key":"` + key + `","policy":"api"}`)); (err != nil) != refused {
 			t.Errorf("%s: got %v", key, err)
 		}
 	}

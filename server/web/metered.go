@@ -62,10 +62,11 @@ type meteredConn struct {
 	closed bool
 	// unanswered counts the bytes read since the last write, and inputBytes the memory charged for them.
 	unanswered, inputBytes int
-	input                  budget.Hold
+	input                  budget.Reservation
 }
 
 func (c *meteredConn) Read(b []byte) (int, error) {
+	c.server.node.Store.Budget().AwaitCollector()
 	n, err := c.Conn.Read(b)
 	if n > 0 && !c.chargeInput(b[:n]) {
 		c.server.refuse(c, "for want of memory")
