@@ -73,7 +73,7 @@ func (c *Cluster) identify() (NodeID, error) {
 	var random [size]byte
 	rand.Read(random[:])
 	id := hex.EncodeToString(random[:])
-	unfinished := c.path(idName+".new")
+	unfinished := c.path(idName + ".new")
 	if err := os.MkdirAll(c.path(""), 0o700); err != nil {
 		return "", err
 	}
