@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"limitd/engine/limiter"
 	"limitd/server/node"
@@ -103,37 +102,24 @@ func parseCheck(text []byte) (args [][]byte, err error) {
 	return body.appendAction(args), nil
 }
 
+// bodyOptions is as lenient about names as encoding/json. Bad UTF-8 and half a surrogate pair stay errors, since replacing
+// them would give different keys one state.
+var bodyOptions = jsonv2.JoinOptions(jsonv2.RejectUnknownMembers(true), jsonv2.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true))
+
 func (b *checkBody) decode(text []byte) error {
-	// The decoder would replace bad bytes, and so give different keys one state.
-	if !utf8.Valid(text) {
-		return errors.New("the body is not UTF-8")
-	}
-	if hasLoneSurrogate(text) {
-		return errors.New(`the body has a \u escape for half of a surrogate pair, which is no character`)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(b)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%q must be %s, not a JSON %s", cmp.Or(wrong.Field, "the body"), jsonKinds[wrong.Type], wrong.Value)
-	}
+	err := jsonv2.Unmarshal(text, b, bodyOptions)
+	wrong, isJSON := errors.AsType[*jsonv2.SemanticError](err)
 	switch {
-	case errors.Is(err, io.EOF):
+	case err == nil:
+		return nil
+	case len(bytes.TrimSpace(text)) == 0:
 		return errors.New("the body is empty; send JSON such as " + exampleBody)
-	case err != nil:
-		return fmt.Errorf("invalid body: %.200s; send JSON such as %s", strings.TrimPrefix(err.Error(), "json: "), exampleBody)
-	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
-		return errors.New(`the body goes on after its object; send several limits as {"all":[...]}`)
+	case !isJSON:
+		return fmt.Errorf("invalid body: %.200s; send one JSON object, such as %s", strings.TrimPrefix(err.Error(), "jsontext: "), exampleBody)
+	case errors.Is(err, jsonv2.ErrUnknownName):
+		return fmt.Errorf("invalid body: unknown field %.200q; send JSON such as %s", wrong.JSONPointer.LastToken(), exampleBody)
 	}
-	return nil
-}
-
-// jsonEscape matches a surrogate pair, a surrogate alone as its group, or the start of any other escape.
-var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F])|.)`)
-
-func hasLoneSurrogate(text []byte) bool {
-	mayHave := bytes.Contains(text, []byte(`\ud`)) || bytes.Contains(text, []byte(`\uD`))
-	return mayHave && slices.ContainsFunc(jsonEscape.FindAllSubmatch(text, -1), func(match [][]byte) bool { return match[1] != nil })
+	return fmt.Errorf("%.200q must be %s", cmp.Or(wrong.JSONPointer.LastToken(), "the body"), jsonKinds[wrong.GoType])
 }
 
 // jsonKinds names the types of checkBody for error messages.
