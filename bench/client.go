@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,13 +30,24 @@ type client struct {
 	sentAt    time.Duration
 }
 
+// descriptor is a socket that Go's poller does not know.
+type descriptor struct {
+	syscall.RawConn
+	fd int
+}
+
+func (d descriptor) Control(use func(fd uintptr)) error {
+	use(uintptr(d.fd))
+	return nil
+}
+
 // dial connects, and shakes hands if secure is set. The caller must close the client.
 func dial(port int, secure bool) (*client, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	c := &client{fd: fd, socket: sys.NewSocket(uintptr(fd)), blocking: true}
+	c := &client{fd: fd, socket: sys.NewSocket(descriptor{fd: fd}), blocking: true}
 	err = errors.Join(
 		unix.Connect(fd, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}),
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),

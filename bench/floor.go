@@ -44,7 +44,7 @@ func serveFloor(address string) error {
 				if err := errors.Join(err, watch(poller, fd, fd)); err != nil {
 					return err
 				}
-				clients[int32(fd)] = &floorClient{socket: sys.NewSocket(uintptr(fd))}
+				clients[int32(fd)] = &floorClient{socket: sys.NewSocket(descriptor{fd: fd})}
 				continue
 			}
 			size, err := c.socket.Receive(input)

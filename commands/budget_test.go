@@ -111,7 +111,7 @@ func TestAMessageCountsOnceAndTheSlowestSubscriberMakesWay(t *testing.T) {
 
 func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
 	h, text := newSmallHost(t), strings.Repeat("x", 1<<20)
-	c, follower := h.connect(), h.Store.Follow()
+	c, follower := h.connect(), h.Store.Feed().Follow()
 	// A hot key ships once.
 	for range 100 {
 		if reply := c.sendWords("SET", "0", text); reply != "OK" {
@@ -122,18 +122,18 @@ func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
 		c.sendWords("SET", fmt.Sprint(i), text)
 	}
 	select {
-	case <-h.Store.Piling():
+	case <-h.Store.Feed().Piling():
 	default:
 		t.Error("the follower is not told")
 	}
 	h.crowdOut()
-	rounds, _ := follower.Next(func() {})
+	batches, _ := follower.Next(func() {})
 	if reply := c.sendWords("SET", "0", text); !strings.Contains(reply, "earlier writes wait") {
 		t.Errorf("got %s", reply)
 	}
 	c.expect("SET 0 small", "OK")
 	c.expect("SLIDE new 1 1", "(error) OOM...")
-	follower.Done(rounds)
+	follower.Done(batches)
 	if c.sendWords("SET", "0", text) != "OK" {
 		t.Error("the write is still refused")
 	}
@@ -142,12 +142,12 @@ func TestLargeWritesWaitForTheirFollowersOnlyAsFarAsMemoryGoes(t *testing.T) {
 func TestAValueGrowsOnlyWhileItCouldBeShippedWhole(t *testing.T) {
 	for _, format := range []string{"HSET k %01000d v", "ACQUIRE k 1e9 1h ID %d", "POLICY SET api FOR %01000d SLIDE 1 1"} {
 		h := newSmallHost(t)
-		c, follower := h.connect(), h.Store.Follow()
+		c, follower := h.connect(), h.Store.Feed().Follow()
 		c.do("POLICY SET api SLIDE 1 1")
 		relent, i := h.crowdOut(), 0
 		for ; !c.do(fmt.Sprintf(format, i)).IsError(); i++ {
-			rounds, _ := follower.Next(func() {})
-			follower.Done(rounds)
+			batches, _ := follower.Next(func() {})
+			follower.Done(batches)
 		}
 		// Half of the cap has been lent.
 		if own := h.Store.UsedMemory() - 8<<20; own < 256<<10 || own > 1<<20 {
@@ -200,7 +200,7 @@ func TestAPanicLeavesNothingHeld(t *testing.T) {
 func TestNoShardIsLockedWhileTheCollectorRuns(t *testing.T) {
 	h, text := newSmallHost(t), strings.Repeat("x", 1<<20)
 	c := h.connect()
-	h.Store.Follow() // so that writes take from the budget
+	h.Store.Feed().Follow() // so that writes take from the budget
 	collections := 0
 	h.Store.Budget().SetCollector(func(int64) {
 		collections++

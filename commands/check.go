@@ -12,9 +12,11 @@ func (c *Call) check() error {
 	switch cmd := c.Command; {
 	case c.err != nil:
 		return c.err
-	// This comes before the password, so that a probe needs none to learn it.
+	// These two come before the password, so that a probe needs none to learn them.
 	case !cmd.Has(WhileLoading) && c.Host.Loading() && c.origin != fromPeer:
 		return Error("LOADING limitd is loading the dataset in memory")
+	case !cmd.Has(WhileLoading) && c.Store.Stuck():
+		return Error("ERR this node is stuck on a lock; restart it")
 	case !c.Authenticated() && !cmd.Has(BeforeAuth):
 		return Error("NOAUTH Authentication required.")
 	case c.Role != node.Admin && cmd.Has(AdminOnly):

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/internal/resp"
 	"limitd/internal/resptest"
 	"limitd/replication/backend"
@@ -17,9 +18,9 @@ import (
 )
 
 // shipped runs commands, and returns what a follower gets of each group of them.
-func shipped(t testing.TB, groups ...[]string) (all []engine.Changes) {
+func shipped(t testing.TB, groups ...[]string) (all []feed.Changes) {
 	h := newTestHost(t, node.Passwords{})
-	c, follower := h.connect(), h.Store.Follow()
+	c, follower := h.connect(), h.Store.Feed().Follow()
 	for _, group := range groups {
 		for _, line := range group {
 			if reply := c.do(line); reply.IsError() {
@@ -27,9 +28,9 @@ func shipped(t testing.TB, groups ...[]string) (all []engine.Changes) {
 			}
 			h.clock.Advance(time.Microsecond)
 		}
-		rounds, _ := follower.Next(func() {})
-		all = append(all, rounds[0].AppendFor(nil, engine.AllShards))
-		follower.Done(rounds)
+		batches, _ := follower.Next(func() {})
+		all = append(all, engine.AppendChanges(nil, batches[0], engine.AllShards))
+		follower.Done(batches)
 	}
 	return all
 }
@@ -86,16 +87,16 @@ var probes = map[string][]string{
 	}(),
 }
 
-func mirror(into *testHost, changes engine.Changes) error {
+func mirror(into *testHost, changes feed.Changes) error {
 	return into.Store.NewMirror().Apply(&engine.Delivery{Changes: bytes.Clone(changes), Shards: engine.AllShards})
 }
 
 // restore loads changes as a start does. A database has framed them, so those that Cut cannot take are left out.
-func restore(into *testHost, changes engine.Changes) error {
+func restore(into *testHost, changes feed.Changes) error {
 	r := into.Store.NewRestorer(0)
 	for _, c := range framed(changes) {
-		if c.Op != engine.OpPut {
-			c.Op = engine.OpPatch
+		if c.Op != feed.OpPut {
+			c.Op = feed.OpPatch
 		}
 		if err := r.Add(&c); err != nil {
 			return err
@@ -104,7 +105,7 @@ func restore(into *testHost, changes engine.Changes) error {
 	return r.Finish()
 }
 
-func framed(changes engine.Changes) (all []engine.Change) {
+func framed(changes feed.Changes) (all []feed.Change) {
 	defer func() { _ = recover() }()
 	for c := range changes[:len(changes):len(changes)].All() {
 		all = append(all, *c)
@@ -119,7 +120,7 @@ func FuzzChanges(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte, fromDisk bool) {
 		h := newTestHost(t, node.Passwords{})
 		h.clock.Advance(time.Second)
-		h.Store.Follow()
+		h.Store.Feed().Follow()
 		if fromDisk {
 			_ = restore(h, slices.Concat(first, second))
 		} else if mirror(h, first) == nil {
@@ -136,10 +137,10 @@ func FuzzChanges(f *testing.F) {
 				c.do(line)
 			}
 		}
-		follower := h.Store.Follow()
+		follower := h.Store.Feed().Follow()
 		all := slices.Concat(slices.Collect(h.Store.Copy(engine.AllShards, 1<<30, func() {}))...)
-		rounds, _ := follower.AfterCopy(engine.AllShards, func() {})
-		if err := mirror(h, rounds[0].AppendFor(all, engine.AllShards)); err != nil {
+		batches, _ := h.Store.AfterCopy(follower, engine.AllShards, func() {})
+		if err := mirror(h, engine.AppendChanges(all, batches[0], engine.AllShards)); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -156,8 +157,8 @@ func TestDamagedChangesAreRefused(t *testing.T) {
 			short[8]--
 		}
 		moved[5] = 'j'
-		for _, take := range []func(*testHost, engine.Changes) error{mirror, restore} {
-			for i, changes := range []engine.Changes{sound, short, moved} {
+		for _, take := range []func(*testHost, feed.Changes) error{mirror, restore} {
+			for i, changes := range []feed.Changes{sound, short, moved} {
 				h := newTestHost(t, node.Passwords{})
 				if err := take(h, changes); (err == nil) != (i == 0) || err != nil && h.connect().do("DBSIZE").Text != "0" {
 					t.Errorf("%s, case %d: %v", line, i, err)

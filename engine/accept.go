@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"limitd/engine/collection"
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/internal/wire"
 )
@@ -15,36 +16,25 @@ import (
 // ErrMalformed is wrapped by the error for bytes that no store can have written.
 var ErrMalformed = errors.New("a record is malformed")
 
-func malformed(c *Change) error {
+func malformed(c *feed.Change) error {
 	return fmt.Errorf("%w, at the key %s", ErrMalformed, limiter.Quote(c.Key))
-}
-
-// isFramed says whether Cut can take all of c apart.
-func (c Changes) isFramed() bool {
-	r := wire.NewReader(c)
-	for r.More() {
-		r.Take(4)
-		r.Field()
-		r.Field()
-	}
-	return r.OK()
 }
 
 // accept vets all of a change but a collection's patch, which makes sense only beside its collection. It moves the monotonic
 // deadlines in the change by shift.
-func (c *Change) accept(shift limiter.Micros, now *limiter.Now) bool {
+func accept(c *feed.Change, shift limiter.Micros, now *limiter.Now) bool {
 	sp := space(c.Space)
 	switch {
 	case sp >= spaceCount:
-		return sp-spaceCount < catalogCount && c.Op <= OpDelete
-	case c.Op == OpClear:
+		return sp-spaceCount < catalogCount && c.Op <= feed.OpDelete
+	case c.Op == feed.OpClear:
 		return true
-	case sp >= Databases && (len(c.Key) != hiddenNameSize || c.Op > OpDelete), c.Slot >= Slots, c.Slot != slotIn(sp, c.Key):
+	case sp >= Databases && (len(c.Key) != hiddenNameSize || c.Op > feed.OpDelete), c.Slot >= Slots, c.Slot != slotIn(sp, c.Key):
 		return false
-	case c.Op == OpPatchStates:
+	case c.Op == feed.OpPatchStates:
 		return acceptStates(c.Value, shift, now, acceptStatePatch)
-	case c.Op != OpPut:
-		return c.Op < OpPatchStates
+	case c.Op != feed.OpPut:
+		return c.Op < feed.OpPatchStates
 	case len(c.Value) < 1:
 		return false
 	}
@@ -68,7 +58,7 @@ func readExpiry(r *wire.Reader) Expiry {
 	return expiry
 }
 
-func acceptStates(value []byte, shift limiter.Micros, now *limiter.Now, accept func(storedState, limiter.Now) bool) bool {
+func acceptStates(value []byte, shift limiter.Micros, now *limiter.Now, acceptOne func(storedState, limiter.Now) bool) bool {
 	r := wire.NewReader(value)
 	for r.More() {
 		s := storedState(r.Field())
@@ -76,7 +66,7 @@ func acceptStates(value []byte, shift limiter.Micros, now *limiter.Now, accept f
 			return false
 		}
 		s.setDeadline(s.deadline().Shifted(shift))
-		r.Require(accept(s, *now))
+		r.Require(acceptOne(s, *now))
 	}
 	return r.OK()
 }

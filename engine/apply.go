@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/engine/table"
 )
@@ -29,7 +30,7 @@ func (s *Store) NewMirror() *Mirror { return &Mirror{store: s} }
 
 // Delivery is changes from another store that apply together.
 type Delivery struct {
-	Changes Changes
+	Changes feed.Changes
 	// Shards are those whose changes count, and Copying those among them that are being copied.
 	Shards, Copying ShardSet
 	// Shift is how far this store's monotonic clock is ahead of the other's.
@@ -38,16 +39,16 @@ type Delivery struct {
 
 // Apply applies a delivery atomically, and changes its bytes. After an error the shards need a new copy.
 func (m *Mirror) Apply(d *Delivery) error {
-	if !d.Changes.isFramed() {
+	if !d.Changes.IsFramed() {
 		return ErrMalformed
 	}
 	var shards ShardSet
 	now := limiter.Now{Mono: m.store.Now().Mono}
 	for c := range d.Changes.All() {
-		if !c.accept(d.Shift, &now) {
+		if !accept(c, d.Shift, &now) {
 			return malformed(c)
 		} else if c.Space < spaceCount {
-			shards |= d.Shards & (1 << c.Shard())
+			shards |= d.Shards & (1 << ShardOf(c))
 		} else if err := m.applyToCatalog(c); err != nil {
 			return err
 		}
@@ -57,11 +58,11 @@ func (m *Mirror) Apply(d *Delivery) error {
 		m.tx.End()
 		m.tx = Tx{} // it points to the delivery and the last collection, which may be large and soon deleted
 	}()
-	var batch changeBatch
+	var batch prefetched
 	for rest := d.Changes; len(rest) > 0; {
 		rest = batch.fill(m.store, rest, &m.ahead)
 		for i := range batch.count {
-			if c := &batch.changes[i]; c.Space < spaceCount && shards.Has(c.Shard()) {
+			if c := &batch.changes[i]; c.Space < spaceCount && shards.Has(ShardOf(c)) {
 				if err := m.tx.applyChange(c, &batch.keys[i], d); err != nil {
 					return err
 				}
@@ -71,23 +72,23 @@ func (m *Mirror) Apply(d *Delivery) error {
 	return nil
 }
 
-func (m *Mirror) applyToCatalog(c *Change) error {
+func (m *Mirror) applyToCatalog(c *feed.Change) error {
 	id := CatalogID(c.Space - spaceCount)
 	delete(m.unconfirmed[id], string(c.Key))
-	if c.Op == OpDelete {
+	if c.Op == feed.OpDelete {
 		return m.store.SetInCatalog(id, c.Key, nil)
 	}
 	return m.store.SetInCatalog(id, c.Key, c.Value)
 }
 
-// changeBatch is changes whose records have been loaded into the cache together.
-type changeBatch struct {
-	changes [64]Change
+// prefetched is changes whose records have been loaded into the cache together.
+type prefetched struct {
+	changes [64]feed.Change
 	keys    [64]Key
 	count   int
 }
 
-func (b *changeBatch) fill(s *Store, from Changes, ahead *table.Lookahead) (rest Changes) {
+func (b *prefetched) fill(s *Store, from feed.Changes, ahead *table.Lookahead) (rest feed.Changes) {
 	for b.count = 0; b.count < len(b.changes) && len(from) > 0; b.count++ {
 		c, key := &b.changes[b.count], &b.keys[b.count]
 		from = from.Cut(c)
@@ -98,24 +99,24 @@ func (b *changeBatch) fill(s *Store, from Changes, ahead *table.Lookahead) (rest
 	return from
 }
 
-func (tx *Tx) applyChange(c *Change, key *Key, d *Delivery) error {
-	if c.Op == OpClear {
+func (tx *Tx) applyChange(c *feed.Change, key *Key, d *Delivery) error {
+	if c.Op == feed.OpClear {
 		tx.clearSpace(space(c.Space), key.Shards())
 		return nil
 	}
 	p := &tx.work.loose.place
 	tx.locate(p, space(c.Space), key)
 	switch {
-	case c.Op == OpDelete:
+	case c.Op == feed.OpDelete:
 		tx.remove(p)
-	case c.Op == OpPut:
+	case c.Op == feed.OpPut:
 		f, value := p.unpack(c.Value, &tx.store.memory)
 		tx.put(p, f, value)
 		if p.Record != nil {
 			*p.Flags() &^= stale
 		}
-	case d.Copying.Has(c.Shard()): // the copy ends with the whole value
-	case c.Op == OpPatchStates:
+	case d.Copying.Has(ShardOf(c)): // the copy ends with the whole value
+	case c.Op == feed.OpPatchStates:
 		tx.patchStates(int(c.Space), key, c.Value)
 	case p.Record == nil:
 		return errNoBase
@@ -183,7 +184,7 @@ func (m *Mirror) EndCopy(shards ShardSet) error {
 }
 
 // ReplaceCatalogs makes the catalogs equal to what CopyCatalogs gave.
-func (s *Store) ReplaceCatalogs(all Changes) error {
+func (s *Store) ReplaceCatalogs(all feed.Changes) error {
 	m := s.NewMirror()
 	m.BeginCopy(0, true)
 	if err := m.Apply(&Delivery{Changes: all}); err != nil {

@@ -1,6 +1,10 @@
 package engine
 
-import "fmt"
+import (
+	"fmt"
+
+	"limitd/engine/feed"
+)
 
 // Catalog is named values outside the keyspace that the change feed carries too.
 type Catalog interface {
@@ -31,12 +35,12 @@ func (s *Store) KeepCatalogsApart() { s.catalogsApart = true }
 
 // Note tells the change feed a value of a catalog, or its removal if value is nil.
 func (s *Store) Note(id CatalogID, name, value []byte) {
-	op := OpPut
+	op := feed.OpPut
 	if value == nil {
-		op = OpDelete
+		op = feed.OpDelete
 	}
 	if !s.catalogsApart {
-		s.feed.note(op, spaceCount+space(id), name, value)
+		s.feed.Note(op, spaceCount+space(id), name, value)
 	}
 }
 
@@ -60,11 +64,11 @@ func (s *Store) SetInCatalog(id CatalogID, name, value []byte) error {
 }
 
 // CopyCatalogs returns all that the catalogs hold.
-func (s *Store) CopyCatalogs() (all Changes) {
+func (s *Store) CopyCatalogs() (all feed.Changes) {
 	for id, catalog := range s.catalogs {
 		if catalog != nil {
 			for name, value := range catalog.All {
-				all = all.with(OpPut, spaceCount+space(id), 0, name, value)
+				all = all.With(feed.OpPut, spaceCount+space(id), 0, name, value)
 			}
 		}
 	}

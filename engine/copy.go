@@ -5,16 +5,17 @@ import (
 	"iter"
 	"slices"
 
+	"limitd/engine/feed"
 	"limitd/engine/table"
 )
 
 // Copy yields some shards in parts of about that size, after the catalogs if the feed carries them, while calls go on.
-// The parts alone are no consistent state. They become one together with the rounds that a follower gets from before
-// the copy starts until its AfterCopy, if each part is applied before the follower next asks. Patches in those rounds
+// The parts alone are no consistent state. They become one together with the batches that a follower gets from before
+// the copy starts until its AfterCopy, if each part is applied before the follower next asks. Patches in those batches
 // can be ignored.
-func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[Changes] {
-	return func(yield func(Changes) bool) {
-		var part Changes
+func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[feed.Changes] {
+	return func(yield func(feed.Changes) bool) {
+		var part feed.Changes
 		if !s.catalogsApart {
 			part = s.CopyCatalogs()
 		}
@@ -36,24 +37,24 @@ func (s *Store) Copy(shards ShardSet, partSize int, pause func()) iter.Seq[Chang
 	}
 }
 
-// AfterCopy is the Next that completes a Copy of shards, if there are any. Its last round brings whole each value that has had patches, since those
+// AfterCopy is the follower's Next that completes a Copy of shards, if there are any. Its last batch brings whole each value that has had patches, since those
 // fit only what they follow.
-func (f *Follower) AfterCopy(shards ShardSet, pause func()) (rounds []*Round, lost bool) {
+func (s *Store) AfterCopy(f *feed.Follower, shards ShardSet, pause func()) (batches []*feed.Batch, lost bool) {
 	for i := range shards.All() {
-		f.store.suspendJournals(i)
-		defer f.store.shards[i].resumeJournals()
+		s.suspendJournals(i)
+		defer s.shards[i].resumeJournals()
 	}
 	return f.Next(pause)
 }
 
-func (sh *shard) copySome(part Changes, partSize int, sp space, cursor uint64) (_ Changes, next uint64) {
+func (sh *shard) copySome(part feed.Changes, partSize int, sp space, cursor uint64) (_ feed.Changes, next uint64) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	t := sh.tables[sp].Load()
 	if t == nil {
 		return part, 0
 	}
-	// A round brings the others.
+	// A batch brings the others.
 	scan := func(visit func(table.Record)) uint64 {
 		return t.Scan(cursor, func(r table.Record) {
 			if *r.Flags()&unshipped == 0 && sh.feed.journalOf(sp, r.Key()) == nil {
@@ -61,7 +62,7 @@ func (sh *shard) copySome(part Changes, partSize int, sp space, cursor uint64) (
 			}
 		})
 	}
-	add := func(r table.Record) { part = sh.withRecord(part, OpPut, sp, slotIn(sp, r.Key()), r) }
+	add := func(r table.Record) { part = sh.withRecord(part, feed.OpPut, sp, slotIn(sp, r.Key()), r) }
 	start, fits := len(part), true
 	next = scan(func(r table.Record) {
 		fits = len(part)-start < partSize

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"weak"
 
+	"limitd/engine/feed"
 	"limitd/internal/fakeclock"
 )
 
@@ -40,7 +41,7 @@ func TestAMirrorKeepsNothingThatItHasAppliedAlive(t *testing.T) {
 	s := New(Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 1 << 30})
 	defer s.Close()
 	m, key := s.NewMirror(), NewKey([]byte("k"))
-	changes := Changes{}.with(OpPut, keySpace(0), key.slot, key.Name, []byte{byte(String)}, make([]byte, 1<<20))
+	changes := feed.Changes{}.With(feed.OpPut, keySpace(0), key.slot, key.Name, []byte{byte(String)}, make([]byte, 1<<20))
 	delivered := weak.Make(&changes[0])
 	if err := m.Apply(&Delivery{Changes: changes, Shards: AllShards}); err != nil {
 		t.Fatal(err)

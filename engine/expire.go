@@ -67,7 +67,7 @@ type expirer struct {
 // Tend makes one pass that removes expired records and keeps the change feed within its bounds. It
 // calls pause after each short step, with no shard locked.
 func (s *Store) Tend(pause func()) {
-	defer s.relieve(pause)
+	defer s.feed.Relieve(pause)
 	e := &s.expirer
 	e.Lock()
 	defer e.Unlock()

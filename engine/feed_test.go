@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
 )
@@ -32,13 +33,13 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 		clock := fakeclock.New(fakeclock.Start)
 		s := New(Config{Clock: clock, MaxMemory: 16 << 20, Available: 64 << 20, WhenFull: Evict})
 		defer s.Close()
-		replica := s.Follow()
-		var disk *Follower
+		replica := s.Feed().Follow()
+		var disk *feed.Follower
 		if c.leaves {
 			replica.Close()
 		}
 		if c.hasDisk {
-			disk = s.Follow()
+			disk = s.Feed().Follow()
 		}
 		for i := range 30_000 {
 			if err := chargeNewKey(s, fmt.Appendf(nil, "%01000d", i)); err != nil {
@@ -50,8 +51,8 @@ func TestNewKeysGoOnWhenAFollowerStallsOrLeaves(t *testing.T) {
 			clock.Advance(100 * time.Millisecond)
 			s.Tend(func() {})
 			if disk != nil {
-				rounds, lost := disk.Next(func() {})
-				disk.Done(rounds)
+				batches, lost := disk.Next(func() {})
+				disk.Done(batches)
 				if lost {
 					t.Fatal("a follower that keeps up has lost changes")
 				}
@@ -68,15 +69,15 @@ func TestARoundUnderOneTagComesInSmallParts(t *testing.T) {
 	s := New(Config{Clock: clock, MaxMemory: 1 << 30})
 	defer s.Close()
 	const keys = 4000
-	follower := s.Follow()
+	follower := s.Feed().Follow()
 	for i := range keys {
 		if err := chargeNewKey(s, fmt.Appendf(nil, "{tag}%0800d", i)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	rounds, _ := follower.Next(func() {})
+	batches, _ := follower.Next(func() {})
 	shipped := 0
-	for _, part := range rounds[0].Parts {
+	for _, part := range batches[0].Parts {
 		if cap(part) > 2*largePart {
 			t.Errorf("a part takes %d bytes", cap(part))
 		}

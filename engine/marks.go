@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 
+	"limitd/engine/feed"
 	"limitd/engine/table"
 	"limitd/internal/wire"
 )
@@ -10,7 +11,7 @@ import (
 // A record's flags. The low four bits describe its value, and are shipped with it.
 const (
 	valueFlags = 0x0f
-	// A record that changed in an epoch has the mark of that epoch's parity until it is shipped.
+	// A record that changed in an interval has the mark of that interval's parity until it is shipped.
 	evenMark  = 1 << 4
 	oddMark   = 1 << 5
 	bothMarks = evenMark | oddMark
@@ -18,12 +19,12 @@ const (
 	unshipped = 1 << 6
 )
 
-// epoch is what happened in one shard between two cuts.
-type epoch struct {
-	// marked lists the records that got the epoch's mark: space, slot, hash, then the key with its length.
+// interval is what happened in one shard between two cuts.
+type interval struct {
+	// marked lists the records that got the interval's mark: space, slot, hash, then the key with its length.
 	marked []byte
 	// removals apply before the marked records.
-	removals Changes
+	removals feed.Changes
 }
 
 // journal is the patches of a large value, which spare shipping all of it for a small write.
@@ -39,21 +40,21 @@ type journal struct {
 
 // shardFeed is a shard's part of the change feed.
 type shardFeed struct {
-	// mark is the present epoch's, or 0 if nobody follows the feed.
+	// mark is the present interval's, or 0 if nobody follows the feed.
 	mark byte
 	// newRecord is the flags that a new record starts with: unshipped, or 0 if nobody follows.
 	newRecord byte
-	open      epoch
-	// uncollected is the marks of the epoch that was cut last, until its round is complete.
+	open      interval
+	// uncollected is the marks of the interval that ended last, until its batch is complete.
 	uncollected []byte
 	// shipped collects their records.
-	shipped  Changes
+	shipped  feed.Changes
 	journals [Databases]map[string]*journal
 	// suspensions counts the copies that are ending, during which values ship whole.
 	suspensions int
-	// weight is what load has not been told yet.
+	// weight is what the feed has not been told yet.
 	weight int
-	load   *feedLoad
+	feed   *feed.Feed
 }
 
 func (f *shardFeed) journalOf(sp space, key []byte) *journal {
@@ -63,51 +64,51 @@ func (f *shardFeed) journalOf(sp space, key []byte) *journal {
 	return f.journals[sp][string(key)]
 }
 
-// ship adds a record to the round that was cut last, and takes its mark off.
+// ship adds a record to the batch that ended last, and takes its mark off.
 func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	f := &sh.feed
 	*r.Flags() &^= bothMarks | unshipped
-	op, j := OpPut, f.journalOf(sp, r.Key())
+	op, j := feed.OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
-		op = OpPatch
+		op = feed.OpPatch
 		if formOf(*r.Flags()) == form(Limiter) {
-			op = OpPatchStates
+			op = feed.OpPatchStates
 		}
-		f.shipped = f.shipped.with(op, sp, slot, r.Key(), j.pending)
+		f.shipped = f.shipped.With(op, sp, slot, r.Key(), j.pending)
 		j.shipped, j.pending = j.shipped+len(j.pending), nil
 		return
 	}
 	if j != nil {
-		op |= afterPatches
+		op |= feed.AfterPatches
 		delete(f.journals[sp], string(r.Key()))
 	}
 	f.shipped = sh.withRecord(f.shipped, op, sp, slot, r)
 }
 
 // withRecord appends a record's form and value. A large collection is shipped packed.
-func (sh *shard) withRecord(changes Changes, op Op, sp space, slot uint16, r table.Record) Changes {
+func (sh *shard) withRecord(changes feed.Changes, op feed.Op, sp space, slot uint16, r table.Record) feed.Changes {
 	f, value := formOf(*r.Flags()), r.Value()
 	if !f.isBoxed() {
-		return changes.with(op, sp, slot, r.Key(), []byte{byte(f)}, value)
+		return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, value)
 	}
 	expiry, contents := f.split(value)
 	large := sh.boxes[sp].at(contents)
 	value, f = startValue(make([]byte, 0, expirySize+large.PackedSize()), f-boxed, expiry)
-	return changes.with(op, sp, slot, r.Key(), []byte{byte(f)}, large.AppendPacked(value))
+	return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, large.AppendPacked(value))
 }
 
-// shipIfCut saves a record that belongs to the last cut and is about to change.
-func (sh *shard) shipIfCut(sp space, slot uint16, r table.Record) {
+// shipIfUncollected saves a record that belongs to the last checkpoint and is about to change.
+func (sh *shard) shipIfUncollected(sp space, slot uint16, r table.Record) {
 	if *r.Flags()&(sh.feed.mark^bothMarks) != 0 {
 		sh.ship(sp, slot, r)
 	}
 }
 
-// mark puts the record at p into the present epoch.
+// mark puts the record at p into the present interval.
 func (p *place) mark() {
 	f := &p.shard.feed
 	if *p.Flags()&f.mark == 0 {
-		p.shard.shipIfCut(p.space, p.key.slot, p.Record)
+		p.shard.shipIfUncollected(p.space, p.key.slot, p.Record)
 		*p.Flags() |= f.mark
 		f.weigh(markWeight/2 + len(p.key.Name))
 		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
@@ -115,7 +116,7 @@ func (p *place) mark() {
 	}
 }
 
-// markedKey is an entry of an epoch's list.
+// markedKey is an entry of an interval's list.
 type markedKey struct {
 	Key
 	space space
@@ -123,7 +124,7 @@ type markedKey struct {
 
 func (m *markedKey) cutFrom(marked []byte) (rest []byte) {
 	m.space, m.slot, m.hash = space(marked[0]), binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
-	m.Name, rest = cutBytes(marked[11:])
+	m.Name, rest = wire.CutField(marked[11:])
 	return rest
 }
 
@@ -173,14 +174,14 @@ func (p *place) startJournal() *journal {
 // markRemoved must come before a record is removed.
 func (sh *shard) markRemoved(sp space, slot uint16, r table.Record) {
 	f := &sh.feed
-	sh.shipIfCut(sp, slot, r)
-	op := OpDelete
+	sh.shipIfUncollected(sp, slot, r)
+	op := feed.OpDelete
 	if f.journalOf(sp, r.Key()) != nil {
-		op |= afterPatches
+		op |= feed.AfterPatches
 		delete(f.journals[sp], string(r.Key()))
 	}
-	if *r.Flags()&unshipped == 0 || op != OpDelete {
-		f.open.removals = f.open.removals.with(op, sp, slot, r.Key())
+	if *r.Flags()&unshipped == 0 || op != feed.OpDelete {
+		f.open.removals = f.open.removals.With(op, sp, slot, r.Key())
 		f.weigh(markWeight/4 + len(r.Key()))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"limitd/engine/collection"
+	"limitd/engine/feed"
 	"limitd/engine/table"
 	"limitd/internal/wire"
 )
@@ -18,9 +19,9 @@ type Restorer struct {
 	capLowered bool
 	tx         Tx
 	// waiting is puts that are applied together, so that their cache misses overlap.
-	waiting Changes
+	waiting feed.Changes
 	count   int
-	batch   changeBatch
+	batch   prefetched
 	ahead   table.Lookahead
 }
 
@@ -31,9 +32,9 @@ func (s *Store) NewRestorer(formerCap int64) *Restorer {
 }
 
 // Add takes a put, or a patch to the last put. It copies what it keeps.
-func (r *Restorer) Add(c *Change) error {
+func (r *Restorer) Add(c *feed.Change) error {
 	if c.Space >= spaceCount {
-		if c.Op != OpPut {
+		if c.Op != feed.OpPut {
 			return malformed(c)
 		}
 		catalog, err := r.store.catalog(CatalogID(c.Space - spaceCount))
@@ -42,7 +43,7 @@ func (r *Restorer) Add(c *Change) error {
 		}
 		return catalog.Restore(c.Key, c.Value)
 	}
-	r.waiting = r.waiting.with(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
+	r.waiting = r.waiting.With(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
 	r.count++
 	if r.count < len(r.batch.changes) {
 		return nil
@@ -78,23 +79,23 @@ func (r *Restorer) flush() error {
 	return nil
 }
 
-func (tx *Tx) restore(c *Change, key *Key) error {
+func (tx *Tx) restore(c *feed.Change, key *Key) error {
 	p := &tx.work.loose
 	tx.locate(&p.place, space(c.Space), key)
-	if c.Op == OpPatch && (p.Record == nil || p.form() == form(Limiter)) {
-		c.Op = OpPatchStates
+	if c.Op == feed.OpPatch && (p.Record == nil || p.form() == form(Limiter)) {
+		c.Op = feed.OpPatchStates
 	}
-	if !c.accept(0, &tx.now) {
+	if !accept(c, 0, &tx.now) {
 		return malformed(c)
 	}
-	feed := &p.shard.feed
-	if c.Op != OpPut {
+	open := &p.shard.feed.open
+	if c.Op != feed.OpPut {
 		// The value is shipped whole again, which clears its patches off the disk.
-		feed.open.removals = feed.open.removals.with(OpDelete|afterPatches, p.space, key.slot, key.Name)
+		open.removals = open.removals.With(feed.OpDelete|feed.AfterPatches, p.space, key.slot, key.Name)
 		if p.Record != nil {
 			p.markWhole()
 		}
-		if c.Op == OpPatch {
+		if c.Op == feed.OpPatch {
 			return tx.patchCollection(c, key)
 		}
 		tx.patchStates(int(c.Space), key, c.Value)
@@ -104,7 +105,7 @@ func (tx *Tx) restore(c *Change, key *Key) error {
 	left := f.left(value, &tx.now)
 	// A collection stays even if it has expired, because a patch may change that.
 	if left <= 0 && f.valueType() < Hash {
-		feed.open.removals = feed.open.removals.with(OpDelete, p.space, key.slot, key.Name)
+		open.removals = open.removals.With(feed.OpDelete, p.space, key.slot, key.Name)
 	} else {
 		tx.write(&p.place, byte(f), value, left)
 	}
@@ -123,7 +124,7 @@ func (p *place) unpack(shipped []byte, m *memory) (form, []byte) {
 	return f, value
 }
 
-func (tx *Tx) patchCollection(c *Change, key *Key) error {
+func (tx *Tx) patchCollection(c *feed.Change, key *Key) error {
 	// The patch was made while the key lived, so it is applied at the dawn of time.
 	wall := tx.now.Wall
 	tx.now.Wall = 0

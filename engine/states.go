@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"limitd/engine/limiter"
+	"limitd/internal/wire"
 )
 
 // MaxStates is how many live limits one key can hold.
@@ -21,7 +22,7 @@ const MaxStates = 16
 // storedState is a state without its length.
 type storedState []byte
 
-func cutState(value []byte) (state storedState, rest []byte) { return cutBytes(value) }
+func cutState(value []byte) (state storedState, rest []byte) { return wire.CutField(value) }
 
 func appendState(dst []byte, deadline limiter.Deadline, identity, body []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(limiter.DeadlineSize+len(identity)+len(body)))

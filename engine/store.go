@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"limitd/engine/budget"
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/engine/table"
@@ -17,7 +18,7 @@ const Databases = 16
 
 // space numbers the tables of a shard: first each database's keys, then each
 // database's hidden records.
-type space uint8
+type space = uint8
 
 const spaceCount = 2 * Databases
 
@@ -27,6 +28,8 @@ func idSpace(db int) space  { return space(Databases + db) }
 // shard holds the keys of a run of slots.
 type shard struct {
 	mu sync.Mutex
+	// handovers counts the times that a Tx has got mu after waiting for it.
+	handovers atomic.Uint32
 	// now is the latest time at which anything happened here.
 	now         limiter.Now
 	feed        shardFeed
@@ -58,10 +61,11 @@ type Store struct {
 	policies      *policy.Registry
 	evictor       evictor
 	expirer       expirer
-	feed          feed
+	feed          *feed.Feed
 	catalogs      [catalogCount]Catalog
 	catalogsApart bool
 	serving       serving
+	lockChecks    lockChecks
 }
 
 // New returns an empty store. Run its Maintain to have expired keys removed.
@@ -71,7 +75,10 @@ func New(config Config) *Store {
 	s.startEpochs(AllShards)
 	s.budget = budget.New(&s.memory.used, &s.memory.max, config.Available)
 	s.memory.budget = s.budget
-	s.startWeighing()
+	s.feed = feed.New(&feedSource{Store: s}, s.budget, &s.memory.congested)
+	for i := range s.shards {
+		s.shards[i].feed.feed = s.feed
+	}
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
 	s.policies = policy.NewRegistry(policy.Host{
@@ -149,6 +156,7 @@ func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
 		sh := s.lowest(rest)
 		if !sh.mu.TryLock() {
 			sh.mu.Lock()
+			sh.handovers.Add(1)
 			at = s.Now()
 			tx.now.Advance(&limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall})
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 )
 
 // Config sets a Dir up.
@@ -37,7 +38,7 @@ type Dir struct {
 	db       *database // nil between a failure and the next attempt
 	head     head
 	store    *engine.Store
-	follower *engine.Follower
+	follower *feed.Follower
 	sorter   *sorter
 	// needsCopy says that changes were lost, so that only a whole new copy makes a snapshot.
 	needsCopy bool

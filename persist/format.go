@@ -27,7 +27,7 @@
 //
 // The first says which snapshot the database holds, the time of its checkpoint on both of the store's clocks,
 // in microseconds, and the memory cap. Only keys of the generation that it names, 'a' or 'b', count: a whole new
-// copy is built under the other. Spaces, values and patches are those of an engine.Change. A patch
+// copy is built under the other. Spaces, values and patches are those of an feed.Change. A patch
 // carries the number of its snapshot, and applies to the value before it.
 package persist
 
@@ -39,6 +39,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/internal/wire"
 )
@@ -105,7 +106,7 @@ func (g generation) spanOf(r region) span {
 	return span{at(r.shard), at(r.shard + 1)}
 }
 
-func (g generation) appendKey(dst []byte, c *engine.Change) []byte {
+func (g generation) appendKey(dst []byte, c *feed.Change) []byte {
 	dst = append(dst, byte(g), c.Space, byte(c.Slot>>8), byte(c.Slot))
 	return wire.AppendField(dst, c.Key)
 }
@@ -116,16 +117,16 @@ func patchesOf(key []byte) span {
 }
 
 // decodeChange fills c from a key of the database and its value.
-func decodeChange(c *engine.Change, key, value []byte) error {
+func decodeChange(c *feed.Change, key, value []byte) error {
 	r := wire.NewReader(key)
 	r.Byte() // the generation
 	c.Space = r.Byte()
 	c.Slot = uint16(r.Byte())<<8 | uint16(r.Byte())
 	c.Key = r.Field()
 	c.Value = value
-	c.Op = engine.OpPut
+	c.Op = feed.OpPut
 	if r.More() {
-		c.Op = engine.OpPatch
+		c.Op = feed.OpPatch
 	}
 	if !r.OK() {
 		return engine.ErrMalformed

@@ -5,13 +5,14 @@ import (
 	"testing"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/internal/fakeclock"
 )
 
 // What the database gives back is either refused, or fit to be passed on to a replica.
 func FuzzRecords(f *testing.F) {
 	key := engine.NewKey([]byte("k"))
-	stored := firstGeneration.appendKey(nil, &engine.Change{Slot: uint16(key.Slot()), Key: key.Name})
+	stored := firstGeneration.appendKey(nil, &feed.Change{Slot: uint16(key.Slot()), Key: key.Name})
 	f.Add(stored, []byte("\x01text"))
 	f.Add(append(stored, "\x00\x00\x00\x00\x00\x00\x00\x07"...), []byte("\x00\x01a\x01b"))
 	f.Add([]byte("a\x20\x00\x00\x0alimits api"), []byte("SLIDE 1 1"))
@@ -23,13 +24,13 @@ func FuzzRecords(f *testing.F) {
 		}
 		store := engine.New(engine.Config{Clock: fakeclock.New(fakeclock.Start), MaxMemory: 1 << 30})
 		defer store.Close()
-		follower, into := store.Follow(), store.NewRestorer(0)
-		var c engine.Change
+		follower, into := store.Feed().Follow(), store.NewRestorer(0)
+		var c feed.Change
 		if decodeChange(&c, key, value) != nil || into.Add(&c) != nil || into.Finish() != nil {
 			return
 		}
-		rounds, _ := follower.Next(func() {})
-		if err := store.NewMirror().Apply(&engine.Delivery{Changes: rounds[0].AppendFor(store.CopyCatalogs(), engine.AllShards)}); err != nil {
+		batches, _ := follower.Next(func() {})
+		if err := store.NewMirror().Apply(&engine.Delivery{Changes: engine.AppendChanges(store.CopyCatalogs(), batches[0], engine.AllShards)}); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/engine/policy"
 )
 
@@ -24,7 +25,7 @@ func (d *Dir) Load(ctx context.Context, store *engine.Store) error {
 	d.writing <- struct{}{}
 	defer func() { <-d.writing }()
 	start := time.Now()
-	follower := store.Follow()
+	follower := store.Feed().Follow()
 	db := d.db
 	defer d.closeDatabase()
 	d.Log.Info("loading", "dir", d.Path, "snapshot", d.head.number)
@@ -59,7 +60,7 @@ func (d *Dir) restore(ctx context.Context, db *database, into *engine.Restorer) 
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	var change engine.Change
+	var change feed.Change
 	count := 0
 	reported := time.Now()
 	for records.First(); records.Valid(); records.Next() {

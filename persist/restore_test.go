@@ -57,7 +57,7 @@ func randomCommand(random *rand.Rand) string {
 func TestRestartsChangeNothing(t *testing.T) {
 	clock, fs, random := fakeclock.New(fakeclock.Start), vfs.NewCrashableMem(), newRandom(1)
 	twin, n := start(t, vfs.NewMem(), clock), start(t, fs, clock)
-	for round := range uint64(150) {
+	for batch := range uint64(150) {
 		for range random.IntN(300) {
 			clock.Advance(time.Duration(random.IntN(10_000)) * time.Microsecond)
 			command := randomCommand(random)
@@ -66,7 +66,7 @@ func TestRestartsChangeNothing(t *testing.T) {
 		n.host.Store.Tend(func() {})
 		n.expect("SAVE", "OK")
 		if random.IntN(5) == 0 {
-			left := afterPowerLoss(fs, round)
+			left := afterPowerLoss(fs, batch)
 			n.stop()
 			clock.Advance(time.Duration(random.IntN(5000)) * time.Millisecond)
 			fs, n = left, start(t, left, clock)

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 )
 
@@ -36,7 +37,7 @@ func (d *Dir) Run(ctx context.Context) {
 			return
 		case <-timer.C:
 		case <-d.wake:
-		case <-d.store.Piling():
+		case <-d.store.Feed().Piling():
 		}
 		timer.Reset(d.Interval)
 		if d.Save() != nil {
@@ -99,17 +100,17 @@ func (d *Dir) snapshot() (err error) {
 		}
 		d.head.generation = onDisk.generation
 	}
-	rounds, lost := d.follower.Next(engine.NewPacer().Pause)
+	batches, lost := d.follower.Next(engine.NewPacer().Pause)
 	d.needsCopy = d.needsCopy || lost
 	if d.needsCopy {
-		d.follower.Done(rounds)
+		d.follower.Done(batches)
 		return d.copyAll()
 	}
-	if d.isCurrent(rounds) {
+	if d.isCurrent(batches) {
 		d.compactIfIdle()
 		return d.db.err()
 	}
-	return d.commit(rounds, d.head.generation)
+	return d.commit(batches, d.head.generation)
 }
 
 // probe tries the disk before Pebble does, because a database that is given up leaks its memory.
@@ -124,12 +125,12 @@ func (d *Dir) probe() error {
 	return cmp.Or(err, file.Sync(), file.Close(), d.FS.Remove(path), d.syncDir(d.Path))
 }
 
-// isCurrent says whether the disk has nothing to learn from rounds. A step of the wall clock is news,
+// isCurrent says whether the disk has nothing to learn from batches. A step of the wall clock is news,
 // because it is by that clock that a restart knows how long it was down.
-func (d *Dir) isCurrent(rounds []*engine.Round) bool {
-	now, then := rounds[0].At, d.head.at
+func (d *Dir) isCurrent(batches []*feed.Batch) bool {
+	now, then := timeOf(batches[0]), d.head.at
 	step := now.Wall - then.Wall - (now.Mono - then.Mono)
-	return len(rounds) == 1 && len(rounds[0].Parts) == 0 && max(step, -step) < 10*limiter.Millisecond
+	return len(batches) == 1 && len(batches[0].Parts) == 0 && max(step, -step) < 10*limiter.Millisecond
 }
 
 // compactIfIdle compacts an idle database that is much larger than its data. Pebble does so by itself only under
@@ -144,25 +145,25 @@ func (d *Dir) compactIfIdle() {
 	d.mayHaveGarbage = false
 }
 
-func (d *Dir) updateFrom(rounds []*engine.Round, g generation) *update {
+func (d *Dir) updateFrom(batches []*feed.Batch, g generation) *update {
 	u := &update{generation: g, number: d.head.number + 1}
-	for _, r := range rounds {
+	for _, r := range batches {
 		u.parts = append(u.parts, r.Parts...)
 	}
 	return u
 }
 
-// commit completes a snapshot of generation g with rounds.
-func (d *Dir) commit(rounds []*engine.Round, g generation) error {
-	u := d.updateFrom(rounds, g)
-	u.head = &head{g, u.number, rounds[len(rounds)-1].At, d.store.MaxMemory()}
+// commit completes a snapshot of generation g with batches.
+func (d *Dir) commit(batches []*feed.Batch, g generation) error {
+	u := d.updateFrom(batches, g)
+	u.head = &head{g, u.number, timeOf(batches[len(batches)-1]), d.store.MaxMemory()}
 	if g != d.head.generation || !d.committed {
 		u.drop = g.other()
 	}
 	if err := d.db.apply(u, d.sorter); err != nil {
 		return err
 	}
-	d.follower.Done(rounds)
+	d.follower.Done(batches)
 	d.head = *u.head
 	d.needsCopy = false
 	d.mayHaveGarbage = true
@@ -180,21 +181,23 @@ func (d *Dir) copyAll() error {
 		return err
 	}
 	for part := range d.store.Copy(engine.AllShards, copyPartSize, pause) {
-		rounds, lost := d.follower.Next(pause)
+		batches, lost := d.follower.Next(pause)
 		if lost {
 			return errTooSlow
 		}
-		u := d.updateFrom(rounds, next)
-		u.parts = append([]engine.Changes{part}, u.parts...)
+		u := d.updateFrom(batches, next)
+		u.parts = append([]feed.Changes{part}, u.parts...)
 		if err := d.db.apply(u, d.sorter); err != nil {
 			return err
 		}
-		d.follower.Done(rounds)
+		d.follower.Done(batches)
 		d.head.number++
 	}
-	rounds, lost := d.follower.AfterCopy(engine.AllShards, pause)
+	batches, lost := d.store.AfterCopy(d.follower, engine.AllShards, pause)
 	if lost {
 		return errTooSlow
 	}
-	return d.commit(rounds, next)
+	return d.commit(batches, next)
 }
+
+func timeOf(b *feed.Batch) engine.Instant { return engine.Instant{Mono: b.Mono, Wall: b.Wall} }

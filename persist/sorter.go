@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 )
 
 // sorter puts an update's changes into the order of their keys. Reusing one reuses its memory.
@@ -26,7 +27,7 @@ type changePlace struct{ part, offset int }
 
 const placeBits = 40
 
-func (s *sorter) read(u *update, entry uint64, c *engine.Change) {
+func (s *sorter) read(u *update, entry uint64, c *feed.Change) {
 	at := s.places[entry&(1<<placeBits-1)]
 	u.parts[at.part][at.offset:].Cut(c)
 }
@@ -36,13 +37,13 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 	s.places = s.places[:0]
 	s.order = s.order[:0]
 	s.clearedAt = map[region]int{}
-	var c engine.Change
+	var c feed.Change
 	for i, part := range u.parts {
 		for rest := part; len(rest) > 0; {
 			offset := len(part) - len(rest)
 			rest = rest.Cut(&c)
-			if c.Op == engine.OpClear {
-				s.clearedAt[region{c.Space, c.Shard()}] = len(s.places)
+			if c.Op == feed.OpClear {
+				s.clearedAt[region{c.Space, engine.ShardOf(&c)}] = len(s.places)
 				continue
 			}
 			s.order = append(s.order, uint64(c.Space)<<56|uint64(c.Slot)<<placeBits|uint64(len(s.places)))
@@ -55,7 +56,7 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 	if len(s.clearedAt) > 0 {
 		s.order = slices.DeleteFunc(s.order, func(entry uint64) bool {
 			s.read(u, entry, &c)
-			return int(entry&(1<<placeBits-1)) < s.clearedAt[region{c.Space, c.Shard()}]
+			return int(entry&(1<<placeBits-1)) < s.clearedAt[region{c.Space, engine.ShardOf(&c)}]
 		})
 	}
 	// A radix sort, a byte at a time.
@@ -77,7 +78,7 @@ func (s *sorter) sortBySlot(u *update, pause func()) {
 	}
 }
 
-func (s *sorter) isCleared(c *engine.Change) bool {
-	_, cleared := s.clearedAt[region{c.Space, c.Shard()}]
+func (s *sorter) isCleared(c *feed.Change) bool {
+	_, cleared := s.clearedAt[region{c.Space, engine.ShardOf(c)}]
 	return cleared
 }

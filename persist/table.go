@@ -7,9 +7,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2/sstable"
+	"limitd/engine/feed"
 
-	"limitd/engine"
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 // update is what one table does to the database.
@@ -17,7 +17,7 @@ type update struct {
 	generation generation
 	// number is the snapshot's, which patches are stored under.
 	number uint64
-	parts  []engine.Changes
+	parts  []feed.Changes
 	// drop, if not 0, is a generation to remove first.
 	drop generation
 	// head, if not nil, makes the table complete a snapshot.
@@ -31,7 +31,7 @@ const pauseEvery = 256
 type keyedChange struct {
 	key, value  []byte
 	sequence    int
-	op          engine.Op
+	op          feed.Op
 	endsPatches bool
 }
 
@@ -50,7 +50,7 @@ func (w *tableWriter) write() error {
 	var (
 		slot  []keyedChange
 		keys  []byte
-		c     engine.Change
+		c     feed.Change
 		count int
 	)
 	for rest := w.order; len(rest) > 0; {
@@ -91,7 +91,7 @@ func (w *tableWriter) writeKey(changes []keyedChange) (err error) {
 	key := changes[0].key
 	endsPatches := false
 	for i := range changes {
-		if c := &changes[i]; c.op >= engine.OpPatch {
+		if c := &changes[i]; c.op >= feed.OpPatch {
 			patch = append(patch, c.value...)
 		} else {
 			whole = c
@@ -102,7 +102,7 @@ func (w *tableWriter) writeKey(changes []keyedChange) (err error) {
 	if endsPatches {
 		w.removed = append(w.removed, patchesOf(key))
 	}
-	if whole != nil && whole.op == engine.OpPut {
+	if whole != nil && whole.op == feed.OpPut {
 		err = w.table.Set(key, whole.value)
 	} else if whole != nil {
 		err = w.table.Delete(key)

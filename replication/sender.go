@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/replication/rpc"
 )
 
@@ -44,7 +45,7 @@ type Sender struct {
 	readingSince time.Time
 
 	conn     *rpc.Conn
-	follower *engine.Follower
+	follower *feed.Follower
 	header   frameHeader
 	copied   Tokens
 	message  []byte
@@ -120,7 +121,7 @@ func (s *Sender) Run() error {
 }
 
 func (s *Sender) stream() error {
-	s.follower = s.store.Follow()
+	s.follower = s.store.Feed().Follow()
 	defer s.follower.Close()
 	for ticks, urgent := time.Tick(batchInterval), true; ; {
 		if err := s.step(urgent); err != nil {
@@ -183,9 +184,9 @@ func (s *Sender) step(urgent bool) error {
 }
 
 // send writes a frame with part and the latest change batches. Unless it is urgent, an empty one is left out.
-func (s *Sender) send(part engine.Changes, urgent bool) error {
+func (s *Sender) send(part feed.Changes, urgent bool) error {
 	proves := Progress{Tokens: s.copied, Through: time.Now(), senderUsed: s.store.DataMemory()}
-	batches, lost := s.follower.AfterCopy(s.header.End, engine.NewPacer().Pause)
+	batches, lost := s.store.AfterCopy(s.follower, s.header.End, engine.NewPacer().Pause)
 	if lost {
 		return errFellBehind
 	}
@@ -196,7 +197,7 @@ func (s *Sender) send(part engine.Changes, urgent bool) error {
 	message := slices.Grow(s.message, size)[:frameHeaderSize]
 	message = append(message, part...)
 	for _, batch := range batches {
-		message = batch.AppendFor(message, s.header.Shards)
+		message = engine.AppendChanges(message, batch, s.header.Shards)
 	}
 	s.follower.Done(batches)
 	if cap(message) <= maxKeptFrame {

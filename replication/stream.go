@@ -32,7 +32,7 @@ const (
 const (
 	// methodOpen names the stream, so that the receiver can refuse it.
 	methodOpen rpc.Method = iota + 1
-	// methodFrame is a frameHeader, and then engine.Changes. Its answer is a uvarint: the part of the receiver's memory cap that
+	// methodFrame is a frameHeader, and then feed.Changes. Its answer is a uvarint: the part of the receiver's memory cap that
 	// is in use, in units of 1/wholeCap.
 	methodFrame
 )

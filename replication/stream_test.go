@@ -23,8 +23,8 @@ import (
 	"limitd/replication"
 	"limitd/replication/rpc"
 	"limitd/replication/standalone"
-	"limitd/server"
 	servernode "limitd/server/node"
+	"limitd/server/respserver"
 )
 
 // node is a server on a clock of its own.
@@ -53,7 +53,7 @@ func startNode(t *testing.T, at time.Time) *node {
 	must(t, host.Backend.Start(host, func() {}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	s := server.New(host, listener, nil)
+	s := respserver.New(host, listener, nil)
 	go s.Serve()
 	t.Cleanup(func() { s.Shutdown(context.Background()) })
 	n.addr = listener.Addr().String()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/engine/limiter"
 	"limitd/internal/fakeclock"
 )
@@ -219,10 +220,10 @@ func TestScanVisitsEachKeyOnce(t *testing.T) {
 	}
 }
 
-// Writes, deletions and a flush come between the steps in which a round is collected.
+// Writes, deletions and a flush come between the steps in which a batch is collected.
 func TestARoundIsTheStateAtItsCut(t *testing.T) {
 	s := newTestStore(t, 1<<30, engine.Refuse)
-	follower := s.Follow()
+	follower := s.Feed().Follow()
 	const keys = 1000
 	for i := range keys {
 		s.decide("WINDOW %d 100 1h", i)
@@ -230,7 +231,7 @@ func TestARoundIsTheStateAtItsCut(t *testing.T) {
 	}
 	var tx engine.Tx
 	pauses := 0
-	rounds, _ := follower.Next(func() {
+	batches, _ := follower.Next(func() {
 		pauses++
 		s.decide("WINDOW %d 100 1h AND WINDOW new%d 100 1h", pauses, pauses)
 		s.Begin(&tx, engine.AllShards, s.Now())
@@ -242,9 +243,9 @@ func TestARoundIsTheStateAtItsCut(t *testing.T) {
 		}
 	})
 	seen := map[string]bool{}
-	for _, part := range rounds[0].Parts {
+	for _, part := range batches[0].Parts {
 		for c := range part.All() {
-			if used := c.Value[len(c.Value)-1]; c.Op != engine.OpPut || used != 2 || seen[string(c.Key)] {
+			if used := c.Value[len(c.Value)-1]; c.Op != feed.OpPut || used != 2 || seen[string(c.Key)] {
 				t.Fatalf("%s: op %d, used %d", c.Key, c.Op, used)
 			}
 			seen[string(c.Key)] = true

@@ -11,7 +11,8 @@ func Match(pattern, text string) bool {
 		return pattern == "" || pattern == "*" // as in Redis, ** does not match
 	}
 	// After a mismatch only the last star needs to take more.
-	p, t, afterStar, starTakesTo := 0, 0, -1, 0
+	p, t := 0, 0
+	afterStar, starTakesTo := -1, 0
 	for t < len(text) {
 		if p < len(pattern) && pattern[p] == '*' {
 			p++
@@ -61,18 +62,21 @@ func matchOne(pattern string, c byte) (size int, ok bool) {
 }
 
 func matchSet(pattern string, c byte) (size int, ok bool) {
-	i, negated := 1, len(pattern) > 1 && pattern[1] == '^'
+	negated := strings.HasPrefix(pattern, "[^")
+	i := 1
 	if negated {
 		i++
 	}
 	for ; i < len(pattern); i++ {
 		switch rest := pattern[i:]; {
 		case rest[0] == '\\' && len(rest) > 1:
-			ok, i = ok || rest[1] == c, i+1
+			ok = ok || rest[1] == c
+			i++
 		case rest[0] == ']':
 			return i + 1, ok != negated
 		case len(rest) > 2 && rest[1] == '-':
-			ok, i = ok || min(rest[0], rest[2]) <= c && c <= max(rest[0], rest[2]), i+2
+			ok = ok || min(rest[0], rest[2]) <= c && c <= max(rest[0], rest[2])
+			i += 2
 		default:
 			ok = ok || rest[0] == c
 		}

@@ -22,13 +22,15 @@ func (p *Pipeline) Next() (args [][]byte, err error) {
 	for first := len(p.Args); len(p.Args) == first; {
 		var repeated bool
 		size := len(p.lastFrame)
-		if p.Args, repeated = p.repeat(p.Input, p.Args); !repeated {
+		p.Args, repeated = p.repeat(p.Input, p.Args)
+		if !repeated {
 			p.Args, size, err = p.Framer.Next(p.Input, p.Limits, p.Args)
 			if size == 0 || err != nil {
 				return nil, err
 			}
 		}
-		p.lastFrame, p.lastArgs, p.Input = p.Input[:size], p.Args[first:], p.Input[size:]
+		p.lastFrame, p.Input = p.Input[:size], p.Input[size:]
+		p.lastArgs = p.Args[first:]
 	}
 	return p.lastArgs, nil
 }

@@ -5,6 +5,7 @@ package sys
 import (
 	"errors"
 	"net"
+	"syscall"
 )
 
 // ListenConfig returns the default here.
@@ -20,7 +21,7 @@ func AvoidHugePages([]byte) {}
 type Socket struct{}
 
 // NewSocket returns nil here, so callers use the net package.
-func NewSocket(uintptr) *Socket { return nil }
+func NewSocket(syscall.RawConn) *Socket { return nil }
 
 // Read is unreachable here.
 func (*Socket) Read([]byte) (n int, more bool, err error) { return 0, false, errors.ErrUnsupported }
@@ -30,6 +31,12 @@ func (*Socket) Receive([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
 // Write is unreachable here.
 func (*Socket) Write([]byte) (int, error) { return 0, errors.ErrUnsupported }
+
+// WriteIfOpen is unreachable here.
+func (*Socket) WriteIfOpen([]byte) (int, error) { return 0, errors.ErrUnsupported }
+
+// HasEnded is unreachable here.
+func (*Socket) HasEnded() bool { return false }
 
 // ID is unreachable here.
 func (*Socket) ID() int32 { return 0 }

@@ -3,14 +3,15 @@ package sys
 import (
 	"io"
 	"os"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // Socket reads and writes a non-blocking TCP socket without telling the scheduler,
-// which costs more than these calls are ever long. Its descriptor must stay open
-// while it is in use.
+// which costs more than these calls are ever long. Except for WriteIfOpen, the caller
+// must keep its descriptor open, as from within a call of its RawConn.
 type Socket struct {
 	fd      uintptr
 	message unix.Msghdr
@@ -19,15 +20,30 @@ type Socket struct {
 		header unix.Cmsghdr
 		queued int32
 	}
+
+	raw syscall.RawConn
+	// pending is the call of WriteIfOpen that is under way. It lies here so that a call allocates nothing.
+	pending struct {
+		run   func(uintptr)
+		bytes []byte
+		sent  int
+		err   error
+	}
 }
 
-// NewSocket returns the Socket for fd, or nil if the system cannot say after a read
+// NewSocket returns the Socket for raw, or nil if the system cannot say after a read
 // whether more is waiting.
-func NewSocket(fd uintptr) *Socket {
-	if unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_INQ, 1) != nil {
+func NewSocket(raw syscall.RawConn) *Socket {
+	s := &Socket{raw: raw}
+	supported := false
+	_ = raw.Control(func(fd uintptr) { // a closed socket is not supported
+		s.fd = fd
+		supported = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_INQ, 1) == nil
+	})
+	if !supported {
 		return nil
 	}
-	s := &Socket{fd: fd}
+	s.pending.run = func(uintptr) { s.pending.sent, s.pending.err = s.Write(s.pending.bytes) }
 	s.message.Iov, s.message.Iovlen = &s.vector, 1
 	s.message.Control = (*byte)(unsafe.Pointer(&s.control))
 	return s
@@ -76,6 +92,23 @@ func (s *Socket) Write(b []byte) (int, error) {
 		return 0, socketError("sendto", errno)
 	}
 	return int(sent), nil
+}
+
+// WriteIfOpen is Write for a socket that another goroutine may close meanwhile. It is for one writer at a time.
+func (s *Socket) WriteIfOpen(b []byte) (int, error) {
+	s.pending.bytes = b
+	err := s.raw.Control(s.pending.run)
+	s.pending.bytes = nil
+	if err != nil {
+		return 0, err
+	}
+	return s.pending.sent, s.pending.err
+}
+
+// HasEnded says whether the other side has closed or failed, even if input is still unread.
+func (s *Socket) HasEnded() bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: s.ID(), Events: unix.POLLRDHUP}}, 0)
+	return err == nil && ready > 0
 }
 
 func socketError(call string, errno unix.Errno) error {

@@ -46,7 +46,7 @@ func TestSocketSeesAnEndThatCameWithTheData(t *testing.T) {
 	must(t, err)
 
 	must(t, raw.Control(func(fd uintptr) {
-		socket, buf := NewSocket(fd), make([]byte, 16)
+		socket, buf := NewSocket(raw), make([]byte, 16)
 		expect := func(event int16, text string, more bool, want error) {
 			t.Helper()
 			for polled := []unix.PollFd{{Fd: int32(fd), Events: event}}; event != 0; {

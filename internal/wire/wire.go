@@ -89,3 +89,13 @@ func AppendFlag(dst []byte, flag bool) []byte {
 	}
 	return append(dst, 0)
 }
+
+// CutField takes what AppendField wrote off bytes that are known to be sound.
+func CutField(b []byte) (field, rest []byte) {
+	size, n := uint64(b[0]), 1
+	if size >= 0x80 {
+		size, n = binary.Uvarint(b)
+	}
+	end := n + int(size)
+	return b[n:end:end], b[end:]
+}

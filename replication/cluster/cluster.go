@@ -54,8 +54,6 @@ type Cluster struct {
 	Config
 	// CountEdges counts those that are connected to this node. Set it before Start.
 	CountEdges func() int
-	// Stuck, if not nil, says that a shard has been locked for too long. It must take no lock. Set it before Start.
-	Stuck func() bool
 
 	host backend.Host
 	// policyFile is the text that was read before the cluster could take it.

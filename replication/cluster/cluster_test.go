@@ -279,7 +279,9 @@ func TestALeaderWithAStuckShardIsReplacedByItsReplicas(t *testing.T) {
 		defer tx.End()
 		// The stream stalls long before the shard counts as stuck.
 		time.Sleep(maxLag + 4*renewInterval)
-		n.stuck.Store(true)
+		for !n.Store.Stuck() {
+			n.Store.CheckLocks()
+		}
 		b.awaitHealthy(followers...)
 		b.charge(followers[0], 2)
 	})

@@ -52,7 +52,7 @@ func (c *Cluster) contact(attempt int) string {
 }
 
 func (c *Cluster) renewOnce(attempt int) error {
-	if c.isStuck() {
+	if c.Store.Stuck() {
 		return errStuck
 	}
 	asked := c.Store.Now().Mono
@@ -78,13 +78,11 @@ func (c *Cluster) renewOnce(attempt int) error {
 
 var errStuck = errors.New("one of its shards is stuck, so it lets its lease run out for its replicas to take over")
 
-func (c *Cluster) isStuck() bool { return c.Stuck != nil && c.Stuck() }
-
 // stepDownWhileStuck keeps a node with a stuck shard from leading Raft, since it could not adopt a topology. It has its own
 // goroutine, because those that plan and renew leases may be waiting for just that.
 func (c *Cluster) stepDownWhileStuck() {
 	for ; c.ctx.Err() == nil; sleep(c.ctx, raftTimeout) {
-		if c.isStuck() && c.Leader() == c.self.ID {
+		if c.Store.Stuck() && c.Leader() == c.self.ID {
 			_ = c.raft.LeadershipTransfer().Error() // the next look tries again
 		}
 	}

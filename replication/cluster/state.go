@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"limitd/engine"
+	"limitd/engine/feed"
 	"limitd/replication/backend"
 )
 
@@ -54,7 +54,7 @@ type agreed struct {
 	File        []byte
 	FileDigests map[NodeID]string
 	// Catalogs is the policies, modes and scripts that commands set. It is filled in a snapshot only.
-	Catalogs engine.Changes
+	Catalogs feed.Changes
 }
 
 // state is Raft's state machine.

@@ -41,7 +41,7 @@ type testNode struct {
 	*Cluster
 	listener *testListener
 	testHost
-	ready, stuck atomic.Bool
+	ready atomic.Bool
 }
 
 // testHost stands for a node's commands and its log, and keeps what it is given.
@@ -170,7 +170,6 @@ func (b *testbed) start(name string, config Config) *testNode {
 	b.nodes[name] = n
 	b.mu.Unlock()
 	n.CountEdges = func() int { return 1 }
-	n.Stuck = n.stuck.Load
 	n.policyFile = b.files[name]
 	if err := n.Start(&n.testHost, func() { n.ready.Store(true) }); err != nil {
 		b.t.Fatal(err)

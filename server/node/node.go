@@ -41,7 +41,7 @@ func (n *Node) SetLoading(loading bool) { n.loading.Store(loading) }
 func (n *Node) Loading() bool { return n.loading.Load() }
 
 // Ready says whether limits can be decided.
-func (n *Node) Ready() bool { return !n.Loading() && n.Backend.Ready() }
+func (n *Node) Ready() bool { return !n.Loading() && !n.Store.Stuck() && n.Backend.Ready() }
 
 // Complain logs trouble that clients can cause at any rate, each kind at most once a minute.
 func (n *Node) Complain(message string, details ...any) {

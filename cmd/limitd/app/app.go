@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,8 +27,8 @@ import (
 	"limitd/replication/cluster"
 	"limitd/replication/edge"
 	"limitd/replication/rpc"
-	"limitd/server"
 	"limitd/server/node"
+	"limitd/server/respserver"
 	"limitd/server/web"
 )
 
@@ -124,6 +126,32 @@ func (a *App) openDataDir() (err error) {
 
 // Run serves until the node is told to stop or cannot go on, and then stops it in good order.
 func (a *App) Run() error {
+	ended := make(chan error, 1)
+	go func() { ended <- a.serve() }()
+	// A stop takes every shard, so a node that is stuck ends without one.
+	for ticks := time.Tick(engine.LockCheckInterval); a.ctx.Err() == nil || !a.Store.Stuck(); {
+		select {
+		case err := <-ended:
+			return err
+		case <-ticks:
+			a.checkLocks()
+		}
+	}
+	return errors.New("stopped without a last snapshot, because a shard is stuck")
+}
+
+func (a *App) checkLocks() {
+	switch changed := a.Store.CheckLocks(); {
+	case changed && a.Store.Stuck():
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a strings.Builder never fails
+		a.Log.Error("a shard has stayed locked for 5 s, which is a fault in limitd; this node is not ready", "goroutines", stacks.String())
+	case changed:
+		a.Log.Warn("no shard is stuck any more")
+	}
+}
+
+func (a *App) serve() error {
 	defer a.stop()
 	drain := a.startServers()
 	if err := a.load(); err != nil {
@@ -211,7 +239,7 @@ func (a *App) becomeReady() {
 
 // startServers returns the function that stops them gracefully.
 func (a *App) startServers() (drain func()) {
-	respServer := server.New(a.host, a.RESP, a.TLS)
+	respServer := respserver.New(a.host, a.RESP, a.TLS)
 	webServer := web.NewServer(a.host.Node, a.metrics, a.TLS, a.Web)
 	go respServer.Serve()
 	if a.HTTP != nil {

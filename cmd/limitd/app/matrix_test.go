@@ -175,7 +175,7 @@ func TestMatrix(t *testing.T) {
 	succeeded := map[*commands.Command]bool{}
 	for i, c := range cells {
 		ran := c.way.name == "alone" && !strings.HasPrefix(single[i].replies, "(error)")
-succeeded[c.command] = succeeded[c.command] || ran || named(c, neverSucceeds...)
+		succeeded[c.command] = succeeded[c.command] || ran || named(c, neverSucceeds...)
 	}
 	for command, ok := range succeeded {
 		if !ok {
@@ -317,7 +317,7 @@ func (r *runner) recover(c cell) {
 		r.await(r.node, "none", "TYPE", "nothing")
 		r.awaitRest()
 	case named(c, "CLIENT KILL"):
-r.admin.hangUp()
+		r.admin.hangUp()
 	case named(c, "REPLICAOF"):
 		r.admin.hangUp()
 		r.admin.must("REPLICAOF", "NO", "ONE")

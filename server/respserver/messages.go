@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"runtime"
@@ -23,7 +23,7 @@ func (c *conn) sendMessages() {
 	for c.sendSome(&out) {
 		out.Buf = out.Buf[:0]
 	}
-	spare(out.Buf)
+	recycle(out.Buf)
 }
 
 // sendSome goes at the client's pace, so that a message stays shared between subscribers and is not queued for each.
@@ -31,11 +31,13 @@ func (c *conn) sendSome(out *resp.Writer) (more bool) {
 	c.busy.Lock()
 	defer c.busy.Unlock()
 	more, rest := c.session.TakeMessages(out)
-	for chunk := out.Buf; len(chunk) > 0; chunk, rest = rest[:min(len(rest), chunkSize)], rest[min(len(rest), chunkSize):] {
+	for chunk := out.Buf; len(chunk) > 0; {
 		if _, err := c.stream.Write(chunk); err != nil {
 			return false
 		}
 		c.out.drain()
+		chunk = rest[:min(len(rest), chunkSize)]
+		rest = rest[len(chunk):]
 	}
 	c.session.MessagesSent()
 	return more

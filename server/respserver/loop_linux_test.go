@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ import (
 	"limitd/internal/resptest"
 )
 
-func (s testServer) lent() (count int) {
+func (s testServer) inLoops() (count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.conns {
@@ -31,11 +31,11 @@ func (s testServer) lent() (count int) {
 func oneLoop(t *testing.T, config commands.Config, count int) (s testServer, clients []*testClient) {
 	processors := runtime.GOMAXPROCS(1)
 	defer runtime.GOMAXPROCS(processors)
-	s = startServer(t, config, alwaysLend)
+	s = startServer(t, config, alwaysJoin)
 	for range count {
 		clients = append(clients, s.dial())
 	}
-	until(t, "all were lent", func() bool { return s.lent() == count })
+	until(t, "all had joined", func() bool { return s.inLoops() == count })
 	return s, clients
 }
 
@@ -105,25 +105,25 @@ func TestASlowBatchKeepsItsConnectionOutOfLoopsForAWhile(t *testing.T) {
 		for range batches - 1 {
 			c.send("PING\r\n").expect("PONG")
 		}
-		if s.lent() != 0 {
-			t.Fatalf("it was lent before %d batches", batches)
+		if s.inLoops() != 0 {
+			t.Fatalf("it had joined before %d batches", batches)
 		}
 		c.send("PING\r\n").expect("PONG")
-		until(t, "it was lent", func() bool { return s.lent() == 1 })
+		until(t, "it had joined", func() bool { return s.inLoops() == 1 })
 	}
 	joinsAfter(minProbation)
 	c.send("POLICY RELOAD\r\n").expect("OK")
-	price := int(time.Millisecond / slowShare)
-	joinsAfter(price)
+	penalty := int(time.Millisecond / slowShare)
+	joinsAfter(penalty)
 
 	// Quick batches can pay ahead.
-	for range price + price/2 {
+	for range penalty + penalty/2 {
 		c.send("PING\r\n").expect("PONG")
 	}
 	c.send("POLICY RELOAD\r\n").expect("OK")
-	if s.lent() != 1 {
+	if s.inLoops() != 1 {
 		t.Fatal("it had to leave")
 	}
 	c.send("POLICY RELOAD\r\n").expect("OK")
-	joinsAfter(price / 2)
+	joinsAfter(penalty / 2)
 }

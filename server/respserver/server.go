@@ -1,6 +1,9 @@
-// Package server serves RESP connections: it accepts them, bounds what each can cost, and
-// drains them at a stop.
-package server
+// Package respserver serves RESP connections: it accepts them, bounds what each can cost, and drains them at a stop.
+//
+// Each connection has a goroutine, which reads what has come (read.go), runs it in batches, and writes the replies
+// without waiting for the client (outbox.go). On Linux, busy connections join an event loop for as long as they need
+// nothing unusual (loop.go).
+package respserver
 
 import (
 	"context"
@@ -15,28 +18,17 @@ import (
 	"limitd/engine/budget"
 )
 
-// Every wait has a bound.
 const (
-	// handshakeTimeout is how long a client has for TLS and its password.
-	handshakeTimeout = 30 * time.Second
-	// stallTimeout is how long a client may leave a large command half sent, or take none of
-	// the replies that wait for it.
-	stallTimeout = 60 * time.Second
-	// A closing connection discards input until the client has been quiet for lingerQuiet, and
-	// for at most lingerTimeout.
-	lingerQuiet   = 100 * time.Millisecond
-	lingerTimeout = 2 * time.Second
 	// acceptRetry is the pause after a failure to accept, such as for lack of descriptors.
 	acceptRetry = 20 * time.Millisecond
-	// spareTimeout is how long a goroutine waits for another connection. A new one spends longer on growing its stack than on a call.
-	spareTimeout = 10 * time.Millisecond
-)
-
-const (
+	// idleTimeout is how long a goroutine waits for another connection. A new one spends longer on growing its stack than on a call.
+	idleTimeout = 10 * time.Millisecond
 	// maxRefusing bounds the connections past the limit that are still being told so.
 	maxRefusing = 64
-	// maxUnadmitted bounds those that are accepted and have no session, which nothing pays for. More wait in the kernel's queue.
+	// maxUnadmitted bounds those that have no session, and so are not in the budget. More wait in the kernel's queue.
 	maxUnadmitted = 2 * maxRefusing
+	// fewConnections is how many a single server serves without counting the buffers of their batches.
+	fewConnections = 128
 )
 
 // Server serves one listener.
@@ -45,16 +37,16 @@ type Server struct {
 	listener net.Listener
 	tls      *tls.Config
 	budget   *budget.Budget
+	batches  *budget.Queue
 	unread   backlogs
+	loops    loops
 	refusing atomic.Int32
 	// unadmitted has an entry for each connection without a session.
 	unadmitted chan struct{}
-	loops      loops
-	turns      *budget.Queue
-	// count is the size of conns.
-	count atomic.Int32
 	// next hands a connection to a goroutine whose last one has just ended.
 	next chan *conn
+	// count is the size of conns.
+	count atomic.Int32
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
@@ -62,12 +54,14 @@ type Server struct {
 	running sync.WaitGroup
 }
 
-// New returns a server for a TCP listener. tlsConfig is nil for plain connections.
+// New returns a server for a listener. tlsConfig is nil for plain connections.
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
-	s := &Server{host: host, listener: listener, tls: tlsConfig, conns: map[*conn]struct{}{}, unadmitted: make(chan struct{}, maxUnadmitted)}
-	s.budget, s.unread.host = host.Store.Budget(), host
-	s.next = make(chan *conn)
-	s.turns = s.budget.NewQueue()
+	memory := host.Store.Budget()
+	s := &Server{
+		host: host, listener: listener, tls: tlsConfig,
+		budget: memory, batches: memory.NewQueue(), unread: backlogs{host: host, budget: memory},
+		unadmitted: make(chan struct{}, maxUnadmitted), next: make(chan *conn), conns: map[*conn]struct{}{},
+	}
 	s.loops.init()
 	return s
 }
@@ -84,8 +78,9 @@ func (s *Server) Serve() {
 			time.Sleep(acceptRetry)
 			continue
 		}
+		s.budget.AwaitCollector()
 		s.unadmitted <- struct{}{}
-		s.start(newConn(s, socket.(halfCloser)))
+		s.start(newConn(s, socket))
 	}
 }
 
@@ -114,7 +109,7 @@ func (s *Server) serveFrom(c *conn) {
 		s.forget(c)
 		select {
 		case c = <-s.next:
-		case <-time.After(spareTimeout):
+		case <-time.After(idleTimeout):
 			return
 		}
 	}
@@ -128,14 +123,13 @@ func (s *Server) forget(c *conn) {
 	s.running.Done()
 }
 
-// takeTurn comes before a workspace. Connections keep theirs while they wait for another node, a lock or the collector, which
-// matters if they can all wait at once, or are many.
-func (s *Server) takeTurn() budget.Reservation {
-	const few = 128
-	if !s.host.Forwards() && s.count.Load() <= few {
+// reserveWorkspace waits until a connection may take a workspace. It keeps that while it waits for another node, a lock or
+// the collector, which matters if all connections can wait at once, or are many.
+func (s *Server) reserveWorkspace() budget.Reservation {
+	if !s.host.Forwards() && s.count.Load() <= fewConnections {
 		return budget.Reservation{}
 	}
-	return s.turns.Enter()
+	return s.batches.Enter()
 }
 
 // Shutdown stops accepting, answers the commands that were read, and closes the connections.
@@ -143,7 +137,8 @@ func (s *Server) takeTurn() budget.Reservation {
 func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.listener.Close() // it may be closed already
 	s.stopAll((*conn).stopReading)
-	defer context.AfterFunc(ctx, func() { s.stopAll((*conn).kill) })()
+	cancelKill := context.AfterFunc(ctx, func() { s.stopAll((*conn).kill) })
+	defer cancelKill()
 	s.running.Wait()
 }
 

@@ -1,9 +1,10 @@
-package engine
+package feed
 
 import (
 	"encoding/binary"
 	"iter"
 
+	"limitd/engine/limiter"
 	"limitd/internal/wire"
 )
 
@@ -23,11 +24,11 @@ const (
 	OpPatch
 	OpPatchStates
 
-	// afterPatches marks a put or a delete of a key that has had patches.
-	afterPatches Op = 1 << 7
+	// AfterPatches marks a put or a delete of a key that has had patches.
+	AfterPatches Op = 1 << 7
 )
 
-// Change is the resulting state of one key, with absolute times. Its slices point into a round.
+// Change is the resulting state of one key, with absolute times. Its slices point into a batch.
 type Change struct {
 	Op Op
 	// EndsPatches says that the key has had patches, which this change makes obsolete.
@@ -38,9 +39,6 @@ type Change struct {
 	Key, Value []byte
 }
 
-// Shard returns the number of the shard that a change to a key belongs to.
-func (c *Change) Shard() int { return int(c.Slot % Slots / SlotsPerShard) }
-
 // Changes is changes in the order in which they apply, each as
 //
 //	byte     op
@@ -50,8 +48,9 @@ func (c *Change) Shard() int { return int(c.Slot % Slots / SlotsPerShard) }
 //	uvarint  length of the value, then the value
 type Changes []byte
 
-func (c Changes) with(op Op, sp space, slot uint16, key []byte, value ...[]byte) Changes {
-	c = append(c, byte(op), byte(sp), byte(slot>>8), byte(slot))
+// With appends a change, whose value may come in parts.
+func (c Changes) With(op Op, space uint8, slot uint16, key []byte, value ...[]byte) Changes {
+	c = append(c, byte(op), space, byte(slot>>8), byte(slot))
 	c = wire.AppendField(c, key)
 	size := 0
 	for _, part := range value {
@@ -66,10 +65,10 @@ func (c Changes) with(op Op, sp space, slot uint16, key []byte, value ...[]byte)
 
 // Cut fills change with the first change, and returns the others.
 func (c Changes) Cut(change *Change) (rest Changes) {
-	change.Op, change.EndsPatches = Op(c[0])&^afterPatches, Op(c[0])&afterPatches != 0
+	change.Op, change.EndsPatches = Op(c[0])&^AfterPatches, Op(c[0])&AfterPatches != 0
 	change.Space, change.Slot = c[1], binary.BigEndian.Uint16(c[2:])
-	change.Key, rest = cutBytes(c[4:])
-	change.Value, rest = cutBytes(rest)
+	change.Key, rest = wire.CutField(c[4:])
+	change.Value, rest = wire.CutField(rest)
 	return rest
 }
 
@@ -86,48 +85,36 @@ func (c Changes) All() iter.Seq[*Change] {
 	}
 }
 
-// cutBytes takes a uvarint length and that many bytes off b.
-func cutBytes(b []byte) (field, rest []byte) {
-	size, n := uint64(b[0]), 1
-	if size >= 0x80 {
-		size, n = binary.Uvarint(b)
+// IsFramed says whether Cut can take all of c apart.
+func (c Changes) IsFramed() bool {
+	r := wire.NewReader(c)
+	for r.More() {
+		r.Take(4)
+		r.Field()
+		r.Field()
 	}
-	end := n + int(size)
-	return b[n:end:end], b[end:]
+	return r.OK()
 }
 
-// Round is all that changed between two cuts. The state after a whole round is one that really
-// existed, at the instant of its cut. A Round never changes.
-type Round struct {
-	// At is the time of the cut.
-	At Instant
+// Batch is all that changed between two checkpoints. The state after a whole batch is one that really existed, at the instant
+// of its checkpoint. A Batch never changes once a follower has it.
+type Batch struct {
+	// Mono and Wall are the time of the checkpoint.
+	Mono, Wall limiter.Micros
 	// Parts apply in order. None is empty, and each is for one shard or for the catalogs.
 	Parts []Changes
 }
 
-func (r *Round) add(parts ...Changes) {
-	for _, part := range parts {
-		if len(part) > 0 {
-			r.Parts = append(r.Parts, part)
-		}
+// Add appends a part, unless that is empty.
+func (b *Batch) Add(part Changes) {
+	if len(part) > 0 {
+		b.Parts = append(b.Parts, part)
 	}
 }
 
-// AppendFor appends the round's changes to some shards, and to the catalogs.
-func (r *Round) AppendFor(dst Changes, shards ShardSet) Changes {
-	var first Change
-	for _, part := range r.Parts {
-		part.Cut(&first)
-		if first.Space >= spaceCount || shards.Has(first.Shard()) {
-			dst = append(dst, part...)
-		}
-	}
-	return dst
-}
-
-// Size returns the bytes in the round.
-func (r *Round) Size() (size int) {
-	for _, part := range r.Parts {
+// Size returns the bytes in the batch.
+func (b *Batch) Size() (size int) {
+	for _, part := range b.Parts {
 		size += len(part)
 	}
 	return size

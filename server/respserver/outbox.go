@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"errors"
@@ -17,8 +17,8 @@ const (
 	maxUnread = 32 << 20
 	// chunkSize is the unit in which waiting replies are kept and sent.
 	chunkSize = 32 << 10
-	// briefWrite is how long a write may block where the system has no direct call.
-	briefWrite = time.Millisecond
+	// briefWait is how long a read or write may block where the system has no direct call.
+	briefWait = time.Millisecond
 )
 
 // outbox is a connection whose writes do not wait for the client, up to a bound. Many clients
@@ -27,7 +27,7 @@ const (
 type outbox struct {
 	net.Conn
 	// direct, if set, writes without the poller.
-	direct *sys.SharedWriter
+	direct *sys.Socket
 	all    *backlogs
 	// backedUp says that replies are queued, or that sending failed.
 	backedUp atomic.Bool
@@ -42,7 +42,9 @@ type outbox struct {
 }
 
 func (o *outbox) init(socket net.Conn, unread *backlogs) {
-	o.Conn, o.all, o.progress.L = socket, unread, &o.mu
+	o.Conn = socket
+	o.all = unread
+	o.progress.L = &o.mu
 }
 
 // Write is for one goroutine at a time.
@@ -59,10 +61,12 @@ func (o *outbox) Write(b []byte) (sent int, err error) {
 		o.enqueue(b[sent:])
 	}
 	for o.queued > 0 {
-		if o.all.exceeded() {
-			o.all.startRelief()
-		} else if o.queued <= maxUnread {
+		exceeded := o.all.exceeded()
+		if !exceeded && o.queued <= maxUnread {
 			break
+		}
+		if exceeded && !o.all.shedding.Swap(true) {
+			go o.all.shed()
 		}
 		// The caller's buffers wait too.
 		o.all.add(cap(b) + readSize)
@@ -75,9 +79,9 @@ func (o *outbox) Write(b []byte) (sent int, err error) {
 // writeNow writes what the socket has room for.
 func (o *outbox) writeNow(b []byte) (sent int, err error) {
 	if o.direct != nil {
-		sent, err = o.direct.Write(b)
+		sent, err = o.direct.WriteIfOpen(b)
 	} else {
-		sent, err = o.writeWithin(briefWrite, b)
+		sent, err = o.writeWithin(briefWait, b)
 	}
 	if err != nil && (errors.Is(err, sys.ErrWouldBlock) || errors.Is(err, os.ErrDeadlineExceeded)) {
 		err = nil
@@ -104,34 +108,40 @@ func (o *outbox) enqueue(b []byte) {
 		}
 		last := &o.chunks[len(o.chunks)-1]
 		n := min(len(b), chunkSize-len(*last))
-		*last, b = append(*last, b[:n]...), b[n:]
+		*last = append(*last, b[:n]...)
+		b = b[n:]
 	}
 	if !o.backedUp.Swap(true) {
 		o.progressed = time.Now()
-		go o.sendQueued(o.all.join(o))
+		o.all.outboxes.Store(o, nil)
+		go o.sendQueued()
 	}
 }
 
-func (o *outbox) sendQueued(sending **outbox) {
-	defer o.all.holders.Delete(sending)
+func (o *outbox) sendQueued() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.chunks) > 0 {
 		chunk := o.chunks[0]
-		o.chunks[0], o.chunks = nil, o.chunks[1:]
+		o.chunks[0] = nil
+		o.chunks = o.chunks[1:]
 		o.mu.Unlock()
 		_, err := o.writeWithin(stallTimeout, chunk)
-		spare(chunk)
+		recycle(chunk)
 		o.mu.Lock()
 		done := len(chunk)
 		if err != nil {
-			o.err, o.chunks, done = err, nil, o.queued
+			o.err = err
+			o.chunks = nil
+			done = o.queued
 			go o.Close() // wakes the connection's goroutine if it waits for input
 		}
-		o.queued, o.progressed = o.queued-done, time.Now()
+		o.queued -= done
+		o.progressed = time.Now()
 		o.all.add(-done)
 		o.progress.Broadcast()
 	}
+	o.all.outboxes.Delete(o)
 	o.backedUp.Store(o.err != nil)
 }
 

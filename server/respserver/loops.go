@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"runtime"
@@ -25,8 +25,8 @@ const (
 // loops is a server's loops, of which there is at most one for each processor.
 type loops struct {
 	// These are minCrowd, minProbation and stallCheck, except in tests.
-	crowd, probation int
-	stallCheck       time.Duration
+	crowd, minProbation int
+	stallCheck          time.Duration
 	// now is a monotonic clock.
 	now         func() time.Duration
 	pausedUntil atomic.Int64
@@ -36,7 +36,9 @@ type loops struct {
 }
 
 func (ls *loops) init() {
-	ls.crowd, ls.probation, ls.stallCheck = minCrowd, minProbation, stallCheck
+	ls.crowd = minCrowd
+	ls.minProbation = minProbation
+	ls.stallCheck = stallCheck
 	start := time.Now()
 	ls.now = func() time.Duration { return time.Since(start) }
 }
@@ -50,7 +52,8 @@ func (ls *loops) smallest(connections int) (smallest *loop) {
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	open, least := ls.all[:0], 0
+	open := ls.all[:0]
+	least := 0
 	for _, l := range ls.all {
 		if members, isOpen := l.size(); isOpen {
 			open = append(open, l)
@@ -63,7 +66,8 @@ func (ls *loops) smallest(connections int) (smallest *loop) {
 	ls.all = open
 	if len(open) < min(runtime.GOMAXPROCS(0), connections/ls.crowd) {
 		if l, err := startLoop(ls); err == nil {
-			ls.all, smallest = append(open, l), l
+			ls.all = append(ls.all, l)
+			return l
 		}
 	}
 	return smallest
@@ -78,26 +82,26 @@ func (c *conn) noteBatch(took time.Duration) {
 	}
 }
 
-func (c *conn) startProbation() { c.probation = max(c.probation, c.server.loops.probation) }
+func (c *conn) startProbation() { c.probation = max(c.probation, c.server.loops.minProbation) }
 
-// isPlain says whether a loop can serve the connection: it is quick, it has no TLS or deadline, and nothing else writes to it.
-func (c *conn) isPlain() bool {
-	return c.probation <= 0 && c.secure == nil && len(c.partial) == 0 && c.session.OnlyAnswers() &&
+// suitsLoop says whether a loop can serve the connection: it is quick, it has no TLS or deadline, and nothing else writes to it.
+func (c *conn) suitsLoop() bool {
+	return c.probation <= 0 && c.direct != nil && c.secure == nil && len(c.partial) == 0 && c.session.OnlyAnswers() &&
 		c.notified.Load() == 0 && !c.out.backedUp.Load() && !c.stopping.Load()
 }
 
-// lend has a loop serve the connection for as long as it will, and finishes what that leaves. The caller keeps the socket open.
-func (c *conn) lend() (lent bool, err error) {
+// stayInLoop has a loop serve the connection for as long as it will, and finishes what that leaves. The caller keeps the socket open.
+func (c *conn) stayInLoop() (joined bool, err error) {
 	defer c.startProbation()
 	l := c.server.loops.smallest(int(c.server.count.Load()))
 	if l == nil {
 		return false, nil
 	}
-	m := l.admit(c)
+	m := l.join(c)
 	if m == nil {
 		return false, nil
 	}
-	<-m.back
+	<-m.left
 	if m.err != nil {
 		return true, m.err
 	}
@@ -108,11 +112,11 @@ func (c *conn) lend() (lent bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	return true, c.keep(rest, false)
+	return true, c.keepPartial(rest, false)
 }
 
-// recall gets the connection back from its loop, if it is in one. That is rare enough to end the loop for.
-func (c *conn) recall() {
+// leaveLoop gets the connection back from its loop, if it is in one. That is rare enough to end the loop for.
+func (c *conn) leaveLoop() {
 	if l := c.loop.Load(); l != nil {
 		l.end()
 	}

@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"testing"
@@ -11,10 +11,10 @@ func TestASingleServerCountsWorkspacesOnceConnectionsAreMany(t *testing.T) {
 	s := startServer(t, commands.Config{}, func(*Server) {})
 	for connections, counted := range map[int32]bool{1: false, 10_000: true} {
 		s.count.Store(connections)
-		turn := s.takeTurn()
+		memory := s.reserveWorkspace()
 		if held := s.budget.Held(budget.Work); held > 0 != counted {
-			t.Errorf("with %d connections, a turn holds %d bytes", connections, held)
+			t.Errorf("with %d connections, a workspace holds %d bytes", connections, held)
 		}
-		turn.Release()
+		memory.Release()
 	}
 }

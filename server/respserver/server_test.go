@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"bufio"
@@ -35,22 +35,34 @@ type testServer struct {
 	t *testing.T
 }
 
-// eachTransport runs a test on plain connections, on ones in a loop and on TLS, which are read in different ways.
+// eachTransport runs a test on plain connections, on ones in a loop, on TLS and without direct calls, which are read in different ways.
 func eachTransport(t *testing.T, config commands.Config, test func(*testing.T, testServer)) {
 	withCertificate := httptest.NewTLSServer(nil)
 	withCertificate.Close()
 	for name, adjust := range map[string]func(*Server){
-		"plain": func(s *Server) { s.loops.crowd = math.MaxInt },
-		"loop":  alwaysLend,
-		"tls":   func(s *Server) { s.tls = &tls.Config{Certificates: withCertificate.TLS.Certificates} },
+		"plain":    func(s *Server) { s.loops.crowd = math.MaxInt },
+		"loop":     alwaysJoin,
+		"portable": func(s *Server) { s.listener = portableListener{s.listener} },
+		"tls":      func(s *Server) { s.tls = &tls.Config{Certificates: withCertificate.TLS.Certificates} },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, startServer(t, config, adjust)) })
 	}
 }
 
-// alwaysLend has connections join a loop whenever they can, and stops the clock so that no batch is slow.
-func alwaysLend(s *Server) {
-	s.loops.crowd, s.loops.probation, s.loops.now = 1, 0, func() time.Duration { return 0 }
+// portableListener hides that its connections are the system's.
+type portableListener struct{ net.Listener }
+
+func (l portableListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return struct{ *net.TCPConn }{conn.(*net.TCPConn)}, nil
+}
+
+// alwaysJoin has connections join a loop whenever they can, and stops the clock so that no batch is slow.
+func alwaysJoin(s *Server) {
+	s.loops.crowd, s.loops.minProbation, s.loops.now = 1, 0, func() time.Duration { return 0 }
 }
 
 func startServer(t *testing.T, config commands.Config, adjust func(*Server)) testServer {
@@ -176,11 +188,7 @@ func TestAnIdleConnectionIsNotChargedForACommandThatCameInParts(t *testing.T) {
 		c := s.dial().send(command[:len(command)-1])
 		until(t, "the first part was charged", func() bool { return s.budget.Held(budget.Input) > 0 })
 		c.send("\n").expect("0").send("PING\r\n").expect("PONG")
-		most := int64(smallPartial) // what a connection reads into unless it is read directly
-		if runtime.GOOS == "linux" {
-			most = 0
-		}
-		if held := s.budget.Held(budget.Input); held > most {
+		if held := s.budget.Held(budget.Input); held > 0 {
 			t.Errorf("it holds %d bytes", held)
 		}
 	})

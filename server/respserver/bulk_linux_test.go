@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"math/rand/v2"

@@ -1,4 +1,4 @@
-package server
+package respserver
 
 import (
 	"bytes"
@@ -13,37 +13,40 @@ import (
 )
 
 const (
-	// A turn serves at most maxTurn connections, and ends its reading when turnInput has less room than one read takes.
-	maxTurn   = 64
-	turnInput = 3 * readSize
+	// A pass serves at most maxPass connections, and ends its reading when passInput has less room than one read takes.
+	maxPass   = 64
+	passInput = 3 * readSize
+	// maxHeldReplies is the most that waits for the end of a pass.
+	maxHeldReplies = 4 << 10
 	// maxLoneCommand is the most input that is looked at for a single command.
 	maxLoneCommand = 512
 	// stallCheck is how often a busy loop is checked for a batch that holds it up.
 	stallCheck = 10 * time.Millisecond
 )
 
-// member is a connection that is lent to a loop. Its own goroutine waits for back, and keeps the socket open meanwhile.
+// member is a connection that a loop serves. Its own goroutine waits for left, and keeps the socket open meanwhile.
 type member struct {
 	*conn
 	// unsent and unanswered are what that goroutine is then to go on with, unless there is an err.
 	unsent, unanswered []byte
 	err                error
-	back               chan struct{}
-	// inTurn says that the present turn has read from it.
-	inTurn bool
+	left               chan struct{}
+	// inPass says that the present pass has read from it.
+	inPass bool
 	// lone is the arguments of unanswered, if that has been found to be one command.
 	lone [][]byte
 }
 
-// loop serves many connections on one goroutine, in turns: it reads from all that are ready, loads their records into
+// loop serves many connections on one goroutine, in passes: it reads from all that are ready, loads their records into
 // the cache together, runs their commands, and only then writes. That saves a wake-up here for each, and most at the clients.
 //
-// It is only for the plain case. Any other member goes back to its own goroutine, and so do all if a command waits.
+// It saves 10 to 20% of the CPU for a call, but is only for the plain case. Any other member goes back to its own goroutine,
+// and so do all if a command waits.
 type loop struct {
 	all    *loops
 	poller *sys.Poller
 
-	// mu is held throughout a turn, except while commands run.
+	// mu is held throughout a pass, except while commands run.
 	mu sync.Mutex
 	// members is nil once the loop has ended.
 	members map[int32]*member
@@ -53,8 +56,8 @@ type loop struct {
 	watchdog          *time.Timer
 	watched           bool
 
-	turn      []*member
-	input     [turnInput]byte
+	pass      []*member
+	input     [passInput]byte
 	args      [][]byte
 	replies   []byte
 	workspace *workspace
@@ -81,8 +84,8 @@ func (l *loop) size() (members int, open bool) {
 	return len(l.members), l.members != nil
 }
 
-// admit returns nil if c cannot join.
-func (l *loop) admit(c *conn) *member {
+// join returns nil if c cannot join.
+func (l *loop) join(c *conn) *member {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Whoever stops c either finds the loop, or is noticed here.
@@ -94,7 +97,7 @@ func (l *loop) admit(c *conn) *member {
 		}
 		return nil
 	}
-	m := &member{conn: c, back: make(chan struct{})}
+	m := &member{conn: c, left: make(chan struct{})}
 	l.members[c.direct.ID()] = m
 	return m
 }
@@ -108,9 +111,11 @@ func (l *loop) dismiss(m *member) {
 			l.endLocked()
 		}
 	}
-	m.unsent, m.unanswered, m.inTurn = bytes.Clone(m.unsent), bytes.Clone(m.unanswered), false
+	m.unsent = bytes.Clone(m.unsent)
+	m.unanswered = bytes.Clone(m.unanswered)
+	m.inPass = false
 	m.loop.Store(nil)
-	close(m.back)
+	close(m.left)
 }
 
 // end dismisses all members. One whose commands are running follows when they are done.
@@ -135,7 +140,8 @@ func (l *loop) endLocked() {
 }
 
 func (l *loop) watch() {
-	l.watched, l.checkedRuns = true, l.runs
+	l.watched = true
+	l.checkedRuns = l.runs
 	if l.watchdog == nil {
 		l.watchdog = time.AfterFunc(l.all.stallCheck, l.check)
 	} else {
@@ -158,7 +164,7 @@ func (l *loop) check() {
 
 func (l *loop) serve(ready []sys.Ready) {
 	for {
-		ready = l.takeTurn(ready)
+		ready = l.runPass(ready)
 		if len(ready) == 0 {
 			return
 		}
@@ -166,42 +172,43 @@ func (l *loop) serve(ready []sys.Ready) {
 	}
 }
 
-// takeTurn serves the first of the ready sockets, and returns the others.
-func (l *loop) takeTurn(ready []sys.Ready) []sys.Ready {
+// runPass serves the first of the ready sockets, and returns the others.
+func (l *loop) runPass(ready []sys.Ready) []sys.Ready {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ready = l.read(ready)
-	if len(l.turn) > 0 && !l.watched {
+	if len(l.pass) > 0 && !l.watched {
 		l.watch()
 	}
-	if len(l.turn) > 1 {
+	if len(l.pass) > 1 {
 		l.lookAhead()
 	}
 	l.replies = l.replies[:0]
 	start := l.all.now()
-	for _, m := range l.turn {
-		if m.inTurn {
+	for _, m := range l.pass {
+		if m.inPass {
 			start = l.run(m, start)
 		}
 	}
-	for _, m := range l.turn {
-		if m.inTurn {
+	for _, m := range l.pass {
+		if m.inPass {
 			l.write(m)
 		}
 	}
-	clear(l.turn)
+	clear(l.pass)
 	return ready
 }
 
 func (l *loop) read(ready []sys.Ready) (rest []sys.Ready) {
-	l.turn = l.turn[:0]
-	for room := l.input[:]; len(ready) > 0 && len(l.turn) < maxTurn && len(room) >= readSize; ready = ready[1:] {
+	l.pass = l.pass[:0]
+	for room := l.input[:]; len(ready) > 0 && len(l.pass) < maxPass && len(room) >= readSize; ready = ready[1:] {
 		m := l.members[ready[0].ID]
-		if m == nil {
+		switch {
+		case m == nil:
 			continue
-		} else if m.inTurn {
-			break
-		} else if ready[0].Ending {
+		case m.inPass:
+			return ready
+		case ready[0].Ending:
 			l.dismiss(m)
 			continue
 		}
@@ -210,8 +217,9 @@ func (l *loop) read(ready []sys.Ready) (rest []sys.Ready) {
 			err = l.poller.Repeat(m.direct)
 		}
 		if err == nil {
-			m.unanswered, room, m.inTurn = room[:n], room[n:], true
-			l.turn = append(l.turn, m)
+			m.unanswered, room = room[:n], room[n:]
+			m.inPass = true
+			l.pass = append(l.pass, m)
 		} else if !errors.Is(err, sys.ErrWouldBlock) {
 			m.err = err
 			l.dismiss(m)
@@ -223,14 +231,15 @@ func (l *loop) read(ready []sys.Ready) (rest []sys.Ready) {
 // lookAhead is for members that have sent a single command. A pipeline does its own.
 func (l *loop) lookAhead() {
 	l.args = l.args[:0]
-	for _, m := range l.turn {
+	for _, m := range l.pass {
 		// Reading an inline command would change the input.
-		if !m.inTurn || len(m.unanswered) > maxLoneCommand || m.unanswered[0] != '*' {
+		if !m.inPass || len(m.unanswered) > maxLoneCommand || m.unanswered[0] != '*' {
 			continue
 		}
 		args, size, err := new(resp.Framer).Next(m.unanswered, m.session.Limits(), l.args)
 		if err == nil && size == len(m.unanswered) && len(args) > len(l.args) {
-			m.lone, l.args = args[len(l.args):], args
+			m.lone = args[len(l.args):]
+			l.args = args
 			m.session.Expect(&l.ahead, m.lone)
 		}
 	}
@@ -248,18 +257,19 @@ func (l *loop) run(m *member, start time.Duration) (end time.Duration) {
 	l.mu.Lock()
 	l.running = nil
 
-	if errors.Is(m.err, errFault) {
+	if errors.Is(m.err, errPanic) {
 		l.workspace = new(workspace)
 	} else {
 		from := len(l.replies)
 		l.replies = append(l.replies, w.batch.Out.Buf...)
-		m.unsent, w.batch.Out.Buf = l.replies[from:], w.batch.Out.Buf[:0]
-		if !w.reusable() {
+		m.unsent = l.replies[from:]
+		w.batch.Out.Buf = w.batch.Out.Buf[:0]
+		if !w.endUse() {
 			l.workspace = new(workspace)
 		}
 	}
 	m.noteBatch(end - start)
-	if l.members == nil || m.err != nil || len(m.unanswered) > 0 || !m.isPlain() {
+	if l.members == nil || m.err != nil || len(m.unanswered) > 0 || !m.suitsLoop() {
 		l.dismiss(m)
 	}
 	return end
@@ -267,7 +277,7 @@ func (l *loop) run(m *member, start time.Duration) (end time.Duration) {
 
 // answerLater leaves the last replies in w if it can.
 func (m *member) answerLater(w *workspace) {
-	m.err = errFault
+	m.err = errPanic
 	defer m.survivePanic()
 	if m.lone != nil {
 		w.batch.Add(m.lone)
@@ -277,7 +287,7 @@ func (m *member) answerLater(w *workspace) {
 }
 
 func (l *loop) write(m *member) {
-	m.inTurn = false
+	m.inPass = false
 	if len(m.unsent) > 0 {
 		n, _ := m.direct.Write(m.unsent) // its own goroutine meets a failure again
 		m.unsent = m.unsent[n:]
