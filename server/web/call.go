@@ -29,7 +29,7 @@ func (s *Server) decide(c *call, args [][]byte) error {
 		return err
 	}
 	if !s.node.Ready() {
-		return errLoading
+		return errNotReady
 	}
 	first := engine.NewKey(r.Terms[0].Key)
 	r.LocateKeys(&first)

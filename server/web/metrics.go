@@ -45,6 +45,11 @@ func (m *Metrics) handler(server *Server) http.Handler {
 	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
 			s := scrape{server.node, samples}
+			s.gauge("ready", "1 if limits can be decided.")(oneIf(s.node.Ready()))
+			s.gauge("build_info", "Always 1.", "version")(1, s.node.Version)
+			if s.node.Store.Stuck() {
+				return // the others would wait for the shard
+			}
 			s.store()
 			s.clients()
 			s.snapshots()
@@ -105,8 +110,6 @@ func (s scrape) store() {
 	s.counter("evicted_keys_total", "Keys dropped early because memory was full.")(float64(stats.Evicted))
 	s.gauge("memory_used_bytes", "Memory that counts against the cap.")(float64(store.UsedMemory()))
 	s.gauge("memory_max_bytes", "The memory cap. New keys stop at 90% of it.")(float64(store.MaxMemory()))
-	s.gauge("ready", "1 if limits can be decided.")(oneIf(s.node.Ready()))
-	s.gauge("build_info", "Always 1.", "version")(1, s.node.Version)
 }
 
 func (s scrape) clients() {

@@ -46,7 +46,7 @@ var outcomes = [...]struct {
 }
 
 var (
-	errLoading  = errors.New("limitd is loading its data, is a replica, or is out of touch with its cluster")
+	errNotReady = errors.New("limitd is loading its data, is a replica, is out of touch with its cluster, or is stuck")
 	errStopping = errors.New("limitd is stopping")
 )
 
@@ -54,7 +54,7 @@ var (
 // fail open, or an end user could pass the gate by sending nonsense.
 func outcomeOf(err error) outcome {
 	switch {
-	case errors.Is(err, engine.ErrOutOfMemory), errors.Is(err, engine.ErrUnavailable), errors.Is(err, errLoading), errors.Is(err, errStopping):
+	case errors.Is(err, engine.ErrOutOfMemory), errors.Is(err, engine.ErrUnavailable), errors.Is(err, errNotReady), errors.Is(err, errStopping):
 		return unavailable
 	case errors.Is(err, policy.ErrUnknown):
 		return unknownPolicy

@@ -109,7 +109,7 @@ func healthy(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	if !s.node.Ready() {
-		http.Error(w, errLoading.Error(), http.StatusServiceUnavailable)
+		http.Error(w, errNotReady.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	healthy(w, r)

@@ -128,11 +128,15 @@ func (a *App) openDataDir() (err error) {
 func (a *App) Run() error {
 	ended := make(chan error, 1)
 	go func() { ended <- a.serve() }()
+	ticks := time.Tick(engine.LockCheckInterval)
+	toldToStop := a.ctx.Done()
 	// A stop takes every shard, so a node that is stuck ends without one.
-	for ticks := time.Tick(engine.LockCheckInterval); a.ctx.Err() == nil || !a.Store.Stuck(); {
+	for a.ctx.Err() == nil || !a.Store.Stuck() {
 		select {
 		case err := <-ended:
 			return err
+		case <-toldToStop:
+			toldToStop = nil
 		case <-ticks:
 			a.checkLocks()
 		}
