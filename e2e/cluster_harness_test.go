@@ -107,7 +107,7 @@ func (c *cluster) settled() bool {
 func (c *cluster) awaitSettled() {
 	c.t.Helper()
 	for start := time.Now(); !c.settled(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > patience {
+		if time.Since(start) > waitLimit {
 			for _, m := range c.members {
 				c.t.Log(m.addr, strings.Join(m.health(), "\n"))
 			}

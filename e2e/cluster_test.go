@@ -85,7 +85,7 @@ func TestAnyNodeAnswersAsOneServerWould(t *testing.T) {
 	_, err = listener.Receive(ctx)
 	must(t, err)
 	plain.do("PUBLISH news hello")
-	if message, err := listener.ReceiveTimeout(ctx, patience); err != nil || message.(*redis.Message).Payload != "hello" {
+	if message, err := listener.ReceiveTimeout(ctx, waitLimit); err != nil || message.(*redis.Message).Payload != "hello" {
 		t.Errorf("got %v, %v", message, err)
 	}
 	_, metrics := c.members[0].get("/metrics")

@@ -147,7 +147,7 @@ func TestLoansGoBackAcrossARestart(t *testing.T) {
 	const call = "WINDOW k 1000000 year"
 	passed := int(f.load(call, []int{2000, 2000, 2000}, time.Second).passed.Load())
 	if used := upstream.client().used(call); upstream.stop(syscall.SIGTERM) != 0 || used <= passed {
-		t.Fatalf("the stop failed, or nothing is lent: %d of %d", used, passed)
+		t.Fatalf("the stop failed, or nothing was granted: %d of %d", used, passed)
 	}
 	upstream.restart()
 	upstream.client().awaitUsed(call, passed)

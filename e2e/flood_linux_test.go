@@ -69,12 +69,12 @@ func (c *crowd) forgetRefusal() {
 }
 
 func (c *crowd) dial(address string) net.Conn {
-	conn, err := net.DialTimeout("tcp", address, patience)
+	conn, err := net.DialTimeout("tcp", address, waitLimit)
 	if err != nil {
 		c.mebibytes("VmRSS") // says so if the server is dead
 		c.t.Fatal(err)
 	}
-	must(c.t, conn.SetDeadline(time.Now().Add(2*patience)))
+	must(c.t, conn.SetDeadline(time.Now().Add(2*waitLimit)))
 	c.conns = append(c.conns, conn)
 	if c.secure != nil {
 		return tls.Client(conn, c.secure)
@@ -109,7 +109,7 @@ func (c *crowd) leave() {
 func (c *crowd) pour(command func(i int) string) {
 	conn := c.listen(c.dial(c.addr))
 	// Millions of small keys take long through a node that forwards them.
-	must(c.t, conn.SetDeadline(time.Now().Add(6*patience)))
+	must(c.t, conn.SetDeadline(time.Now().Add(6*waitLimit)))
 	out := bufio.NewWriterSize(conn, 64<<10)
 	for i, end := 0, -1; i != end; i++ {
 		if _, err := out.WriteString(command(i)); err != nil {

@@ -113,7 +113,7 @@ func startFlooded(t *testing.T, start func(*testing.T) *flooded) *flooded {
 
 func (s *flooded) awaitReplica() {
 	if s.replica != nil {
-		s.witness.expect(fmt.Sprint("WAIT 1 ", patience.Milliseconds()/2), "1")
+		s.witness.expect(fmt.Sprint("WAIT 1 ", waitLimit.Milliseconds()/2), "1")
 	}
 }
 

@@ -22,8 +22,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// patience bounds every wait for another process.
-const patience = 30 * time.Second
+// waitLimit bounds every wait for another process.
+const waitLimit = 30 * time.Second
 
 var limitdProgram string
 
@@ -71,7 +71,7 @@ func missing(t testing.TB, err error) {
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for start := time.Now(); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(start) > patience {
+		if time.Since(start) > waitLimit {
 			t.Fatal("timed out before", what)
 		}
 	}
@@ -161,7 +161,7 @@ func (p *process) exitCode() int {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.t.Fatalf("%s did not end", p.cmd)
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -20,7 +20,7 @@ func TestAPausedNodeStopsNoOtherSlots(t *testing.T) {
 	}
 	leadersKey, entrysKey, pausedKey := leader.ownKey(), entry.ownKey(), paused.ownKey()
 	const callers = 300
-	crowd, probe := connect(t, redis.Options{Addr: entry.addr, PoolSize: callers, ReadTimeout: patience}), entry.client()
+	crowd, probe := connect(t, redis.Options{Addr: entry.addr, PoolSize: callers, ReadTimeout: waitLimit}), entry.client()
 	paused.signal(syscall.SIGSTOP)
 	defer paused.signal(syscall.SIGCONT)
 	var wg sync.WaitGroup

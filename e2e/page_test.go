@@ -93,7 +93,7 @@ func TestTheStatusPageUnderLiveTraffic(t *testing.T) {
 	traffic.Go(func() { sendTraffic(ctx, s.client(), oddKey) })
 	browser.awaitLog("the live page is right")
 	if *screenshots != "" {
-		time.Sleep(patience / 2)
+		time.Sleep(waitLimit / 2)
 		browser.awaitLog("the pictures are taken")
 	}
 	connect(t, redis.Options{Addr: s.addr, Username: "admin", Password: "root"}).expect("CONFIG SET mode shadow", "OK")

@@ -59,7 +59,7 @@ func loadUntilItEnds(s *server, seed uint64) (wait func() []acknowledgement) {
 		c, random := s.client(), rand.New(rand.NewPCG(seed, worker))
 		wg.Go(func() {
 			defer c.Close()
-			for start, pairs := time.Now(), make([]int, 200); time.Since(start) < patience; {
+			for start, pairs := time.Now(), make([]int, 200); time.Since(start) < waitLimit; {
 				for i := range pairs {
 					pairs[i] = random.IntN(busyKeys / 2)
 				}

@@ -62,7 +62,7 @@ func (v visitor) send(method, path, body string, headers ...string) string {
 		request.Header.Add(name, value)
 	}
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(v.address)}}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
+	client := http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		return err.Error()

@@ -116,10 +116,10 @@ func (s *soak) run(ctx context.Context) {
 		})
 	}
 	for _, protocol := range []int{2, 3, 2, 3} {
-		c := connect(s.t, redis.Options{Addr: s.addr, Protocol: protocol, ReadTimeout: patience})
+		c := connect(s.t, redis.Options{Addr: s.addr, Protocol: protocol, ReadTimeout: waitLimit})
 		every(15*time.Millisecond, func() error { return s.sendCommands(c, soakCommands...) })
 	}
-	admin := connect(s.t, redis.Options{Addr: s.addr, ReadTimeout: patience})
+	admin := connect(s.t, redis.Options{Addr: s.addr, ReadTimeout: waitLimit})
 	every(200*time.Millisecond, func() error {
 		return s.sendCommands(admin, "POLICY SET api FOR p:<new> SLIDE <key> 5s\nPOLICY DEL api FOR p:<new>", "SCRIPT LOAD return(1)", "INFO", "CLIENT LIST")
 	})

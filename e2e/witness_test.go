@@ -27,7 +27,7 @@ func newWitness(s *server) *witness { return witnessOn(s.patientClient(nil)) }
 
 // patientClient has one connection.
 func (s *server) patientClient(secure *tls.Config) client {
-	return connect(s.t, redis.Options{Addr: s.addr, PoolSize: 1, ReadTimeout: patience, TLSConfig: secure})
+	return connect(s.t, redis.Options{Addr: s.addr, PoolSize: 1, ReadTimeout: waitLimit, TLSConfig: secure})
 }
 
 func witnessOn(c client) *witness {

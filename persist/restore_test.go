@@ -56,12 +56,12 @@ func randomCommand(random *rand.Rand) string {
 // One server is saved and restarted at random, and one never is. No reply may differ.
 func TestRestartsChangeNothing(t *testing.T) {
 	clock, fs, random := fakeclock.New(fakeclock.Start), vfs.NewCrashableMem(), newRandom(1)
-	twin, n := start(t, vfs.NewMem(), clock), start(t, fs, clock)
+	control, n := start(t, vfs.NewMem(), clock), start(t, fs, clock)
 	for batch := range uint64(150) {
 		for range random.IntN(300) {
 			clock.Advance(time.Duration(random.IntN(10_000)) * time.Microsecond)
 			command := randomCommand(random)
-			n.expect(command, twin.do("%s", command).String())
+			n.expect(command, control.do("%s", command).String())
 		}
 		n.host.Store.Tend(func() {})
 		n.expect("SAVE", "OK")
@@ -70,7 +70,7 @@ func TestRestartsChangeNothing(t *testing.T) {
 			n.stop()
 			clock.Advance(time.Duration(random.IntN(5000)) * time.Millisecond)
 			fs, n = left, start(t, left, clock)
-			expectSame(t, n.describe(), twin.describe())
+			expectSame(t, n.describe(), control.describe())
 		}
 	}
 }

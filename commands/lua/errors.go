@@ -29,7 +29,7 @@ type site struct {
 // chunk names a piece of source, in full and as messages show it.
 type chunk struct{ source, label string }
 
-// throwSteps is the price of a panic and its recovery.
+// throwSteps is the cost in steps of a panic and its recovery.
 const throwSteps = 600
 
 // caller returns the place that called the function so many levels up: 1 is the running one.

@@ -2,7 +2,7 @@ package lua
 
 import "github.com/yuin/gopher-lua/ast"
 
-// loop is the body of a loop, and the price of one turn.
+// loop is the body of a loop, and the cost in steps of one turn.
 type loop struct {
 	body  statement
 	steps int

@@ -19,7 +19,7 @@ const (
 	MaxResults = 8000
 	// BytesPerStep is how many bytes one step copies or compares.
 	BytesPerStep = 16
-	// NumberSteps is the price of writing a number as text.
+	// NumberSteps is the cost in steps of writing a number as text.
 	NumberSteps = 25
 
 	maxCalls = 20_000

@@ -132,7 +132,7 @@ func (t *Table) find(key Value) int {
 	return -1
 }
 
-// missSteps is the price of visiting a node, which in a large table misses the cache.
+// missSteps is the cost in steps of visiting a node, which in a large table misses the cache.
 func (t *Table) missSteps() int { return 1 + min(len(t.nodes)>>12, 16) }
 
 // slot returns where a key's value is kept, adding the key if need be.

@@ -9,7 +9,7 @@ import (
 	"limitd/internal/sys"
 )
 
-// commandSteps is the price of a command beside its bytes. Those cost a step each, which
+// commandSteps is the cost in steps of a command beside its bytes. Those cost a step each, which
 // also stands for the command's own work and bounds how much one run can store.
 const commandSteps = 100
 

@@ -20,7 +20,7 @@ const (
 	replicateToAll      = replicateToDisk | replicateToReplicas
 )
 
-// The price of a line of redis.log is high, so that one run cannot flood the log.
+// The cost in steps of a line of redis.log is high, so that one run cannot flood the log.
 const (
 	logLineSteps = 10_000
 	maxLogLine   = 1024

@@ -9,16 +9,16 @@ import (
 	"testing"
 )
 
-// twin is a table with a map beside it. A value starts with its expiry.
-type twin struct {
+// modelled is a table with a map beside it. A value starts with its expiry.
+type modelled struct {
 	*Table
 	t      *testing.T
 	values map[string][]byte
 	used   atomic.Int64
 }
 
-func newTwin(t *testing.T) *twin {
-	w := &twin{t: t, values: map[string][]byte{}}
+func newModelled(t *testing.T) *modelled {
+	w := &modelled{t: t, values: map[string][]byte{}}
 	w.Table = New(&w.used)
 	t.Cleanup(func() {
 		w.Clear()
@@ -31,10 +31,10 @@ func newTwin(t *testing.T) *twin {
 
 func expiryOf(value []byte) Time { return Time(binary.LittleEndian.Uint64(value)) }
 
-func (w *twin) Expiry(r Record) Time { return expiryOf(r.Value()) }
-func (w *twin) Removing(r Record)    { delete(w.values, string(r.Key())) }
+func (w *modelled) Expiry(r Record) Time { return expiryOf(r.Value()) }
+func (w *modelled) Removing(r Record)    { delete(w.values, string(r.Key())) }
 
-func (w *twin) find(key string) Entry {
+func (w *modelled) find(key string) Entry {
 	e := w.Find(Hash([]byte(key)), []byte(key))
 	if want, ok := w.values[key]; ok != (e.Record != nil) || ok && !bytes.Equal(e.Value(), want) {
 		w.t.Fatalf("%q: found %v, want %v with its value", key, e.Record != nil, ok)
@@ -42,7 +42,7 @@ func (w *twin) find(key string) Entry {
 	return e
 }
 
-func (w *twin) put(key string, expiry Time, padding int) {
+func (w *modelled) put(key string, expiry Time, padding int) {
 	value := append(binary.LittleEndian.AppendUint64(nil, uint64(expiry)), bytes.Repeat([]byte{byte(expiry)}, padding)...)
 	e := w.Put(w.find(key), Hash([]byte(key)), 7, []byte(key), value, expiry)
 	w.values[key] = value
@@ -51,14 +51,14 @@ func (w *twin) put(key string, expiry Time, padding int) {
 	}
 }
 
-func (w *twin) remove(key string) {
+func (w *modelled) remove(key string) {
 	if e := w.find(key); e.Record != nil {
 		w.Delete(e, Hash([]byte(key)))
 		delete(w.values, key)
 	}
 }
 
-func (w *twin) sweepAll(horizon Time) {
+func (w *modelled) sweepAll(horizon Time) {
 	for range 2 { // the first pass may have begun under an earlier horizon
 		for !w.Sweep(horizon, 1000, w) {
 		}
@@ -66,7 +66,7 @@ func (w *twin) sweepAll(horizon Time) {
 }
 
 func TestTableAgreesWithAMap(t *testing.T) {
-	w, random := newTwin(t), rand.New(rand.NewPCG(1, 1))
+	w, random := newModelled(t), rand.New(rand.NewPCG(1, 1))
 	var ahead Lookahead
 	for step := range Time(200_000) {
 		n := random.IntN(8000)
@@ -100,7 +100,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 }
 
 func TestScanSeesLastingKeysOnceWhileTheTableChanges(t *testing.T) {
-	w := newTwin(t)
+	w := newModelled(t)
 	for i := range 3000 {
 		w.put(fmt.Sprint("lasting", i), Forever, 0)
 	}
@@ -120,7 +120,7 @@ func TestScanSeesLastingKeysOnceWhileTheTableChanges(t *testing.T) {
 }
 
 func TestMemoryFollowsTheRecords(t *testing.T) {
-	w := newTwin(t)
+	w := newModelled(t)
 	const keys = 100_000
 	for i := range keys {
 		w.put(fmt.Sprintf("%016d", i), Time(1+i%100), 5)
@@ -147,7 +147,7 @@ func TestMemoryFollowsTheRecords(t *testing.T) {
 }
 
 func TestReconsiderFindsExpiriesThatMovedWithoutNotice(t *testing.T) {
-	w := newTwin(t)
+	w := newModelled(t)
 	for _, padding := range []int{0, 2000} {
 		w.put(fmt.Sprint(padding), 100, padding)
 		w.find(fmt.Sprint(padding)).Value()[0] = 5

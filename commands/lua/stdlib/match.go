@@ -78,7 +78,7 @@ func find(s *lua.State, args []lua.Value) int {
 	return results(s, lua.Nil)
 }
 
-// indexFrom is strings.Index at a price. That can take quadratic time on a long needle,
+// indexFrom is strings.Index, with its steps counted. That can take quadratic time on a long needle,
 // so it gets only the needle's head.
 func indexFrom(s *lua.State, text, wanted string, start int) int {
 	head := wanted[:min(len(wanted), 16)]
