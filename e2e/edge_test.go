@@ -141,7 +141,7 @@ func TestWhatAnEdgeThatEndsCosts(t *testing.T) {
 	}
 }
 
-func TestLoansGoBackAcrossARestart(t *testing.T) {
+func TestGrantsGoBackAcrossARestart(t *testing.T) {
 	upstream := startUpstream(t)
 	f := startFleet(t, upstream.addr)
 	const call = "WINDOW k 1000000 year"
@@ -234,7 +234,7 @@ func TestAnEdgesSettings(t *testing.T) {
 	e.client().expect("INCR n", "1")
 	expectRefusal(t, "another password", flags...)
 	expectRefusal(t, "must be the RESP port of a limitd", "--upstream", startRedis(t))
-	expectRefusal(t, "this node is an edge", "--upstream", e.addr)
+	expectRefusal(t, "not allowed on an edge", "--upstream", e.addr)
 	expectRefusal(t, "is not a host and port", "--upstream", "central")
 	expectRefusal(t, "local, allow or deny", "--upstream", e.addr, "--upstream-down", "open")
 	expectRefusal(t, "need --upstream", "--upstream-down", "deny")

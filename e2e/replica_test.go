@@ -91,7 +91,7 @@ func TestNodesProveThemselves(t *testing.T) {
 	startLimitd(t, append(flags, "right", "--replicaof", primary.addr)...).awaitLog(`msg="following the primary`)
 	startLimitd(t, "--replicaof", startRedis(t)).awaitLog("a primary must be a limitd")
 
-	// A node of another format.
+	// A node of another protocol.
 	plain := startLimitd(t)
 	conn, err := net.Dial("tcp", plain.addr)
 	must(t, err)
@@ -100,6 +100,6 @@ func TestNodesProveThemselves(t *testing.T) {
 	_, err = io.ReadFull(conn, make([]byte, len("+OK\r\n")))
 	must(t, err)
 	fmt.Fprint(conn, "limitd\x00\x63", strings.Repeat("\x00", 17))
-	plain.awaitLog("speaks format 99")
+	plain.awaitLog("speaks protocol 99")
 	connect(t, redis.Options{Addr: plain.addr}).expect("ROLE", "[master 0 []]")
 }
