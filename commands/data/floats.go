@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"limitd/commands"
+	"limitd/internal/decimal"
 	"limitd/internal/sys"
 )
 
@@ -47,6 +48,15 @@ func parseLongDouble(arg []byte) (*big.Float, bool) {
 	if len(arg) > maxFloatText {
 		return nil, false
 	}
+	digits, negative := strings.CutPrefix(sys.String(arg), "-")
+	if mantissa, exponent, ok := decimal.ParseLong(digits); ok {
+		n := newLongDouble().SetUint64(mantissa)
+		n.SetMantExp(n, exponent)
+		if negative {
+			n.Neg(n)
+		}
+		return n, true
+	}
 	n, _, err := newLongDouble().Parse(cSyntax(arg), 0)
 	if err != nil {
 		return nil, false
@@ -70,8 +80,17 @@ func formatLongDouble(n *big.Float) []byte {
 	if whole, accuracy := n.Int64(); accuracy == big.Exact {
 		return strconv.AppendInt(nil, whole, 10)
 	}
-	text := bytes.TrimRight(n.Append(nil, 'f', 17), "0")
-	text = bytes.TrimSuffix(text, []byte("."))
+	text := make([]byte, 0, 48)
+	if exponent := n.MantExp(nil) - longDoubleBits; exponent >= -128 && exponent < 0 {
+		var scaled big.Float
+		mantissa, _ := scaled.Abs(scaled.SetMantExp(n, -exponent)).Uint64()
+		if n.Signbit() {
+			text = append(text, '-')
+		}
+		text = decimal.AppendLong(text, mantissa, exponent)
+	} else {
+		text = bytes.TrimSuffix(bytes.TrimRight(n.Append(text, 'f', 17), "0"), []byte("."))
+	}
 	if string(text) == "-0" {
 		return text[1:]
 	}
@@ -82,6 +101,9 @@ func formatLongDouble(n *big.Float) []byte {
 func parseDouble(arg []byte) (float64, bool) {
 	if n, err := commands.ParseInt(arg); err == nil {
 		return float64(n), true
+	}
+	if n, ok := decimal.Parse(sys.String(arg)); ok {
+		return n, true
 	}
 	text := cSyntax(arg)
 	n, err := strconv.ParseFloat(text, 64)

@@ -10,6 +10,7 @@ import (
 
 	"limitd/commands"
 	"limitd/engine"
+	"limitd/internal/decimal"
 	"limitd/internal/sys"
 )
 
@@ -59,6 +60,9 @@ func parseScoreBound(arg []byte) (float64, bool) {
 		return math.Inf(-1), true
 	case "+inf":
 		return math.Inf(1), true
+	}
+	if n, ok := decimal.Parse(sys.String(arg)); ok {
+		return n, true
 	}
 	n, err := strconv.ParseFloat(cSyntax(bytes.TrimLeft(arg, " \t\r\n")), 64)
 	return n, err == nil || errors.Is(err, strconv.ErrRange)

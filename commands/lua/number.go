@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"limitd/commands/lua/syntax"
+	"limitd/internal/decimal"
 )
 
 // AppendNumber appends n as tostring writes it: C's %.14g.
@@ -18,10 +19,7 @@ func AppendNumber(dst []byte, n float64) []byte {
 		}
 		return append(dst, "inf"...)
 	}
-	if whole := int64(n); n >= 1 && n < 1e14 && float64(whole) == n {
-		return strconv.AppendInt(dst, whole, 10)
-	}
-	return strconv.AppendFloat(dst, n, 'g', 14, 64)
+	return decimal.Append14(dst, n)
 }
 
 // Truncate converts n as C does on x86-64, where whatever does not fit becomes the
@@ -40,6 +38,10 @@ func (s *State) ToNumber(v Value) (float64, bool) {
 	}
 	if !v.IsString() {
 		return 0, false
+	}
+	if n, ok := decimal.Parse(v.obj.str); ok {
+		s.steps -= 8
+		return n, true
 	}
 	n, ok := syntax.ParseNumber(v.obj.str)
 	s.ChargeReading(n, len(v.obj.str))

@@ -2,17 +2,16 @@ package decimal
 
 import (
 	"bytes"
-	"math"
 	"math/bits"
 	"strconv"
 	"strings"
 )
 
-// longPlaces is how many decimals appendLong writes at most.
+// longPlaces is how many decimals AppendLong writes at most.
 const longPlaces = 17
 
-// parseLong reads up to 19 digits, and up to 19 more after a point, as mantissa × 2^exponent. The mantissa is rounded to 64 bits.
-func parseLong(text string) (mantissa uint64, exponent int, ok bool) {
+// ParseLong reads up to 19 digits, and up to 19 more after a point, as mantissa × 2^exponent. The mantissa is rounded to 64 bits.
+func ParseLong(text string) (mantissa uint64, exponent int, ok bool) {
 	wholeText, fractionText, hasPoint := strings.Cut(text, ".")
 	if len(wholeText) > 19 || len(fractionText) > 19 {
 		return 0, 0, false
@@ -25,7 +24,7 @@ func parseLong(text string) (mantissa uint64, exponent int, ok bool) {
 	if err != nil || fraction == 0 {
 		return high, 0, err == nil
 	}
-	unit := uint64(math.Pow10(len(fractionText))) // exact up to 10^22
+	unit := powersOfTen[len(fractionText)]
 	low, rest := bits.Div64(fraction, 0, unit)
 	if high == 0 {
 		high, exponent = low, -64
@@ -48,9 +47,9 @@ func roundsUp(n, places, more uint64) bool {
 	return places > half || places == half && (more != 0 || n%2 == 1)
 }
 
-// appendLong appends mantissa × 2^exponent, rounded to 17 decimals and without zeros at their end. The exponent
+// AppendLong appends mantissa × 2^exponent, rounded to 17 decimals and without zeros at their end. The exponent
 // must be from -128 to -1.
-func appendLong(dst []byte, mantissa uint64, exponent int) []byte {
+func AppendLong(dst []byte, mantissa uint64, exponent int) []byte {
 	var whole, high, low uint64
 	if exponent >= -64 {
 		whole, high = mantissa>>-exponent, mantissa<<(64+exponent)
@@ -65,12 +64,12 @@ func appendLong(dst []byte, mantissa uint64, exponent int) []byte {
 	if roundsUp(fraction, places, more) {
 		fraction++
 	}
-	dst = strconv.AppendUint(dst, whole+fraction/unit, 10)
+	dst = appendUint(dst, whole+fraction/unit)
 	if fraction%unit == 0 {
 		return dst
 	}
 	// A leading 1 keeps the zeros after the point, and then becomes the point.
-	dst = strconv.AppendUint(dst, unit+fraction%unit, 10)
+	dst = appendUint(dst, unit+fraction%unit)
 	dst[len(dst)-longPlaces-1] = '.'
 	return bytes.TrimRight(dst, "0")
 }

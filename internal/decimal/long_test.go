@@ -21,19 +21,19 @@ func TestLongNumbersEqualBigFloats(t *testing.T) {
 			text := rapid.StringMatching(longPattern).Draw(t, "text")
 			exact, _ := new(big.Rat).SetString(text)
 			want := new(big.Float).SetPrec(64).SetRat(exact)
-			if mantissa, exponent, ok := parseLong(text); !ok || long(mantissa, exponent).Cmp(want) != 0 {
+			if mantissa, exponent, ok := ParseLong(text); !ok || long(mantissa, exponent).Cmp(want) != 0 {
 				t.Fatalf("read %d × 2^%d, %v; want %s", mantissa, exponent, ok, want.Text('p', 0))
 			}
 
 			mantissa, exponent := rapid.Uint64().Draw(t, "mantissa"), rapid.IntRange(-128, -1).Draw(t, "exponent")
 			text = strings.TrimSuffix(strings.TrimRight(long(mantissa, exponent).Text('f', longPlaces), "0"), ".")
-			if got := string(appendLong(nil, mantissa, exponent)); got != text {
+			if got := string(AppendLong(nil, mantissa, exponent)); got != text {
 				t.Fatalf("wrote %s; want %s", got, text)
 			}
 		}
 	})
 	for _, text := range []string{"", ".", "1.", ".5", "+1", "1.-5", "1e3", "1_0", "1.2.3", "12345678901234567890"} {
-		if _, _, ok := parseLong(text); ok {
+		if _, _, ok := ParseLong(text); ok {
 			t.Errorf("read %q", text)
 		}
 	}

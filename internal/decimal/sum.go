@@ -1,5 +1,3 @@
-// Package decimal adds everyday decimal numbers as Redis does for INCRBYFLOAT: as x87 long doubles,
-// whose mantissa has 64 bits. It gives the results of math/big, several times faster.
 package decimal
 
 import (
@@ -16,7 +14,7 @@ type signedLong struct {
 
 func parseSignedLong(text string) (n signedLong, ok bool) {
 	text, n.negative = strings.CutPrefix(text, "-")
-	n.mantissa, n.exponent, ok = parseLong(text)
+	n.mantissa, n.exponent, ok = ParseLong(text)
 	shift := bits.LeadingZeros64(n.mantissa)
 	n.mantissa, n.exponent = n.mantissa<<shift, n.exponent-shift
 	return n, ok
@@ -57,7 +55,7 @@ func (n signedLong) plus(other signedLong) (sum signedLong, ok bool) {
 	return n, true
 }
 
-// AppendSum appends the sum of two numbers as appendLong does. Each is what parseLong reads, perhaps after a minus. It
+// AppendSum appends the sum of two numbers as AppendLong does. Each is what ParseLong reads, perhaps after a minus. It
 // fails for others, and for some sums that are huge or tiny, and then writes nothing. a and b may lie in the spare room of dst.
 func AppendSum(dst []byte, a, b string) (_ []byte, ok bool) {
 	x, xOK := parseSignedLong(a)
@@ -76,5 +74,5 @@ func AppendSum(dst []byte, a, b string) (_ []byte, ok bool) {
 	case sum.negative:
 		dst = append(dst, '-')
 	}
-	return appendLong(dst, sum.mantissa, sum.exponent), true
+	return AppendLong(dst, sum.mantissa, sum.exponent), true
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+
+	"limitd/internal/decimal"
 )
 
 // Bool writes a boolean: in RESP2, 1 or 0.
@@ -59,7 +61,7 @@ func AppendDouble(dst []byte, n float64) []byte {
 	case n == 0 && math.Signbit(n):
 		return append(dst, "-0"...)
 	case math.Abs(n) <= 1<<62 && n == float64(int64(n)):
-		return strconv.AppendInt(dst, int64(n), 10)
+		return decimal.AppendInt(dst, int64(n))
 	case math.IsNaN(n):
 		return append(dst, "nan"...)
 	case math.IsInf(n, 1):
@@ -73,7 +75,7 @@ func AppendDouble(dst []byte, n float64) []byte {
 	if size < 1e-7 || size > 1e25 {
 		return appendScientific(dst, n)
 	}
-	dst = strconv.AppendFloat(dst, n, 'f', -1, 64)
+	dst = decimal.AppendShortest(dst, n)
 	if size >= 1e-3 && size < 1e4 {
 		return dst
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"limitd/internal/decimal"
 	"limitd/internal/sys"
 
 	"github.com/tidwall/redcon"
@@ -45,7 +46,7 @@ func (w *Writer) Ints(values ...int64) {
 			for power := int64(100); n >= power; power *= 10 {
 				size++
 			}
-			digits = (eightDigits(uint64(n)) + 0x3030303030303030) >> ((64 - 8*size) & 63)
+			digits = (decimal.EightDigits(uint64(n)) + 0x3030303030303030) >> ((64 - 8*size) & 63)
 		}
 		room := (*[11]byte)(buf[len(buf):cap(buf)])
 		room[0] = ':'
@@ -54,16 +55,6 @@ func (w *Writer) Ints(values ...int64) {
 		buf = buf[:len(buf)+int(size)+3]
 	}
 	w.Buf = buf
-}
-
-// eightDigits puts a digit of n in each byte, the first in the lowest. It splits n in
-// halves, quarters and eighths, dividing all the parts with one multiplication.
-func eightDigits(n uint64) uint64 {
-	halves := n/1e4 | n%1e4<<32
-	hundreds := halves * 10486 >> 20 & 0x0000007f_0000007f
-	quarters := hundreds | (halves-100*hundreds)<<16
-	tens := quarters * 103 >> 10 & 0x000f_000f_000f_000f
-	return tens | (quarters-10*tens)<<8
 }
 
 // StringFraming is the most that a string takes beyond its bytes.

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"limitd/internal/decimal"
 )
 
 // Spaces holds the bytes that C's isspace accepts.
@@ -12,6 +14,9 @@ const Spaces = " \t\n\v\f\r"
 
 // ParseNumber reads a number as Lua does: what C's strtod takes, with space around it.
 func ParseNumber(text string) (float64, bool) {
+	if n, ok := decimal.Parse(text); ok {
+		return n, true
+	}
 	text, _, _ = strings.Cut(text, "\x00")
 	text = strings.Trim(text, Spaces)
 	n, length := ScanNumber(text)
