@@ -2,10 +2,11 @@ package web
 
 import (
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/valyala/fasthttp"
 )
 
 // Proxies is the addresses to skip in X-Forwarded-For.
@@ -37,13 +38,13 @@ func (p *Proxies) Add(list string) error {
 
 // client returns the rightmost address of X-Forwarded-For that is not a proxy's, or else the
 // peer's. It never reads past an entry that is no address: what lies to the left may be forged.
-func (p Proxies) client(r *http.Request) netip.Addr {
-	for _, line := range slices.Backward(r.Header["X-Forwarded-For"]) {
-		for line != "" {
+func (p Proxies) client(r *fasthttp.RequestCtx) netip.Addr {
+	for _, header := range slices.Backward(r.Request.Header.PeekAll("X-Forwarded-For")) {
+		for line := string(header); line != ""; {
 			comma := strings.LastIndexByte(line, ',')
 			addr := parseAddress(strings.TrimSpace(line[comma+1:]))
 			if !addr.IsValid() {
-				return parseAddress(r.RemoteAddr)
+				return parseAddress(r.RemoteAddr().String())
 			}
 			if !slices.ContainsFunc(p, func(proxies netip.Prefix) bool { return proxies.Contains(addr) }) {
 				return addr
@@ -51,7 +52,7 @@ func (p Proxies) client(r *http.Request) netip.Addr {
 			line = line[:max(comma, 0)]
 		}
 	}
-	return parseAddress(r.RemoteAddr)
+	return parseAddress(r.RemoteAddr().String())
 }
 
 // parseAddress gives one value for all spellings of an address, with or without a port. For other

@@ -3,9 +3,10 @@ package web
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"strconv"
 	"sync"
+
+	"github.com/valyala/fasthttp"
 
 	"limitd/engine"
 	"limitd/engine/decide"
@@ -44,26 +45,25 @@ func (c *call) mustWait() bool { return c.decision.Allowed && c.decision.Wait > 
 // maxFieldInteger is the largest integer of a structured header field, one below the largest limit.
 const maxFieldInteger = 999_999_999_999_999
 
-// setHeaders describes the decision, unless no limit was enforced. It writes to the map itself,
-// since Header.Set would change the spelling of RateLimit.
-func (c *call) setHeaders(header http.Header) {
+// setHeaders describes the decision, unless no limit was enforced.
+func (c *call) setHeaders(header *fasthttp.ResponseHeader) {
 	if !c.quota.Enforced {
 		return
 	}
 	d := &c.decision
-	header["X-RateLimit-Limit"] = []string{itoa(d.Limit)}
-	header["X-RateLimit-Remaining"] = []string{itoa(d.Remaining)}
-	header["X-RateLimit-Reset"] = []string{seconds(c.request.At.Wall + d.Reset)}
+	header.Add("X-RateLimit-Limit", itoa(d.Limit))
+	header.Add("X-RateLimit-Remaining", itoa(d.Remaining))
+	header.Add("X-RateLimit-Reset", seconds(c.request.At.Wall+d.Reset))
 
 	name := quotePolicyName(c.request.Terms[c.quota.Term].Policy)
 	window := `;qu="concurrent-requests"`
 	if c.quota.Span > 0 {
 		window = ";w=" + seconds(c.quota.Span)
 	}
-	header["RateLimit-Policy"] = []string{name + ";q=" + itoa(min(d.Limit, maxFieldInteger)) + window}
-	header["RateLimit"] = []string{name + ";r=" + itoa(min(d.Remaining, maxFieldInteger)) + ";t=" + seconds(c.quota.Refill)}
+	header.Add("RateLimit-Policy", name+";q="+itoa(min(d.Limit, maxFieldInteger))+window)
+	header.Add("RateLimit", name+";r="+itoa(min(d.Remaining, maxFieldInteger))+";t="+seconds(c.quota.Refill))
 	if !d.Allowed && d.Wait != limiter.Never {
-		header.Set("Retry-After", seconds(d.Wait))
+		header.Add("Retry-After", seconds(d.Wait))
 	}
 }
 
@@ -105,7 +105,7 @@ type decisionBody struct {
 }
 
 // reply writes the decision with its headers and body. result is allowed, or the kind of denial.
-func (c *call) reply(w http.ResponseWriter, status int, result outcome) outcome {
+func (c *call) reply(r *fasthttp.RequestCtx, status int, result outcome) outcome {
 	d := &c.decision
 	body := decisionBody{
 		Allowed:   d.Allowed,
@@ -126,7 +126,7 @@ func (c *call) reply(w http.ResponseWriter, status int, result outcome) outcome 
 			body.RetryAfter = []byte(seconds(d.Wait))
 		}
 	}
-	c.setHeaders(w.Header())
-	writeJSON(w, status, &body)
+	c.setHeaders(&r.Response.Header)
+	writeJSON(r, status, &body)
 	return result
 }

@@ -13,6 +13,8 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/valyala/fasthttp"
+
 	"limitd/engine/limiter"
 	"limitd/server/node"
 )
@@ -20,39 +22,39 @@ import (
 const checkPath = "/v1/check"
 
 // check serves /v1/check.
-func (s *Server) check(w http.ResponseWriter, r *http.Request) outcome {
+func (s *Server) check(r *fasthttp.RequestCtx) outcome {
 	switch {
-	case r.Method != http.MethodPost:
-		w.Header().Set("Allow", http.MethodPost)
-		return wrongMethod.reply(w, "use POST, with a body such as "+exampleBody)
+	case !r.IsPost():
+		r.Response.Header.Set("Allow", http.MethodPost)
+		return wrongMethod.reply(r, "use POST, with a body such as "+exampleBody)
 	// A browser puts Origin on every POST. No origin is let through, since a page whose name was
 	// rebound to limitd's address counts as limitd's own.
-	case r.Header["Origin"] != nil:
-		return forbidden.reply(w, "web pages may not call limitd, and this request has an Origin header")
+	case len(r.Request.Header.PeekAll("Origin")) > 0:
+		return forbidden.reply(r, "web pages may not call limitd, and this request has an Origin header")
 	case !s.hasRole(r, node.User):
-		return askForPassword(w)
+		return askForPassword(r)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodySize))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return tooLarge.reply(w, "the body is longer than 64 KiB")
+	body, err := io.ReadAll(io.LimitReader(cmp.Or[io.Reader](r.RequestBodyStream(), http.NoBody), maxBodySize+1))
+	if len(body) > maxBodySize {
+		return tooLarge.reply(r, "the body is longer than 64 KiB")
 	}
 	if err != nil {
-		return badRequest.reply(w, err.Error())
+		return badRequest.reply(r, err.Error())
 	}
 	args, err := parseCheck(body)
 	if err != nil {
-		return badRequest.reply(w, err.Error())
+		return badRequest.reply(r, err.Error())
 	}
 	c := calls.Get().(*call)
 	defer calls.Put(c)
 	err = s.decide(c, args)
 	switch {
 	case err != nil:
-		return outcomeOf(err).reply(w, err.Error())
+		return outcomeOf(err).reply(r, err.Error())
 	case !c.decision.Allowed:
-		return c.reply(w, http.StatusTooManyRequests, rateLimited)
+		return c.reply(r, http.StatusTooManyRequests, rateLimited)
 	}
-	return c.reply(w, http.StatusOK, allowed)
+	return c.reply(r, http.StatusOK, allowed)
 }
 
 const exampleBody = `{"key":"user:42","policy":"api"}`

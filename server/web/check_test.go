@@ -142,12 +142,12 @@ func TestPasswords(t *testing.T) {
 		s.check(call, header).is(200)
 	}
 	for _, header := range []string{"Accept: */*", "X-Limitd-Password: ", "Authorization: Bearer wrong", "Authorization: secret"} {
-		s.check(call, header).is(401, "Www-Authenticate: Bearer")
+		s.check(call, header).is(401, "WWW-Authenticate: Bearer")
 		s.gate("nothing", header).is(401)
 	}
 	s.gate("api", "Authorization: Bearer the end user's", "X-Limitd-Password: secret").is(200)
 	for _, path := range []string{"/", "/status.json"} {
-		s.get(path, "X-Limitd-Password: secret").is(401, "Www-Authenticate: Basic")
+		s.get(path, "X-Limitd-Password: secret").is(401, "WWW-Authenticate: Basic")
 		s.get(path, "X-Limitd-Password: root", "Host: limitd.example").is(200)
 	}
 	for _, path := range []string{"/metrics", "/healthz", "/readyz"} {

@@ -3,7 +3,6 @@ package web
 import (
 	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -21,19 +20,22 @@ func FuzzRequests(f *testing.F) {
 			t.Fatal(err)
 		}
 		s := newTestSite(t, node.Passwords{}, options)
-		serve := func(method, path string) *httptest.ResponseRecorder {
-			r, w := httptest.NewRequest(method, "/", strings.NewReader(body)), httptest.NewRecorder()
-			r.URL.Path, r.URL.RawQuery, _ = strings.Cut(path, "?")
-			r.Host, r.Header = header, http.Header{"X-Forwarded-For": {header}, "X-Api-Key": {header}, "Authorization": {header}}
-			s.Handler.ServeHTTP(w, r)
-			if w.Code >= http.StatusInternalServerError {
-				t.Fatalf("%s: %d %s", path, w.Code, w.Body)
+		serve := func(method, path string) []byte {
+			r, err := newRequest(method, path, body, "X-Forwarded-For: "+header, "X-Api-Key: "+header, "Authorization: "+header)
+			if err != nil {
+				t.Skip("the parser refuses it")
 			}
-			return w
+			s.serve(r)
+			if r.Response.StatusCode() >= http.StatusInternalServerError {
+				t.Fatalf("%s: %s", path, &r.Response)
+			}
+			return r.Response.Body()
 		}
-		serve(http.MethodGet, gatePath+gate)
-		if w := serve(http.MethodPost, "/v1/check"); !json.Valid(w.Body.Bytes()) {
-			t.Fatalf("got %s", w.Body)
+		if !strings.HasPrefix(gate, "queue") { // which would be held
+			serve(http.MethodGet, gatePath+gate)
+		}
+		if reply := serve(http.MethodPost, "/v1/check"); !json.Valid(reply) {
+			t.Fatalf("got %s", reply)
 		}
 	})
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
@@ -30,16 +32,20 @@ var (
 	peekWord  = []byte("PEEK")
 )
 
-// gate serves /v1/gate.
-func (s *Server) gate(w http.ResponseWriter, r *http.Request) outcome {
+// gate serves /v1/gate. The rest of the path starts with a policy's name, in which a slash can be escaped.
+func (s *Server) gate(r *fasthttp.RequestCtx, rest string) outcome {
 	if !s.options.OpenGate && !s.hasRole(r, node.User) {
-		return askForPassword(w)
+		return askForPassword(r)
 	}
-	name := policyInPath(r.URL)
+	escaped, _, _ := strings.Cut(rest, "/")
+	name, err := url.PathUnescape(escaped)
+	if err != nil {
+		return badRequest.reply(r, err.Error())
+	}
 	gate := s.node.Store.Policies().Gate(name)
 	key, err := s.gateKey(r, name, &gate)
 	if err != nil {
-		return gateFailure(w, &gate, err)
+		return gateFailure(r, &gate, err)
 	}
 	args := [][]byte{limitWord, []byte(key), []byte(name)}
 	c := calls.Get().(*call)
@@ -50,45 +56,39 @@ func (s *Server) gate(w http.ResponseWriter, r *http.Request) outcome {
 		err = s.decide(c, append(args, peekWord))
 		if err == nil && c.mustWait() {
 			c.decision.Allowed = false
-			return c.reply(w, gate.Status, queueFull)
+			return c.reply(r, gate.Status, queueFull)
 		}
 	}
 	err = s.decide(c, args)
 	if err == nil && c.mustWait() {
-		err = s.hold(c, w, r)
+		err = s.hold(c, r)
 	}
 	switch {
 	case err != nil:
-		return gateFailure(w, &gate, err)
+		return gateFailure(r, &gate, err)
 	case !c.decision.Allowed:
-		return c.reply(w, gate.Status, rateLimited)
+		return c.reply(r, gate.Status, rateLimited)
 	}
 	// There is no body. Proxies do not read it, and then cannot use the connection again.
-	c.setHeaders(w.Header())
+	c.setHeaders(&r.Response.Header)
 	return allowed
 }
 
-// policyInPath returns the first segment after gatePath, in which a slash can be escaped.
-func policyInPath(u *url.URL) string {
-	if rest, ok := strings.CutPrefix(u.RawPath, gatePath); ok {
-		escaped, _, _ := strings.Cut(rest, "/")
-		name, _ := url.PathUnescape(escaped) // the server has refused a bad escape
-		return name
-	}
-	name, _, _ := strings.Cut(u.Path[len(gatePath):], "/")
-	return name
-}
-
 // gateKey returns the key that a policy's gate gives to a request.
-func (s *Server) gateKey(r *http.Request, name string, gate *policy.Gate) (string, error) {
+func (s *Server) gateKey(r *fasthttp.RequestCtx, name string, gate *policy.Gate) (string, error) {
 	var values []string
 	switch {
 	case gate.Key == policy.Globally:
 		return globalPrefix + name, nil
 	case gate.Key == policy.ByHeader && gate.Header == "Host":
-		values = []string{strings.ToLower(r.Host)} // net/http keeps it apart from the others
+		values = []string{strings.ToLower(string(r.Request.Header.Host()))}
 	case gate.Key == policy.ByHeader:
-		values = r.Header[gate.Header]
+		// Peek would hide that User-Agent, or one of a few others, is sent twice.
+		for header, value := range r.Request.Header.AllInOrder() {
+			if string(header) == gate.Header {
+				values = append(values, string(value))
+			}
+		}
 	}
 	switch {
 	case len(values) > 1:
@@ -107,22 +107,24 @@ func (s *Server) gateKey(r *http.Request, name string, gate *policy.Gate) (strin
 
 // hold returns when the request's turn in a leaky bucket has come. If the client leaves first,
 // it turns the decision into a denial, since one that only closed its own half still reads.
-func (s *Server) hold(c *call, w http.ResponseWriter, r *http.Request) error {
+func (s *Server) hold(c *call, r *fasthttp.RequestCtx) error {
 	s.held.Add(1)
 	defer s.held.Add(-1)
-	wait := time.Duration(c.decision.Wait) * time.Microsecond
-	turn := time.After(wait)
-	// net/http notices that the client has left only once the body has been read. If either
-	// call fails, the connection has gone, and that ends the request's context.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wait + replyTimeout))
-	_, _ = io.Copy(io.Discard, r.Body)
-	select {
-	case <-turn:
+	turn := time.Now().Add(time.Duration(c.decision.Wait) * time.Microsecond)
+	// Only a read tells that the client has left. It ends with a time-out otherwise, at the turn or at a stop.
+	conn := r.Conn()
+	_ = conn.SetReadDeadline(turn) // the read fails if this has
+	defer context.AfterFunc(s.running, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	discarded, err := io.Copy(io.Discard, conn)
+	if discarded > 0 {
+		r.SetConnectionClose() // that was a body or a later request
+	}
+	switch {
+	case s.running.Err() != nil:
+		return errStopping
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.quota.Refill = max(0, c.quota.Refill-c.decision.Wait)
-	case <-r.Context().Done():
-		if errors.Is(context.Cause(r.Context()), errStopping) {
-			return errStopping
-		}
+	default:
 		c.decision.Allowed = false
 	}
 	return nil
@@ -130,14 +132,14 @@ func (s *Server) hold(c *call, w http.ResponseWriter, r *http.Request) error {
 
 // gateFailure follows on_error if limitd cannot decide. Its denial has the policy's status, which
 // is the one that the proxy is set up to pass on.
-func gateFailure(w http.ResponseWriter, gate *policy.Gate, err error) outcome {
+func gateFailure(r *fasthttp.RequestCtx, gate *policy.Gate, err error) outcome {
 	switch result := outcomeOf(err); {
 	case errors.Is(err, limiter.ErrNoLeaseID):
-		return result.reply(w, "the gate takes no policy with ACQUIRE, since it never learns when to release the lease")
+		return result.reply(r, "the gate takes no policy with ACQUIRE, since it never learns when to release the lease")
 	case result != unavailable:
-		return result.reply(w, err.Error())
+		return result.reply(r, err.Error())
 	case gate.DenyOnError:
-		return result.replyAs(gate.Status, w, "The rate limiter is unavailable. Try again in 1 s.")
+		return result.replyAs(gate.Status, r, "The rate limiter is unavailable. Try again in 1 s.")
 	}
 	return unavailable
 }

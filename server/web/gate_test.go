@@ -2,7 +2,6 @@ package web
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,30 +15,32 @@ func TestTheClientsAddress(t *testing.T) {
 	if err := proxies.Add("10.0.0.0/8, 2001:db8:ffff::1,::ffff:172.16.0.0/108,"); err != nil {
 		t.Fatal(err)
 	}
-	const peer = "198.51.100.9"
+	const peer = "192.0.2.1"
 	// A line break separates two headers.
 	for forwarded, want := range map[string]string{
 		"":                                      peer,
-		"192.0.2.1":                             "192.0.2.1",
-		"203.0.113.1, 192.0.2.1":                "192.0.2.1",
-		"203.0.113.2,192.0.2.1":                 "192.0.2.1",
-		"nonsense\n192.0.2.1":                   "192.0.2.1",
-		"::ffff:192.0.2.1":                      "192.0.2.1",
-		"::ffff:c000:201":                       "192.0.2.1",
-		"192.0.2.1:5000":                        "192.0.2.1",
-		"[::FFFF:192.0.2.1]:5000":               "192.0.2.1",
-		"203.0.113.1, 192.0.2.1\n10.1.2.3:80":   "192.0.2.1",
-		"192.0.2.1, 172.16.0.1,::ffff:10.0.0.1": "192.0.2.1",
-		"192.0.2.1, [2001:db8:ffff::1]":         "192.0.2.1",
-		"192.0.2.1, 2001:db8:ffff::2":           "2001:db8:ffff::/64",
+		"192.0.2.7":                             "192.0.2.7",
+		"203.0.113.1, 192.0.2.7":                "192.0.2.7",
+		"203.0.113.2,192.0.2.7":                 "192.0.2.7",
+		"nonsense\n192.0.2.7":                   "192.0.2.7",
+		"::ffff:192.0.2.7":                      "192.0.2.7",
+		"::ffff:c000:207":                       "192.0.2.7",
+		"192.0.2.7:5000":                        "192.0.2.7",
+		"[::FFFF:192.0.2.7]:5000":               "192.0.2.7",
+		"203.0.113.1, 192.0.2.7\n10.1.2.3:80":   "192.0.2.7",
+		"192.0.2.7, 172.16.0.1,::ffff:10.0.0.1": "192.0.2.7",
+		"192.0.2.7, [2001:db8:ffff::1]":         "192.0.2.7",
+		"192.0.2.7, 2001:db8:ffff::2":           "2001:db8:ffff::/64",
 		"2001:DB8:0:1:2:3:4:5":                  "2001:db8:0:1::/64",
 		"[fe80::1%eth0]:443":                    "fe80::/64",
 		"10.0.0.1, 10.0.0.2":                    peer,
 		"203.0.113.1, unknown, 10.0.0.1":        peer,
 		"203.0.113.1,":                          peer,
 	} {
-		r := httptest.NewRequest(http.MethodGet, "/", nil)
-		r.RemoteAddr, r.Header["X-Forwarded-For"] = peer+":1234", strings.Split(forwarded, "\n")
+		r, err := newRequest(http.MethodGet, "/", "", "X-Forwarded-For: "+strings.ReplaceAll(forwarded, "\n", "\r\nX-Forwarded-For: "))
+		if err != nil {
+			t.Fatal(err)
+		}
 		if got := subscriber(proxies.client(r)); got != want {
 			t.Errorf("%q: got %s, want %s", forwarded, got, want)
 		}
@@ -89,6 +90,8 @@ func TestBadInputNeverFailsOpen(t *testing.T) {
 	s.gate("jobs").is(400, "no policy with ACQUIRE")
 	s.gate("keyed", "X-API-Key: "+strings.Repeat("k", 4097)).is(400, "4 KiB")
 	s.gate("keyed", "X-API-Key: a", "X-API-Key: b").is(400, "more than once")
+	s.gate("browser", "User-Agent: a", "User-Agent: b").is(400, "more than once")
+	s.gate("%zz").is(400, "escape")
 }
 
 func TestTheGateHoldsARequestForItsTurn(t *testing.T) {
@@ -152,7 +155,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 		dial().read().is(0)
 		synctest.Wait()
 		s.get("/metrics").is(200, "limitd_http_connections 4\n", "limitd_http_connections_refused_total 1\n")
-		slow.read().is(400, "timeout")
+		slow.read().is(408, "within 10 s")
 		if time.Since(start) != requestTimeout {
 			t.Errorf("a half-sent request lasted %s", time.Since(start))
 		}

@@ -3,16 +3,20 @@ package web
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"limitd/commands"
 	"limitd/commands/commandstest"
@@ -32,6 +36,7 @@ policies:
     gate: {key: header X-API-Key, status: 403, on_error: deny}
   site: {limits: [SLIDE 1 1m], gate: {key: global}}
   tenant: {limits: [SLIDE 1 1m], gate: {key: header Host}}
+  browser: {limits: [SLIDE 1 1m], gate: {key: header User-Agent}}
   trial: {limits: [SLIDE 1 1m], mode: shadow}
   unused: {limits: [SLIDE 1 1m], mode: off}
   queue: {limits: [LEAK 10 1/m], gate: {key: global, on_error: deny}}
@@ -81,19 +86,33 @@ func newReply(t *testing.T, status int, header http.Header, body string) reply {
 	return reply{t, fmt.Sprintf("%d\n%s\n%s", status, strings.ReplaceAll(lines.String(), "\r", ""), body)}
 }
 
-// send serves a request from 192.0.2.1. Each header is written as "Name: value".
-func (s *testSite) send(method, path, body string, headers ...string) reply {
-	r := httptest.NewRequest(method, "http://127.0.0.1:9379"+path, strings.NewReader(body))
-	for _, header := range headers {
-		if name, value, _ := strings.Cut(header, ": "); name == "Host" {
-			r.Host = value
-		} else {
-			r.Header.Add(name, value)
-		}
+// fasthttp starts a goroutine for the Date header at its first reply, and never ends it. So that must happen outside any bubble.
+var _ = new(fasthttp.ResponseHeader).Header()
+
+// newRequest returns a request from 192.0.2.1, as the server would parse it. Each header is written as "Name: value".
+func newRequest(method, path, body string, headers ...string) (*fasthttp.RequestCtx, error) {
+	if !slices.ContainsFunc(headers, func(header string) bool { return strings.HasPrefix(header, "Host: ") }) {
+		headers = append(headers, "Host: 127.0.0.1:9379")
 	}
-	w := httptest.NewRecorder()
-	s.Handler.ServeHTTP(w, r)
-	return newReply(s.t, w.Code, w.Header(), w.Body.String())
+	text := fmt.Sprintf("%s %s HTTP/1.0\r\n%s\r\n\r\n", method, path, strings.Join(headers, "\r\n"))
+	r := new(fasthttp.RequestCtx)
+	r.Init(new(fasthttp.Request), &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 1234}, nil)
+	err := r.Request.Header.Read(bufio.NewReaderSize(strings.NewReader(text), len(text)))
+	r.Request.SetBodyStream(strings.NewReader(body), len(body))
+	return r, errors.Join(err, new(fasthttp.URI).Parse(r.Request.Header.Host(), r.RequestURI()))
+}
+
+func (s *testSite) send(method, path, body string, headers ...string) reply {
+	s.t.Helper()
+	r, err := newRequest(method, path, body, headers...)
+	s.must(err)
+	defer r.ResetUserValues()
+	s.serve(r)
+	header := http.Header{}
+	for name, value := range r.Response.Header.All() {
+		header[string(name)] = append(header[string(name)], string(value))
+	}
+	return newReply(s.t, r.Response.StatusCode(), header, string(r.Response.Body()))
 }
 
 func (s *testSite) check(body string, headers ...string) reply {
@@ -150,7 +169,10 @@ type testConn struct {
 func (s *testSite) listen() (dial func() testConn) {
 	listener := make(pipes)
 	go func() { _ = s.Serve(listener) }() // it reports the Close
-	s.t.Cleanup(func() { s.must(s.Shutdown(context.Background())) })
+	s.t.Cleanup(func() {
+		s.must(s.Shutdown(context.Background()))
+		time.Sleep(time.Minute) // for the goroutine that ends idle workers
+	})
 	return func() testConn {
 		client, server := net.Pipe()
 		s.t.Cleanup(func() { client.Close() })

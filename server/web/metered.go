@@ -2,23 +2,33 @@ package web
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"limitd/engine/budget"
 )
 
-// Estimates of the memory that net/http uses.
+// Estimates of the memory that fasthttp uses.
 const (
-	// An idle connection, without and with TLS. That includes the first includedInput bytes of a request.
-	plainConnBytes = 40 << 10
-	tlsConnBytes   = 72 << 10
+	// An idle connection, without and with TLS. That includes its read buffer, and the first includedInput bytes of a request.
+	plainConnBytes = maxHeaderSize + 24<<10
+	tlsConnBytes   = plainConnBytes + 32<<10
 	includedInput  = 2 << 10
 	// Each further byte and line of a request, until it is answered.
 	bytesPerByte = 4
 	bytesPerLine = 128
 	// Input past maxKeptInput can only be a body that is being discarded.
 	maxKeptInput = 2 * (maxHeaderSize + maxBodySize)
+)
+
+const (
+	acceptRetry = 20 * time.Millisecond
+	// lingerTime is how long a client may go on sending after its connection's last reply.
+	lingerTime = 500 * time.Millisecond
 )
 
 // meteredListener counts connections, and charges them and their requests to the memory budget.
@@ -34,12 +44,17 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
 		switch {
-		case err != nil:
+		case errors.Is(err, net.ErrClosed):
 			return nil, err
+		case err != nil:
+			s.node.Complain("cannot accept HTTP connections", "cause", err)
+			time.Sleep(acceptRetry)
 		case int(s.connections.Load()) >= s.options.MaxClients:
-			s.refuse(conn, "past --max-http-clients")
+			conn.Close()
+			s.noteRefusal("past --max-http-clients")
 		case !s.node.Store.Budget().Take(budget.Connections, l.connBytes):
-			s.refuse(conn, "for want of memory")
+			conn.Close()
+			s.noteRefusal("for want of memory")
 		default:
 			s.connections.Add(1)
 			return &meteredConn{Conn: conn, server: s, connBytes: l.connBytes}, nil
@@ -47,9 +62,8 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	}
 }
 
-func (s *Server) refuse(conn net.Conn, reason string) {
+func (s *Server) noteRefusal(reason string) {
 	s.refused.Add(1)
-	conn.Close()
 	s.node.Complain("refusing HTTP connections "+reason, "max_http_clients", s.options.MaxClients)
 }
 
@@ -60,6 +74,8 @@ type meteredConn struct {
 
 	mu     sync.Mutex
 	closed bool
+	// sentMuch says that there has been a large request, which the server may not have read to its end.
+	sentMuch atomic.Bool
 	// unanswered counts the bytes read since the last write, and inputBytes the memory charged for them.
 	unanswered, inputBytes int
 	input                  budget.Reservation
@@ -69,7 +85,8 @@ func (c *meteredConn) Read(b []byte) (int, error) {
 	c.server.node.Store.Budget().AwaitCollector()
 	n, err := c.Conn.Read(b)
 	if n > 0 && !c.chargeInput(b[:n]) {
-		c.server.refuse(c, "for want of memory")
+		c.closeNow()
+		c.server.noteRefusal("for want of memory")
 		return 0, net.ErrClosed
 	}
 	return n, err
@@ -82,6 +99,7 @@ func (c *meteredConn) chargeInput(input []byte) bool {
 	if c.closed || c.unanswered <= includedInput || c.unanswered > maxKeptInput {
 		return true
 	}
+	c.sentMuch.Store(true)
 	c.inputBytes += bytesPerByte*len(input) + bytesPerLine*bytes.Count(input, []byte{'\n'})
 	return c.server.node.Store.Budget().Resize(budget.Input, &c.input, c.inputBytes)
 }
@@ -102,7 +120,24 @@ func (c *meteredConn) Write(b []byte) (int, error) {
 	return c.Conn.Write(b)
 }
 
+// Close lets a client read the refusal of a request that it is still sending. Closing at once would reset the connection.
 func (c *meteredConn) Close() error {
+	socket, canCloseHalf := c.Conn.(interface{ CloseWrite() error })
+	if !c.sentMuch.Load() || !canCloseHalf {
+		c.closeNow()
+		return nil
+	}
+	go func() {
+		// Each of these fails only if the connection has gone already.
+		_ = socket.CloseWrite()
+		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.Conn)
+		c.closeNow()
+	}()
+	return nil
+}
+
+func (c *meteredConn) closeNow() {
 	c.mu.Lock()
 	if !c.closed {
 		c.closed = true
@@ -111,13 +146,5 @@ func (c *meteredConn) Close() error {
 		c.server.connections.Add(-1)
 	}
 	c.mu.Unlock()
-	return c.Conn.Close()
-}
-
-// CloseWrite lets net/http end its reply to an oversized request before the rest has come.
-func (c *meteredConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return nil
+	c.Conn.Close()
 }

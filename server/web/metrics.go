@@ -8,7 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
+	"github.com/valyala/fasthttp"
 
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
@@ -40,7 +41,7 @@ func (m *Metrics) ObserveLatency(command string, elapsed time.Duration) {
 	m.latency.WithLabelValues(command).Observe(elapsed.Seconds())
 }
 
-func (m *Metrics) handler(server *Server) http.Handler {
+func (m *Metrics) handler(server *Server) fasthttp.RequestHandler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(samples chan<- prometheus.Metric) {
@@ -57,7 +58,39 @@ func (m *Metrics) handler(server *Server) http.Handler {
 			s.http(server)
 			s.policies(m.PolicyFile)
 		}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+	underWay := make(scrapes, maxScrapes)
+	return func(r *fasthttp.RequestCtx) {
+		select {
+		case underWay <- struct{}{}:
+			r.SetUserValue("scrape", underWay)
+			writeMetrics(r, registry)
+		default:
+			writeText(r, http.StatusServiceUnavailable, "too many scrapes are under way")
+		}
+	}
+}
+
+func writeMetrics(r *fasthttp.RequestCtx, registry prometheus.Gatherer) {
+	families, err := registry.Gather()
+	if err != nil {
+		writeText(r, http.StatusInternalServerError, err.Error())
+		return
+	}
+	format := expfmt.Negotiate(http.Header{"Accept": {string(r.Request.Header.Peek("Accept"))}})
+	r.SetContentType(string(format))
+	encoder := expfmt.NewEncoder(r, format)
+	for _, family := range families {
+		_ = encoder.Encode(family) // Gather has checked it, and it goes to memory
+	}
+}
+
+// scrapes has an element for each scrape whose reply is in memory.
+type scrapes chan struct{}
+
+// Close ends one. fasthttp closes a request's user values once it has sent the reply.
+func (s scrapes) Close() error {
+	<-s
+	return nil
 }
 
 // scrape is one reading of limitd's own metrics.

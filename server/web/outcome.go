@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/valyala/fasthttp"
+
 	"limitd/engine"
 	"limitd/engine/policy"
 )
@@ -63,22 +65,22 @@ func outcomeOf(err error) outcome {
 }
 
 // reply answers with an error, under o's usual status.
-func (o outcome) reply(w http.ResponseWriter, message string) outcome {
-	return o.replyAs(outcomes[o].status, w, message)
+func (o outcome) reply(r *fasthttp.RequestCtx, message string) outcome {
+	return o.replyAs(outcomes[o].status, r, message)
 }
 
-func (o outcome) replyAs(status int, w http.ResponseWriter, message string) outcome {
+func (o outcome) replyAs(status int, r *fasthttp.RequestCtx, message string) outcome {
 	if o == unavailable {
-		w.Header().Set("Retry-After", "1")
+		r.Response.Header.Set("Retry-After", "1")
 	}
 	// The message may quote the request.
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	writeJSON(w, status, map[string]string{"error": outcomes[o].name, "message": message})
+	r.Response.Header.Set("X-Content-Type-Options", "nosniff")
+	writeJSON(r, status, map[string]string{"error": outcomes[o].name, "message": message})
 	return o
 }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client may have left
+func writeJSON(r *fasthttp.RequestCtx, status int, body any) {
+	r.SetContentType("application/json")
+	r.SetStatusCode(status)
+	_ = json.NewEncoder(r).Encode(body) // it writes to memory
 }

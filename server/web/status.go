@@ -3,13 +3,14 @@ package web
 import (
 	"cmp"
 	"embed"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/valyala/fasthttp"
 
 	"limitd/engine/decide"
 	"limitd/engine/limiter"
@@ -28,18 +29,26 @@ const (
 	maxKeysShown = 15
 )
 
-func (s *Server) routeStatusPage() {
-	files, _ := fs.Sub(page, "page") // it fails only for a malformed name
-	for _, path := range []string{"/{$}", "/status.css", "/status.js", "/chart.js"} {
-		s.mux.Handle("GET "+path, s.forOperator(http.FileServerFS(files).ServeHTTP))
+func (s *Server) addStatusPage() {
+	s.pages["/"] = s.forOperator(serveFile("index.html", "text/html"))
+	s.pages["/status.css"] = s.forOperator(serveFile("status.css", "text/css"))
+	s.pages["/status.js"] = s.forOperator(serveFile("status.js", "text/javascript"))
+	s.pages["/chart.js"] = s.forOperator(serveFile("chart.js", "text/javascript"))
+	s.pages["/status.json"] = s.forOperator(s.serveStatus)
+}
+
+func serveFile(name, mediaType string) fasthttp.RequestHandler {
+	contents, _ := page.ReadFile("page/" + name) // it is compiled in
+	return func(r *fasthttp.RequestCtx) {
+		r.SetContentType(mediaType + "; charset=utf-8")
+		r.Response.SetBodyRaw(contents)
 	}
-	s.mux.Handle("GET /status.json", s.forOperator(s.serveStatus))
 }
 
 // forOperator keeps what next serves from all but the admin, and from other sites in the admin's browser.
-func (s *Server) forOperator(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
+func (s *Server) forOperator(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(r *fasthttp.RequestCtx) {
+		header := &r.Response.Header
 		header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "+
 			"base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
@@ -48,11 +57,11 @@ func (s *Server) forOperator(next http.HandlerFunc) http.HandlerFunc {
 		switch {
 		case !s.hasRole(r, node.Admin):
 			header.Set("WWW-Authenticate", `Basic realm="limitd", charset="UTF-8"`)
-			unauthorized.reply(w, "the status page needs the admin password if there is one, and else the password")
-		case s.anonymous == node.Admin && canBeRebound(r.Host):
-			forbidden.reply(w, "without a password, the status page opens only by IP address or as localhost; to open it by name, set --admin-password")
+			unauthorized.reply(r, "the status page needs the admin password if there is one, and else the password")
+		case s.anonymous == node.Admin && canBeRebound(string(r.Request.Header.Host())):
+			forbidden.reply(r, "without a password, the status page opens only by IP address or as localhost; to open it by name, set --admin-password")
 		default:
-			next(w, r)
+			next(r)
 		}
 	}
 }
@@ -116,7 +125,7 @@ type deniedKeyInfo struct {
 	IdleMS int64  `json:"idle_ms"`
 }
 
-func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) serveStatus(r *fasthttp.RequestCtx) {
 	store := s.node.Store
 	policies := store.Policies().List()
 	role := s.node.Backend.Status()
@@ -152,7 +161,7 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 			now.Snapshot.Error = last.Err.Error()
 		}
 	}
-	writeJSON(w, http.StatusOK, now)
+	writeJSON(r, http.StatusOK, now)
 }
 
 // busiest returns the policies with the most calls, in the order of their names.

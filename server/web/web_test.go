@@ -1,8 +1,10 @@
 package web
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"limitd/engine/budget"
 	"limitd/engine/policy"
@@ -52,8 +56,8 @@ func TestTimeouts(t *testing.T) {
 		after  time.Duration
 	}{
 		{"", 0, idleTimeout},
-		{gateLine, 0, requestTimeout},
-		{checkHead + checkText[1:], 400, requestTimeout},
+		{gateLine, 408, requestTimeout},
+		{checkHead + checkText[1:], 408, requestTimeout},
 	} {
 		serving(t, func(t *testing.T, _ *testSite, dial func() testConn) {
 			start := time.Now()
@@ -134,12 +138,8 @@ func TestTLS(t *testing.T) {
 	s.must(errors.Join(err, s.host.Store.Policies().Set("brief", plan)))
 	withCertificate := httptest.NewTLSServer(nil)
 	defer withCertificate.Close()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.must(err)
-	s.TLSConfig = withCertificate.TLS.Clone()
-	go func() { _ = s.Serve(listener) }() // it reports the Shutdown
-	defer func() { s.must(s.Shutdown(t.Context())) }()
-	socket, err := tls.Dial("tcp", listener.Addr().String(), withCertificate.Client().Transport.(*http.Transport).TLSClientConfig)
+	s.tls = withCertificate.TLS.Clone()
+	socket, err := tls.Dial("tcp", s.serveOnSocket(), withCertificate.Client().Transport.(*http.Transport).TLSClientConfig)
 	s.must(err)
 	defer socket.Close()
 	conn := testConn{socket, t}
@@ -147,4 +147,69 @@ func TestTLS(t *testing.T) {
 		conn.ask(gatePath + "brief").read().is(status)
 	}
 	conn.ask("/healthz").read().is(200)
+}
+
+// serveOnSocket serves on a real socket, and returns its address.
+func (s *testSite) serveOnSocket() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	s.must(err)
+	go func() { _ = s.Serve(listener) }() // it reports the Shutdown
+	s.t.Cleanup(func() { s.must(s.Shutdown(context.Background())) })
+	return listener.Addr().String()
+}
+
+func TestAClientThatIsStillSendingGetsItsReply(t *testing.T) {
+	address := newTestSite(t, node.Passwords{}, Options{MaxClients: 100}).serveOnSocket()
+	large := strings.Repeat("x", 8<<20)
+	body := fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(large), large)
+	for head, status := range map[string]int{
+		"POST /v1/check HTTP/1.1\r\nHost: limitd\r\n":            413,
+		"POST /v1/gate/unused HTTP/1.1\r\nHost: limitd\r\n":      200,
+		"GET /metrics HTTP/1.1\r\nHost: limitd\r\n":              200,
+		gateLine + "Cookie: " + large[:2*maxHeaderSize] + "\r\n": 431,
+	} {
+		socket, err := net.Dial("tcp", address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		testConn{socket, t}.write(head + body).read().is(status)
+		socket.Close()
+	}
+}
+
+func TestAChunkedBodyIsRead(t *testing.T) {
+	serving(t, func(_ *testing.T, _ *testSite, dial func() testConn) {
+		const request = "POST /v1/check HTTP/1.1\r\nHost: limitd\r\nTransfer-Encoding: chunked\r\n\r\n22\r\n" + checkText + "\r\n0\r\n\r\n"
+		conn := dial()
+		conn.write(request).read().is(200, `"remaining":2`)
+		conn.write(request).read().is(200, `"remaining":1`)
+		conn.write("POST /v1/check HTTP/1.1\r\nHost: limitd\r\n\r\n").read().is(400, "the body is empty")
+	})
+}
+
+func TestScrapesThatAreNotReadAreBounded(t *testing.T) {
+	serving(t, func(_ *testing.T, _ *testSite, dial func() testConn) {
+		var unread []testConn
+		for range maxScrapes {
+			unread = append(unread, dial().ask("/metrics"))
+		}
+		synctest.Wait()
+		dial().ask("/metrics").read().is(503)
+		unread[0].read().is(200)
+		unread[1].Close()
+		synctest.Wait()
+		first, second := dial().ask("/metrics"), dial().ask("/metrics")
+		first.read().is(200)
+		second.read().is(200)
+	})
+}
+
+func TestAHandlersPanicEndsOnlyItsConnection(t *testing.T) {
+	serving(t, func(_ *testing.T, s *testSite, dial func() testConn) {
+		s.pages["/faulty"] = func(*fasthttp.RequestCtx) { panic("a fault") }
+		conn := dial()
+		conn.ask("/faulty").read().is(500)
+		conn.read().is(0)
+		dial().ask("/healthz").read().is(200)
+	})
 }

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -248,7 +247,7 @@ func (a *App) startServers() (drain func()) {
 	go respServer.Serve()
 	if a.HTTP != nil {
 		go func() {
-			if err := webServer.Serve(a.HTTP); !errors.Is(err, http.ErrServerClosed) {
+			if err := webServer.Serve(a.HTTP); err != nil {
 				a.Log.Error("the HTTP port has failed", "cause", err)
 			}
 		}()
@@ -257,8 +256,6 @@ func (a *App) startServers() (drain func()) {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		respServer.Shutdown(ctx)
-		if webServer.Shutdown(ctx) != nil {
-			_ = webServer.Close() // the node is about to end
-		}
+		_ = webServer.Shutdown(ctx) // connections that outlast the time-out end with the process
 	}
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
+	"github.com/valyala/fasthttp"
 
 	"limitd/cmd/limitd/app"
 	"limitd/engine"
@@ -43,6 +44,9 @@ const (
 	// hangTimeout is far longer than anything takes in a healthy deployment.
 	hangTimeout = 30 * time.Second
 )
+
+// fasthttp starts a goroutine for the Date header at its first reply, and never ends it. So that must happen outside any bubble.
+var _ = new(fasthttp.ResponseHeader).Header()
 
 // world is a network and the nodes on it.
 type world struct {
