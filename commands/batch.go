@@ -91,8 +91,11 @@ func (b *Batch) releaseAfterPanic() {
 // prepare resolves the commands, and loads their keys' records into the cache all at once.
 func (b *Batch) prepare() {
 	s := b.call.Session
-	for i := range b.count {
-		if in := &b.commands[i]; in.resolve(s.Host.Table) && b.count > 1 {
+	if first := &b.commands[0]; b.count > 0 && first.resolve(s.Host.Table) && b.count > 1 {
+		s.expect(&b.ahead, first)
+	}
+	for i := 1; i < b.count; i++ {
+		if in := &b.commands[i]; in.resolveAfter(&b.commands[i-1], s.Host.Table) {
 			s.expect(&b.ahead, in)
 		}
 	}

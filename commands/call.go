@@ -39,6 +39,20 @@ func (in *Invocation) firstKey() int {
 // resolve finds the command, and locates its first key if it has one.
 func (in *Invocation) resolve(table *Table) (hasKey bool) {
 	in.Command, in.err = table.Resolve(in.Args)
+	return in.locateFirstKey()
+}
+
+// resolveAfter is resolve. It saves the look-up if the command is the same as the one before, as most in a pipeline are.
+func (in *Invocation) resolveAfter(before *Invocation, table *Table) (hasKey bool) {
+	byName := before.err == nil && before.Command.Parent == nil && before.Command.Variant == nil
+	if !byName || len(in.Args) != len(before.Args) || string(in.Args[0]) != string(before.Args[0]) {
+		return in.resolve(table)
+	}
+	in.Command, in.err = before.Command, nil
+	return in.locateFirstKey()
+}
+
+func (in *Invocation) locateFirstKey() (hasKey bool) {
 	if in.err != nil || in.firstKey() == 0 {
 		return false
 	}
