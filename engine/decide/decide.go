@@ -98,6 +98,11 @@ func (w *work) applyToPolicies(allowed bool) (shadowDenier *limiter.Limit) {
 	if !allowed && action == limiter.Take {
 		action = limiter.Peek
 	}
+	// Only the enforced limits say whether the call is a renewal, unless it has none.
+	renewed := w.renewed
+	if renewed {
+		chargeOnlyLeases(w.shadow)
+	}
 	for _, use := range w.uses {
 		passed := true
 		mode := max(use.mode, w.mode)
@@ -108,6 +113,9 @@ func (w *work) applyToPolicies(allowed bool) (shadowDenier *limiter.Limit) {
 		default:
 			var would Decision
 			c, err := w.applyAll(action, w.shadow[use.first:use.end], false, &would)
+			if len(w.enforced) > 0 {
+				w.renewed = renewed
+			}
 			if err == nil && !would.Allowed {
 				passed = false
 				shadowDenier = c.limit

@@ -337,10 +337,12 @@ func (w *work) appendEntry(dst []byte, reply *Decision) []byte {
 	return dst
 }
 
-// dropOldestCall makes room in the open record. The call's charges can no longer be cancelled, but a repeat still gets its reply.
+// dropOldestCall makes room in the open record. It drops the oldest refund or CLEAR, and only if there is none the oldest charge,
+// which can then no longer be cancelled. A repeat of the dropped call still gets its reply.
 func (w *work) dropOldestCall(key *engine.Key) {
-	oldest := w.calls.Entries[0]
-	w.calls.Entries = slices.Delete(w.calls.Entries, 0, 1)
+	i := max(0, slices.IndexFunc(w.calls.Entries, func(e engine.HiddenEntry) bool { return e.Data[flagsAt]&charging == 0 }))
+	oldest := w.calls.Entries[i]
+	w.calls.Entries = slices.Delete(w.calls.Entries, i, i+1)
 	reply, _ := entry(oldest.Data).contents()
 	if len(reply) == 0 {
 		return

@@ -241,3 +241,43 @@ func FuzzIDRecords(f *testing.F) {
 		s.expect("WINDOW k 10 1d CLEAR", true, 10)
 	})
 }
+
+func TestManyRefundsDoNotPushTheirChargeOut(t *testing.T) {
+	s := newTestStore(t, 1<<30, engine.Refuse)
+	const refunds = 2 * maxCallsPerID
+	s.expect("WINDOW k 1000 1d COST 1000 ID a", true, 0)
+	for range 2 {
+		for cost := int64(1); cost <= refunds; cost++ {
+			s.expect(fmt.Sprint("WINDOW k 1000 1d REFUND ID a COST ", cost), true, cost*(cost+1)/2)
+		}
+	}
+	s.expect("WINDOW k 1000 1d PEEK", true, refunds*(refunds+1)/2)
+}
+
+func TestARenewalChargesNoPolicyInShadowMode(t *testing.T) {
+	s := newTestStore(t, 1<<30, engine.Refuse)
+	s.setPolicy("api", "WINDOW 10 1d")
+	s.setMode("api", policy.Shadow)
+	for range 3 {
+		s.expect("ACQUIRE jobs 5 1m ID a AND LIMIT k api", true, 4)
+	}
+	s.setMode("api", policy.Enforce)
+	s.expect("LIMIT k api PEEK", true, 9)
+}
+
+func TestALeaseInShadowModeHidesNoChargeFromARefund(t *testing.T) {
+	s := newTestStore(t, 1<<30, engine.Refuse)
+	s.setPolicy("jobs", "ACQUIRE 5 1m")
+	s.setMode("jobs", policy.Shadow)
+	const chain = "LIMIT j jobs ID a AND WINDOW k 10 1d"
+	s.expect(chain, true, 9)
+	s.clock.Advance(11 * time.Second)
+	s.expect(chain, true, 8)
+	s.expect(chain+" REFUND", true, 9)
+}
+
+func (s *testStore) setMode(name string, mode policy.Mode) {
+	if err := s.Policies().SetMode(name, mode); err != nil {
+		s.t.Fatal(err)
+	}
+}
