@@ -93,3 +93,12 @@ func TestAReleaseThatTimesOutFindsItsLease(t *testing.T) {
 		e.expect("RELEASE k a", "true")
 	})
 }
+
+func TestALeaseThatWasReleasedElsewhereIsNotReleasedAgain(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		e := f.edges[0]
+		e.expect("ACQUIRE k 5 1m ID a", "true")
+		f.upstream.expect("RELEASE k a", "true")
+		e.expect("RELEASE k a", "false")
+	})
+}

@@ -14,7 +14,8 @@ type leaseName struct {
 
 func (n leaseName) size() int { return 2*idSize + len(n.key) + len(n.id) }
 
-// release ends a lease as far as the edge knows of it, and says whether it was live. Unless the upstream has heard, it is told later.
+// release ends a lease as far as the edge knows of it. Unless the upstream has heard of the release, it is told later. The result
+// says whether the lease was live. It leaves the estimate out if the upstream has heard, whose own answer is better.
 func (e *Edge) release(tx *engine.Tx, r *decide.Request, upstreamHeard bool) (released bool) {
 	key := &r.Keys[0]
 	id := r.Terms[0].ID
@@ -43,7 +44,7 @@ func (e *Edge) release(tx *engine.Tx, r *decide.Request, upstreamHeard bool) (re
 	if wasUnreported && upstreamKnows || !upstreamHeard && !wasUnreported && (upstreamKnows || roomForStray) {
 		e.keepRelease(key.Shard(), name)
 	}
-	return estimated.Allowed || wasUnreported
+	return wasUnreported || estimated.Allowed && !upstreamHeard
 }
 
 func (e *Edge) keepRelease(shard int, name leaseName) {
