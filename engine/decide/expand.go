@@ -48,6 +48,8 @@ type work struct {
 	// ledger is nil for a decision on the store's own states.
 	ledger Ledger
 	claims []Claim
+	// unrefunded has what each term of a refund by id has asked for beyond the charges that it found in the ledger.
+	unrefunded []int64
 
 	enforced, shadow []check
 	uses             []policyUse

@@ -54,6 +54,7 @@ func (x *Decider) Claims(tx *engine.Tx, r *Request) ([]Claim, error) {
 	if err := w.expand(); err != nil {
 		return nil, err
 	}
+	w.unrefunded = nil
 	w.claims = slices.Grow(w.claims[:0], w.positions)[:w.positions]
 	w.addClaims(w.enforced, policy.Enforce)
 	for _, use := range w.uses {
@@ -102,6 +103,22 @@ func (r *Request) Remember(d *Decision) {
 // VoidReceipts makes the receipts that a ledger has given for a claim's state cancel nothing.
 func (r *Request) VoidReceipts(c *Claim) {
 	r.work.addCredits(&c.Key, c.Identity, credits{clears: 1})
+}
+
+// RestOfRefund is for a refund by id that a ledger has decided. It returns the same refund, less the units that the ledger has
+// cancelled. It returns nil for any other call, for a repeat, and if the id is unknown.
+func (r *Request) RestOfRefund() *Request {
+	if r.work.unrefunded == nil {
+		return nil
+	}
+	rest := new(Request)
+	rest.CopyFrom(r)
+	for i, cost := range r.work.unrefunded {
+		if rest.Terms[i].HasCost {
+			rest.Terms[i].Cost = cost
+		}
+	}
+	return rest
 }
 
 // claimOf returns nil in a decision without a ledger.

@@ -22,12 +22,30 @@ type Receipt []byte
 
 // The kinds of field in a Receipt.
 const (
-	// heldCharge is a charge that nothing else records: a lease, or that of a call without an id.
-	heldCharge = iota
+	// inlineCharge is the charge of a call without an id. Nothing else records it, so the field holds all of it.
+	inlineCharge = iota
+	// inlineLease is the same for a lease, which no entry records either.
+	inlineLease
 	// rememberedCall names an entry by its id's digest and its random number. The entry has the charges, and counts the
 	// attempts that rely on them. So cancelling a repeat frees nothing, unless all other attempts are cancelled too.
 	rememberedCall
 )
+
+const stampSize = 8
+
+// SplitLeases returns the part of r that is about leases, how many these are, and the rest of r.
+func (r Receipt) SplitLeases() (leases Receipt, count int, rest Receipt) {
+	for fields := wire.NewReader(r); fields.More(); {
+		field := fields.Field()
+		if len(field) > stampSize && field[stampSize] == inlineLease {
+			leases = wire.AppendField(leases, field)
+			count++
+		} else {
+			rest = wire.AppendField(rest, field)
+		}
+	}
+	return leases, count, rest
+}
 
 // AllUnits stands for the whole of a charge.
 const AllUnits = limiter.MaxUsage
@@ -43,16 +61,12 @@ type charge struct {
 // append writes the time of the charge relative to base, which must move with the bytes from one node's clock to another's.
 func (c *charge) append(dst []byte, base limiter.Micros) []byte {
 	dst = wire.AppendField(dst, c.identity)
-	if c.fixedCost {
-		dst = append(dst, 1)
-	} else {
-		dst = append(dst, 0)
-	}
+	dst = wire.AppendFlag(dst, c.fixedCost)
 	return c.receipt.Append(c.credits.append(dst), base)
 }
 
 func readCharge(in *wire.Reader, base limiter.Micros) charge {
-	return charge{in.Field(), in.Byte() != 0, readCredits(in), limiter.ReadReceipt(in, base)}
+	return charge{in.Field(), in.Flag(), readCredits(in), limiter.ReadReceipt(in, base)}
 }
 
 // keepsReceipts says whether anybody could cancel the call's charges.
@@ -64,7 +78,7 @@ func lastingStamp(key *engine.Key) uint64 { return xxh3.Hash(key.Name) }
 func (w *work) stamp(key *engine.Key) uint64 { return key.Hash() ^ w.tx.Epoch(key) }
 
 func (w *work) addToReceipt(stamp uint64, kind byte, contents []byte) {
-	receipt := binary.AppendUvarint(*w.request.Receipt, uint64(8+1+len(contents)))
+	receipt := binary.AppendUvarint(*w.request.Receipt, uint64(stampSize+1+len(contents)))
 	receipt = binary.LittleEndian.AppendUint64(receipt, stamp)
 	receipt = append(receipt, kind)
 	*w.request.Receipt = append(receipt, contents...)
@@ -72,10 +86,14 @@ func (w *work) addToReceipt(stamp uint64, kind byte, contents []byte) {
 
 func (w *work) addChargesToReceipt() {
 	for c := range w.checks() {
-		if c.receipt.Units > 0 && (w.id == nil || c.limit.HoldsLeases()) {
-			held := charge{c.Identity, c.fixedCost, *w.creditCell(c.key, c.Identity), c.receipt}
-			w.buffer = held.append(w.buffer[:0], 0)
-			w.addToReceipt(w.stamp(c.key), heldCharge, w.buffer)
+		kind := byte(inlineCharge)
+		if c.limit.HoldsLeases() {
+			kind = inlineLease
+		}
+		if c.receipt.Units > 0 && (w.id == nil || kind == inlineLease) {
+			inline := charge{c.Identity, c.fixedCost, *w.creditCell(c.key, c.Identity), c.receipt}
+			w.buffer = inline.append(w.buffer[:0], 0)
+			w.addToReceipt(w.stamp(c.key), kind, w.buffer)
 		}
 	}
 }
@@ -94,10 +112,10 @@ func (w *work) addEntryToReceipt(term int, e entry) {
 }
 
 // Cancel takes back up to that many units of each charge in a receipt that is on one of the request's keys, which tx holds. It
-// never frees what another call has used. It says whether the whole receipt was valid here.
-func (x *Decider) Cancel(tx *engine.Tx, r *Request, receipt Receipt, units int64) (valid bool) {
+// never frees what another call has used. It returns how many of the receipt's fields it has cancelled, which leaves out those
+// that are void, those of other keys, and leases that have been renewed.
+func (x *Decider) Cancel(tx *engine.Tx, r *Request, receipt Receipt, units int64) (cancelled int) {
 	w := x.begin(tx, r)
-	valid = true
 	for fields := wire.NewReader(receipt); fields.More(); {
 		in := wire.NewReader(fields.Field())
 		stamp := in.Word(binary.LittleEndian)
@@ -105,16 +123,27 @@ func (x *Decider) Cancel(tx *engine.Tx, r *Request, receipt Receipt, units int64
 		i := slices.IndexFunc(r.Keys, func(key engine.Key) bool { return stamp == w.stamp(&key) || stamp == lastingStamp(&key) })
 		switch {
 		case i < 0:
-			valid = false
-		case kind == heldCharge:
-			held := readCharge(&in, 0)
-			w.cancel(&r.Keys[i], &held, units, *w.creditCell(&r.Keys[i], held.identity))
-		default:
+		case kind == rememberedCall:
 			id := xxh3.Uint128{Hi: in.Word(binary.BigEndian), Lo: in.Word(binary.BigEndian)}
 			w.cancelAttempt(&r.Keys[i], id, in.Rest(), units)
+			cancelled++
+		case w.cancelInline(&r.Keys[i], readCharge(&in, 0), units):
+			cancelled++
 		}
 	}
-	return valid
+	return cancelled
+}
+
+// cancelInline returns false if the charge stays: its receipt is void, or it is a lease that its call has renewed.
+func (w *work) cancelInline(key *engine.Key, c charge, units int64) bool {
+	limit, _, _, err := limiter.ParseIdentity(c.identity)
+	if err == nil && limit.HoldsLeases() {
+		w.loose.Identity = c.identity
+		if w.tx.FindState(&w.loose, w.request.DB, key) && limiter.RenewedSince(w.loose.State(), w.now, &c.receipt) {
+			return false
+		}
+	}
+	return w.cancel(key, &c, units, *w.creditCell(key, c.identity)) > 0
 }
 
 // cancelAttempt withdraws one attempt of a remembered call. With the last one, the call is taken back and forgotten.
@@ -189,8 +218,14 @@ func (w *work) refundID(d *Decision) (known bool, err error) {
 			}
 		}
 	}
+	var unrefunded [limiter.MaxTerms]int64
 	for term := range w.request.Terms {
-		known = w.refundTerm(term) || known
+		var remembered bool
+		unrefunded[term], remembered = w.refundTerm(term)
+		known = known || remembered
+	}
+	if known && w.ledger != nil {
+		w.unrefunded = slices.Clone(unrefunded[:len(w.request.Terms)])
 	}
 	if len(w.enforced) > 0 {
 		for i := range w.enforced {
@@ -205,14 +240,16 @@ func (w *work) refundID(d *Decision) (known bool, err error) {
 	return known, nil
 }
 
-// refundTerm cancels a term's cost from each state that its id has charged, from the newest call back.
-func (w *work) refundTerm(i int) (known bool) {
+// refundTerm cancels a term's cost from each state that its id has charged, from the newest call back. It returns the least
+// that is left of the cost for any of those states.
+func (w *work) refundTerm(i int) (left int64, known bool) {
 	term := &w.request.Terms[i]
 	key := &w.request.Keys[i]
 	cost := int64(AllUnits)
 	if term.HasCost {
 		cost = term.Cost
 	}
+	left = cost
 	taken := map[string]int64{}
 	w.openCalls(key, w.idDigest(i))
 	for j, e := range slices.Backward(w.calls.Entries) {
@@ -220,13 +257,14 @@ func (w *work) refundTerm(i int) (known bool) {
 		editCharges(&w.calls.Entries[j], func(c *charge) {
 			if covers(term, c) {
 				taken[string(c.identity)] += w.cancelStored(key, c, cost-taken[string(c.identity)])
+				left = min(left, cost-taken[string(c.identity)])
 			}
 		})
 	}
 	if known {
 		w.tx.SaveHidden(&w.calls)
 	}
-	return known
+	return left, known
 }
 
 // covers says whether a term of a refund is about a charge. A policy covers all that was charged under its name, even by an

@@ -161,6 +161,13 @@ func (a *leaseAlgorithm) cancel(_ Limit, s State, now Now, r Receipt, units int6
 	return cancellation{s, max(0, held.Cost-next.Cost), r.facts}
 }
 
+// RenewedSince says whether the call that took the lease of r has renewed it since, so that cancelling r would leave it in s.
+func RenewedSince(s State, now *Now, r *Receipt) bool {
+	id, taken, _ := r.leases()
+	held := FindLease(s, now, id)
+	return held.Cost > 0 && held.Call == taken.Call && held.End != taken.End
+}
+
 // HeldLease is a lease as it stood at some time. The zero HeldLease is none.
 type HeldLease struct {
 	Cost int64

@@ -232,20 +232,32 @@ func (c *Cluster) cancel(parts []*part) bool {
 	for _, p := range parts {
 		p.prepare(&remote.Cancel{Receipt: p.receipt, Units: decide.AllUnits})
 	}
-	return c.runAll(parts) == nil && !slices.ContainsFunc(parts, func(p *part) bool { return !p.other.Allowed })
+	return c.runAll(parts) == nil && !slices.ContainsFunc(parts, func(p *part) bool { return p.cancelled() == 0 })
 }
 
+// cancelled returns the result of a part's remote.Cancel.
+func (p *part) cancelled() int { return p.request.Operation.(*remote.Cancel).Cancelled }
+
 // cancelInParts cancels the receipt of a whole chain. Each key's owner finds its own charges in it, so each key is sent once.
-func (c *Cluster) cancelInParts(parts []*part, cancel *remote.Cancel) error {
+func (c *Cluster) cancelInParts(parts []*part, cancel *remote.Cancel) (err error) {
 	var distinct []*part
 	for _, p := range parts {
 		sameKey := func(other *part) bool { return string(other.request.Keys[0].Name) == string(p.request.Keys[0].Name) }
 		if !slices.ContainsFunc(distinct, sameKey) {
-			p.prepare(cancel)
 			distinct = append(distinct, p)
 		}
 	}
-	return uncertain(c.runAll(distinct))
+	cancel.RunBy(func(receipt decide.Receipt) (cancelled int) {
+		for _, p := range distinct {
+			p.prepare(&remote.Cancel{Receipt: receipt, Units: cancel.Units})
+		}
+		err = cmp.Or(err, c.runAll(distinct))
+		for _, p := range distinct {
+			cancelled += p.cancelled()
+		}
+		return cancelled
+	})
+	return uncertain(err)
 }
 
 // uncertain returns the error of a chain that has changed something before err ended it. Any other promises that nothing has.

@@ -265,3 +265,21 @@ func TestTheReceiptOfASplitChainIsCancelledOnce(t *testing.T) {
 	n.expect("SLIDE a 9 1h PEEK", true, 8)
 	n.expect("ACQUIRE b 9 1m PEEK", true, 9)
 }
+
+func TestAChainStaysChargedIfItsLeaseCannotBeTakenBack(t *testing.T) {
+	for moved, remaining := range map[bool]int64{false: 9, true: 8} {
+		n := newLoneNode(t)
+		r := n.request("WINDOW a 9 year AND ACQUIRE b 9 1m ID x")
+		r.Receipt = new(decide.Receipt)
+		n.must(backend.Decide(n, r, new(decide.Decision)))
+		if moved {
+			n.Store.Serve(engine.AllShards &^ r.Keys[1].Shards())
+			n.Store.Serve(engine.AllShards)
+		}
+		r.Operation = &remote.Cancel{Receipt: *r.Receipt, Units: decide.AllUnits, LeasesFirst: true}
+		r.Receipt = nil
+		n.must(backend.Decide(n, r, new(decide.Decision)))
+		n.expect("WINDOW a 9 year PEEK", true, remaining)
+		n.expect("ACQUIRE b 9 1m PEEK", true, remaining)
+	}
+}

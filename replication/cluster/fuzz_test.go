@@ -24,7 +24,7 @@ func FuzzCalls(f *testing.F) {
 		if r.Terms[0].Policy == nil {
 			p := n.charged(limit + " AND LEAK b 9 1/m ID y")
 			charge := decisionCall(&p.request)
-			f.Add(charge, remote.AppendCancelOf(nil, charge, p.receipt))
+			f.Add(charge, remote.WithOperation(charge, &remote.Cancel{Receipt: p.receipt, Units: decide.AllUnits, LeasesFirst: true}))
 		}
 	}
 	f.Add(wire.AppendField([]byte{3}, []byte("request")), n.report().encode())

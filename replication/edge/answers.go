@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"limitd/engine"
+	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
 	"limitd/internal/wire"
@@ -95,7 +96,9 @@ func (e *Edge) awaitLateAnswers(b *batch, call *rpc.Call) {
 		// Under the other fallbacks, nothing else records a forced charge or a refund.
 		case it.kind == clientCall && it.action != limiter.Take && e.Fallback != Local:
 		case len(a.Receipt) > 0:
-			undo = append(undo, remote.AppendCancelOf(nil, b.message[it.start:], a.Receipt))
+			// The report of a counted call renews its leases and brings its usage, so the late charge must go in any case.
+			cancel := remote.Cancel{Receipt: a.Receipt, Units: decide.AllUnits, LeasesFirst: !it.counted}
+			undo = append(undo, remote.WithOperation(b.message[it.start:], &cancel))
 		case it.kind == clientCall && it.action == limiter.Refund && !it.hasID:
 			undo = append(undo, b.chargesAgain(it)...)
 		}

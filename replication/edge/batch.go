@@ -45,6 +45,8 @@ type item struct {
 	call   *backend.Call
 	action limiter.Action
 	hasID  bool
+	// counted says that the fallback has allowed the call, and that the edge will report it.
+	counted bool
 	// quota is the one that a query wants a grant for, if any.
 	quota *localQuota
 	// The snapshots at this range are a client's limits, or the one that a query is about.
@@ -130,13 +132,14 @@ func (b *batch) addQuery(snapshot int, q *localQuota, now limiter.Micros) {
 	b.message = remote.AppendOperation(b.message, s.DB, limiter.Take, term, &request)
 }
 
-// exchange sends a batch and takes its answers in, or gives up on them. The batch is then no longer the caller's.
-func (e *Edge) exchange(b *batch) {
+// exchange sends a batch and takes its answers in. If they do not come in time, it gives up on them and returns the open call,
+// which must go to awaitLateAnswers with the batch. Otherwise the batch is no longer the caller's.
+func (e *Edge) exchange(b *batch) (late *rpc.Call) {
 	s := e.session.Load()
 	if s == nil || len(b.items) == 0 {
 		e.giveUp(b)
 		e.batches.Put(b)
-		return
+		return nil
 	}
 	b.sent = e.Store.Now().Mono
 	b.sequence = e.requests.Add(int64(len(b.items)))
@@ -145,10 +148,17 @@ func (e *Edge) exchange(b *batch) {
 		e.takeAnswers(b, call.Answer)
 		call.Release()
 		e.batches.Put(b)
-		return
+		return nil
 	}
 	e.giveUp(b)
-	go e.awaitLateAnswers(b, call)
+	return call
+}
+
+// refill exchanges a batch that only asks for a grant.
+func (e *Edge) refill(b *batch) {
+	if late := e.exchange(b); late != nil {
+		go e.awaitLateAnswers(b, late)
+	}
 }
 
 // giveUp is for a batch whose calls are left to the fallback.

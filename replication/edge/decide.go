@@ -70,13 +70,21 @@ func (e *Edge) DecideAll(calls []*backend.Call) {
 			e.enqueue(b, call, !call.Tried && mustWait)
 		}
 	}
-	e.exchange(b)
+	late := e.exchange(b)
 	for _, call := range calls {
 		if r := call.Request; call.Err == errUnanswered {
 			r.At = e.Store.Now()
 			call.Err = e.lockAndFallBack(r, call.Decision)
 		}
 	}
+	if late == nil {
+		return
+	}
+	for i := range b.items {
+		it := &b.items[i]
+		it.counted = e.Fallback == Local && it.kind == clientCall && it.call.Err == nil && it.call.Decision.Allowed
+	}
+	go e.awaitLateAnswers(b, late)
 }
 
 // enqueue adds a call to a batch, with the returns that must precede it and the queries that follow it.
@@ -156,8 +164,8 @@ func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) er
 		}
 	}
 	err = r.DecideBy(shareLedger{e}, d)
-	if err == nil && d.Allowed && r.Action == limiter.Refund && r.ID() != nil {
-		e.passOnRefund(r)
+	if rest := r.RestOfRefund(); rest != nil {
+		e.passOnRefund(rest)
 	}
 	return err
 }

@@ -121,7 +121,7 @@ func (l quotaLedger) Apply(c *decide.Claim, _ limiter.Action, d *limiter.Demand,
 	if q.held <= q.lowWater && !q.asking && !q.starved && l.IsConnected(q.Key.Shards()) {
 		b := l.newBatch()
 		b.addQuery(b.addSnapshot(&q.StateName, &q.limit, *d, policy.Enforce), q, c.Tx.Now().Mono)
-		l.refilling.Go(func() { l.exchange(b) })
+		l.refilling.Go(func() { l.refill(b) })
 	}
 	return limiter.Receipt{}
 }

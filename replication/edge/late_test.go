@@ -103,3 +103,36 @@ func TestAnUntriedCallOvertakesOnlyCallsThatTake(t *testing.T) {
 		}
 	})
 }
+
+func TestARefundInAnOutageGivesBackItsCostOnce(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		const call = "WINDOW k 100 1d"
+		e := f.edges[0]
+		e.expect(call+" COST 60 ID a", "true")
+		f.kill()
+		e.expect(call+" COST 20 FORCE ID a", "true")
+		for range 2 {
+			e.expect(call+" COST 30 REFUND ID a", "true")
+		}
+		f.restart()
+		f.settle()
+		f.equal("used", f.upstream.used(call), 50)
+	})
+}
+
+func TestALeaseThatStaysKeepsItsChainCharged(t *testing.T) {
+	const chain = "ACQUIRE l 5 1m ID a AND WINDOW k 10 1d"
+	inFleet(t, 2, Deny, func(f *fleet) {
+		// Two attempts are answered late, and the first is taken back first.
+		for _, e := range f.edges {
+			e.path.Hold(simnet.ToClient)
+			e.expect(chain, "false")
+		}
+		for _, e := range f.edges {
+			e.path.Resume()
+			time.Sleep(time.Second)
+		}
+		f.edges[0].expect(chain, "true")
+		f.equal("used", f.upstream.used("WINDOW k 10 1d"), 1)
+	})
+}

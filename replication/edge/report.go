@@ -48,8 +48,8 @@ func (e *Edge) keep(u *unreported) {
 	}
 }
 
-// passOnRefund keeps a refund by id for the upstream. The edge has cancelled only what it charged itself. For the rest only the
-// upstream has the receipts, and knows how much of them other refunds have left.
+// passOnRefund keeps the rest of a refund by id for the upstream. The edge can cancel only what it has charged itself. The upstream
+// has the receipts for earlier charges, and knows how much of them other refunds have left.
 func (e *Edge) passOnRefund(r *decide.Request) {
 	if !e.takesUnder(6) {
 		return

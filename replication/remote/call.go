@@ -12,6 +12,7 @@
 package remote
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 
@@ -67,12 +68,11 @@ func AppendOperation(message []byte, db int, action limiter.Action, term limiter
 	return appendOperation(appendCall(message, db, wantsReceipt, &call), op)
 }
 
-// AppendCancelOf appends the Cancel of the call that sent starts with.
-func AppendCancelOf(message, sent []byte, receipt decide.Receipt) []byte {
-	in := wire.NewReader(sent)
+// WithOperation returns a copy of the first call of a message, with op as its operation.
+func WithOperation(message []byte, op Operation) []byte {
+	in := wire.NewReader(message)
 	readCall(&in)
-	message = append(message, sent[:len(sent)-len(in.Rest())]...)
-	return appendOperation(message, &Cancel{Receipt: receipt, Units: decide.AllUnits})
+	return appendOperation(bytes.Clone(message[:len(message)-len(in.Rest())]), op)
 }
 
 func appendCall(message []byte, db int, wants byte, call *limiter.Call) []byte {

@@ -84,25 +84,3 @@ func (p *Part) results(c *codec) {
 		found.NoRoom = errNoRoom
 	}
 }
-
-// Cancel takes back what a receipt has on the request's keys, up to Units of each charge. Its decision is allowed if the whole
-// receipt was valid. It must be sent at most once.
-type Cancel struct {
-	Receipt decide.Receipt
-	Units   int64
-}
-
-// Run cancels the receipt.
-func (op *Cancel) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *decide.Decision) error {
-	*d = decide.Decision{Allowed: x.Cancel(tx, r, op.Receipt, op.Units)}
-	return nil
-}
-
-func (*Cancel) kind() byte                { return cancelKind }
-func (*Cancel) fits(*decide.Request) bool { return true }
-func (*Cancel) results(*codec)            {}
-
-func (op *Cancel) arguments(c *codec) {
-	c.text((*[]byte)(&op.Receipt))
-	number(c, &op.Units)
-}
