@@ -30,6 +30,7 @@ import (
 const IDLifetime = 10 * limiter.Second
 
 const (
+	digestSize     = 16
 	generationSize = 8
 	maxCallsPerID  = limiter.MaxTerms
 )
@@ -71,10 +72,15 @@ func (w *work) identify() {
 		w.idTerm = r.idTerm()
 		w.id = r.Terms[w.idTerm].ID
 	}
-	w.buffer = r.AppendCall(w.buffer)
+	w.buffer = r.appendCall(w.buffer)
 	w.digest = xxh3.Hash128(w.buffer)
-	enforcedLease := markLeases(w.enforced, w.digest.Lo)
-	shadowLease := markLeases(w.shadow, w.digest.Lo)
+	// A lease has the digest of the whole call, however that is decided. So a cluster knows the lease that an edge has reported.
+	call := w.digest.Lo
+	if w.part != nil && len(w.part.Call) == digestSize {
+		call = binary.BigEndian.Uint64(w.part.Call[digestSize/2:])
+	}
+	enforcedLease := markLeases(w.enforced, call)
+	shadowLease := markLeases(w.shadow, call)
 	// A lease in shadow mode must not change what the caller sees of enforced limits.
 	takesLeases := enforcedLease || shadowLease && len(w.enforced) == 0 || w.part != nil && w.part.CallTakesLeases
 	w.repeatable = r.Action != limiter.Peek && w.mode != policy.Off && !takesLeases
@@ -139,7 +145,7 @@ func (w *work) countsUsage(term int) bool {
 type entry []byte
 
 const (
-	serialAt    = 16
+	serialAt    = digestSize
 	flagsAt     = serialAt + 4
 	attemptsAt  = flagsAt + 1
 	entryHeader = attemptsAt + 1

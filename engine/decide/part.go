@@ -3,6 +3,8 @@ package decide
 import (
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"limitd/engine"
 	"limitd/engine/limiter"
 	"limitd/engine/policy"
@@ -19,6 +21,16 @@ type Part struct {
 	ID, Call []byte
 	// CallTakesLeases says that some part does, and CallHoldsLeases that all of those are held by this very call.
 	CallTakesLeases, CallHoldsLeases bool
+}
+
+// NewPart returns the Part that all terms of a chain start with. An id anywhere makes the whole call safe to retry, so each
+// part gets it.
+func NewPart(chain *Request) Part {
+	if chain.ID() == nil {
+		return Part{}
+	}
+	digest := xxh3.Hash128(chain.appendCall(nil)).Bytes()
+	return Part{ID: chain.ID(), Call: digest[:]}
 }
 
 // Findings is what checking a part tells beside its decision.

@@ -75,8 +75,8 @@ func (r *Request) Shards() (shards engine.ShardSet) {
 	return shards
 }
 
-// AppendCall appends bytes that are equal for two calls exactly if these do the same. A call under an id is known by them.
-func (r *Request) AppendCall(dst []byte) []byte {
+// appendCall appends bytes that are equal for two calls exactly if these do the same. A call under an id is known by them.
+func (r *Request) appendCall(dst []byte) []byte {
 	dst = r.AppendCanonical(dst)
 	// A refund without a COST gives back all that the id has charged, and so differs from one of COST 1.
 	lacksCost := func(t limiter.Term) bool { return !t.HasCost }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/zeebo/xxh3"
-
 	"limitd/engine/decide"
 	"limitd/engine/limiter"
 	"limitd/replication/backend"
@@ -75,12 +73,7 @@ func (c *Cluster) decideInParts(r *decide.Request, d *decide.Decision) error {
 }
 
 func split(r *decide.Request) []*part {
-	// An id anywhere makes the whole call safe to retry, so each part gets it.
-	whole := decide.Part{ID: r.ID()}
-	if whole.ID != nil {
-		digest := xxh3.Hash128(r.AppendCall(nil)).Bytes()
-		whole.Call = digest[:]
-	}
+	whole := decide.NewPart(r)
 	parts := make([]*part, len(r.Terms))
 	for i, term := range r.Terms {
 		p := spareParts.Get().(*part)
