@@ -27,9 +27,7 @@ func (c *credits) add(more credits) {
 	c.clears += more.clears
 	if more.rateChanges > 0 {
 		c.rateChanges += more.rateChanges
-		rates := limiter.Credits{Fastest: c.fastest}
-		rates.NoteRate(&limiter.Limit{Rate: more.fastest})
-		c.fastest = rates.Fastest
+		c.fastest = limiter.Faster(c.fastest, more.fastest)
 	}
 }
 

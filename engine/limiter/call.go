@@ -44,7 +44,7 @@ type Term struct {
 	ID    []byte
 	Limit Limit
 	Cost  int64
-	// HasCost says that Cost was given and is not the default.
+	// HasCost says that the command gave a COST. Otherwise Cost is 1.
 	HasCost bool
 }
 

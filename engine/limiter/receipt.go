@@ -27,11 +27,11 @@ type facts [7]uint64
 
 // Credits is what has lowered a state's usage since a charge, other than time.
 type Credits struct {
-	// Refunded is the units of plain refunds. If the state was cleared, it is Unknown.
+	// Refunded is the units of plain refunds, or Unknown.
 	Refunded int64
 	// Cancelled is the units that cancelling other receipts has freed, or Unknown.
 	Cancelled int64
-	// Fastest is at least the highest rate that the state was changed to and has left again. NoteRate keeps it.
+	// Fastest is at least the highest rate that the state was changed to and has left again.
 	Fastest Rate
 	// SameClock says that neither the state nor the receipt has been moved to another node's clock.
 	SameClock bool
@@ -40,11 +40,12 @@ type Credits struct {
 // Unknown stands for any number of units in Credits.
 const Unknown = MaxUsage
 
-// NoteRate must be called when l charges a state that is Stale.
-func (c *Credits) NoteRate(l *Limit) {
-	if c.Fastest.Scale == 0 || mul(c.Fastest.Units, l.Rate.Scale).less(mul(l.Rate.Units, c.Fastest.Scale)) {
-		c.Fastest = l.Rate
+// Faster returns the higher of two rates. The first may be the zero Rate.
+func Faster(a, b Rate) Rate {
+	if a.Scale == 0 || mul(a.Units, b.Scale).less(mul(b.Units, a.Scale)) {
+		return b
 	}
+	return a
 }
 
 // cancellation is the outcome of an algorithm's cancel: the new state, the units freed, and the receipt's new facts.

@@ -42,7 +42,7 @@ func (h *history) takeAs(id string, cost int64) *event {
 	for _, earlier := range h.events {
 		earlier.since.Refunded += max(0, -cost)
 		if stale {
-			earlier.since.NoteRate(&h.limit)
+			earlier.since.Fastest = Faster(earlier.since.Fastest, h.limit.Rate)
 		}
 	}
 	e.receipt = h.limit.Receipt(h.state, &h.now, &Demand{Cost: cost, Lease: NewLeaseID([]byte(id))})

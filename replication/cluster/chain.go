@@ -40,6 +40,7 @@ var spareParts = sync.Pool{New: func() any { return new(part) }}
 
 func (p *part) denies() bool      { return !p.decision.Allowed }
 func (p *part) takesLeases() bool { return p.op.Found.TakesLeases }
+func (p *part) isStale() bool     { return p.op.Found.Stale }
 
 func (c *Cluster) decideInParts(r *decide.Request, d *decide.Decision) error {
 	if err := r.CheckDistinct(); err != nil {
@@ -148,11 +149,13 @@ func (c *Cluster) apply(parts []*part, action limiter.Action) error {
 	case everyLease(func(p *part) bool { return p.op.Found.HoldsLeases }):
 		return c.renew(parts)
 	case action == limiter.Take && slices.ContainsFunc(parts, (*part).denies):
-		c.refuse(those(parts, func(p *part) bool { return p.denies() || p.op.Found.Stale }))
+		c.refuse(those(parts, func(p *part) bool { return p.denies() || p.isStale() }))
 		return nil
 	}
-	if err := c.step(remote.Admit, those(parts, func(p *part) bool { return p.op.Found.NoRoom != nil })...); err != nil {
-		return err
+	for _, p := range parts {
+		if p.op.Found.NoRoom != nil {
+			return p.op.Found.NoRoom
+		}
 	}
 	allowed, err := c.charge(inChargingOrder(parts), action)
 	switch {
@@ -208,7 +211,7 @@ func (c *Cluster) charge(parts []*part, action limiter.Action) (allowed bool, er
 			continue
 		case err == nil:
 			c.cancel(parts[:i])
-			c.refuse(those(parts[i+1:], func(p *part) bool { return p.op.Found.Stale }))
+			c.refuse(those(parts[i+1:], (*part).isStale))
 		case p.takesLeases() && errors.Is(err, backend.ErrUncertain):
 			// The lease may have been taken. A retry would then count on the other parts, so they stay charged.
 		case i > 0 && (action != limiter.Take || !c.cancel(parts[:i])):

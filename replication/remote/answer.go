@@ -1,26 +1,13 @@
 package remote
 
 import (
-	"errors"
-	"slices"
-
-	"limitd/engine"
 	"limitd/engine/decide"
-	"limitd/engine/limiter"
-	"limitd/engine/policy"
 	"limitd/internal/wire"
 	"limitd/replication/backend"
 )
 
 // ErrMalformedAnswer is the error of a call whose outcome is unknown.
 var ErrMalformedAnswer error = backend.Error{Kind: backend.ErrUncertain, Text: "an answer from another node is malformed"}
-
-// knownErrors are those that callers tell apart. An answer starts with the position from 1 of the first that fits, or with 0
-// if it is no error. errors.ErrUnsupported stands for any other.
-var knownErrors = []error{
-	engine.ErrNotServed, engine.ErrOutOfMemory, engine.ErrWrongType, policy.ErrUnknown, limiter.ErrNoLeaseID,
-	errors.ErrUnsupported, engine.ErrUnavailable,
-}
 
 // Answer is what deciding a call gave. It points into the bytes that it was read from.
 type Answer struct {
@@ -33,6 +20,10 @@ type Answer struct {
 }
 
 func (a *Answer) fields(c *codec) {
+	c.failure(&a.Err)
+	if a.Err != nil {
+		return
+	}
 	d := &a.Decision
 	c.flag(&d.Allowed)
 	number(c, &d.Limit)
@@ -51,35 +42,22 @@ func (a *Answer) fields(c *codec) {
 }
 
 func (call *incoming) appendAnswer(answers []byte, err error) []byte {
-	if err != nil {
-		kind := slices.IndexFunc(knownErrors, func(known error) bool { return errors.Is(err, known) })
-		if kind < 0 {
-			kind = slices.Index(knownErrors, errors.ErrUnsupported)
-		}
-		return wire.AppendField(append(answers, byte(kind+1)), []byte(err.Error()))
-	}
-	a := Answer{Decision: call.decision, Receipt: call.receipt, quota: call.quota}
-	if call.op != nil {
+	a := Answer{Err: err, Decision: call.decision, Receipt: call.receipt, quota: call.quota}
+	if err == nil && call.op != nil {
 		var results codec
 		call.op.results(&results)
 		a.results = results.bytes
 	}
-	c := codec{bytes: append(answers, 0)}
+	c := codec{bytes: answers}
 	a.fields(&c)
 	return c.bytes
 }
 
 // ReadAnswer reads the next of a message's answers.
 func ReadAnswer(answers *wire.Reader) (a Answer) {
-	kind := int(answers.Byte())
-	answers.Require(kind <= len(knownErrors))
-	if kind == 0 {
-		c := codec{reads: true, from: *answers}
-		a.fields(&c)
-		*answers = c.from
-	} else if text := answers.Field(); answers.OK() {
-		a.Err = backend.Error{Kind: knownErrors[kind-1], Text: string(text)}
-	}
+	c := codec{reads: true, from: *answers}
+	a.fields(&c)
+	*answers = c.from
 	if !answers.OK() {
 		a.Err = ErrMalformedAnswer
 	}

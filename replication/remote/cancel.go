@@ -25,12 +25,16 @@ func (op *Cancel) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, _ *de
 
 // RunBy hands the receipt to a function that does as decide.Decider.Cancel does, in two parts if leases come first.
 func (op *Cancel) RunBy(cancel func(decide.Receipt) int) {
-	leases, count, rest := op.Receipt.SplitLeases()
-	if !op.LeasesFirst || count == 0 {
-		op.Cancelled = cancel(op.Receipt)
-		return
+	op.Cancelled = 0
+	rest := op.Receipt
+	var leases decide.Receipt
+	var count int
+	if op.LeasesFirst {
+		leases, count, rest = op.Receipt.SplitLeases()
 	}
-	op.Cancelled = cancel(leases)
+	if count > 0 {
+		op.Cancelled = cancel(leases)
+	}
 	if op.Cancelled == count && len(rest) > 0 {
 		op.Cancelled += cancel(rest)
 	}

@@ -2,8 +2,14 @@ package remote
 
 import (
 	"encoding/binary"
+	"errors"
+	"slices"
 
+	"limitd/engine"
+	"limitd/engine/limiter"
+	"limitd/engine/policy"
 	"limitd/internal/wire"
+	"limitd/replication/backend"
 )
 
 // codec appends values to bytes, or reads them in the same order. So one function lists a type's fields for both.
@@ -22,13 +28,10 @@ func number[N ~int | ~int64 | ~uint8 | ~uint64](c *codec, n *N) {
 }
 
 func (c *codec) flag(b *bool) {
-	switch {
-	case c.reads:
-		*b = c.from.Byte() != 0
-	case *b:
-		c.bytes = append(c.bytes, 1)
-	default:
-		c.bytes = append(c.bytes, 0)
+	if c.reads {
+		*b = c.from.Flag()
+	} else {
+		c.bytes = wire.AppendFlag(c.bytes, *b)
 	}
 }
 
@@ -41,5 +44,32 @@ func (c *codec) text(b *[]byte) {
 	*b = c.from.Field()
 	if len(*b) == 0 {
 		*b = nil
+	}
+}
+
+// knownErrors are those that callers tell apart. errors.ErrUnsupported stands for any other.
+var knownErrors = []error{
+	engine.ErrNotServed, engine.ErrOutOfMemory, engine.ErrWrongType, policy.ErrUnknown, limiter.ErrNoLeaseID,
+	errors.ErrUnsupported, engine.ErrUnavailable,
+}
+
+// failure writes 0 for no error. Otherwise it writes the position from 1 of the first known error that fits, and the text.
+func (c *codec) failure(err *error) {
+	switch {
+	case c.reads:
+		*err = nil
+		kind := int(c.from.Byte())
+		c.from.Require(kind <= len(knownErrors))
+		if kind > 0 && c.from.OK() {
+			*err = backend.Error{Kind: knownErrors[kind-1], Text: string(c.from.Field())}
+		}
+	case *err == nil:
+		c.bytes = append(c.bytes, 0)
+	default:
+		kind := slices.IndexFunc(knownErrors, func(known error) bool { return errors.Is(*err, known) })
+		if kind < 0 {
+			kind = slices.Index(knownErrors, errors.ErrUnsupported)
+		}
+		c.bytes = wire.AppendField(append(c.bytes, byte(kind+1)), []byte((*err).Error()))
 	}
 }

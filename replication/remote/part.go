@@ -1,8 +1,6 @@
 package remote
 
 import (
-	"errors"
-
 	"limitd/engine"
 	"limitd/engine/decide"
 	"limitd/engine/limiter"
@@ -13,7 +11,7 @@ type Part struct {
 	decide.Part
 	Step Step
 
-	// Found is the result of Check. Its NoRoom only says whether there is an error, which Admit gives.
+	// Found is the result of Check.
 	Found decide.Findings
 	// HeldLeases is the result of Charge.
 	HeldLeases bool
@@ -22,26 +20,19 @@ type Part struct {
 // Step says what is done with a Part.
 type Step uint8
 
-// The steps. All but Admit are the methods of decide.Decider with those names.
+// The steps are the methods of decide.Decider with those names.
 const (
 	Check Step = iota
-	// Admit is a Check that fails if there is no room for the charge.
-	Admit
 	Charge
 	Finish
 	Refuse
 )
 
-var errNoRoom = errors.New("there is no room for the charge")
-
 // Run takes the step.
 func (p *Part) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *decide.Decision) (err error) {
 	switch p.Step {
-	case Check, Admit:
+	case Check:
 		p.Found, err = x.Check(tx, r, &p.Part, d)
-		if p.Step == Admit && err == nil {
-			err = p.Found.NoRoom
-		}
 	case Charge:
 		p.HeldLeases, err = x.Charge(tx, r, &p.Part, d)
 	case Finish:
@@ -78,9 +69,5 @@ func (p *Part) results(c *codec) {
 	c.flag(&found.TakesLeases)
 	c.flag(&found.HoldsLeases)
 	c.flag(&found.Stale)
-	full := found.NoRoom != nil
-	c.flag(&full)
-	if full {
-		found.NoRoom = errNoRoom
-	}
+	c.failure(&found.NoRoom)
 }
