@@ -10,7 +10,7 @@ import (
 
 // applyAll applies an action to all of checks or to none, and returns the deciding one. If the call has to be remembered, it
 // also makes sure of the room for that.
-func (w *work) applyAll(action limiter.Action, checks []check, needsMemory bool, d *Decision) (*check, error) {
+func (w *work) applyAll(action limiter.Action, checks []check, mustRemember bool, d *Decision) (*check, error) {
 	passes, err := w.assessAll(action, checks)
 	if err != nil {
 		return nil, err
@@ -18,7 +18,7 @@ func (w *work) applyAll(action limiter.Action, checks []check, needsMemory bool,
 	switch {
 	case action == limiter.Peek:
 	case passes || action == limiter.Clear:
-		if err := w.admit(action, checks, needsMemory); err != nil {
+		if err := w.admit(action, checks, mustRemember); err != nil {
 			return nil, err
 		}
 		w.change(action, checks)
@@ -88,8 +88,8 @@ func chargeOnlyLeases(checks []check) {
 }
 
 // admit returns an error unless there is room to apply the action to all of checks.
-func (w *work) admit(action limiter.Action, checks []check, needsMemory bool) (err error) {
-	if needsMemory {
+func (w *work) admit(action limiter.Action, checks []check, mustRemember bool) (err error) {
+	if mustRemember {
 		err = w.tx.AdmitHidden()
 	}
 	growth := 0
@@ -191,7 +191,7 @@ func (w *work) reassess(c *check, state limiter.State) {
 	c.limit.Assess(state, w.now, &c.demand, &c.standing)
 }
 
-// recordNumbers is for a denied call. It records changed numbers, so that the wait which the call is told is true.
+// recordNumbers is for a denied call that gives a bucket a new rate. It stores that rate, so that the call's wait is true.
 func (w *work) recordNumbers(checks []check) {
 	for i := range checks {
 		if c := &checks[i]; c.standing.Stale && c.demand.Cost > 0 {

@@ -33,7 +33,7 @@ func (w *work) decideAnew(d *Decision) error {
 	allowed := true
 	deciding := w.lowest
 	if w.mode != policy.Off && len(w.enforced) > 0 {
-		c, err := w.applyAll(r.Action, w.enforced, w.needsMemory(), d)
+		c, err := w.applyAll(r.Action, w.enforced, w.mustRemember(), d)
 		switch {
 		case err == nil:
 			allowed = d.Allowed

@@ -8,6 +8,9 @@
 //  4. If it has an id, its reply and its receipts are remembered (ids.go).
 //
 // A charge is taken back only by cancelling its receipt (receipt.go).
+//
+// Other nodes use the same path in three more ways. A cluster decides one term of a chain at a time (part.go). An edge decides
+// on its own figures in place of the store's (ledger.go). An upstream applies an edge's grants and reports (adjust.go).
 package decide
 
 import (

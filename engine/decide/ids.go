@@ -35,7 +35,7 @@ const (
 	maxCallsPerID  = limiter.MaxTerms
 )
 
-// memory is the part of a decision's state that is about its id.
+// memory is the part of a decision's state that is about remembering the call under its id.
 type memory struct {
 	// id is nil for a call that has none. idTerm is the term that it follows.
 	id     []byte
@@ -96,8 +96,8 @@ func markLeases(checks []check, call uint64) (found bool) {
 	return found
 }
 
-// needsMemory says that the call must fail if it cannot be remembered, since a retry would be charged again.
-func (w *work) needsMemory() bool {
+// mustRemember says that the call must fail if it cannot be remembered, since a retry would be charged again.
+func (w *work) mustRemember() bool {
 	return w.repeatable || w.part != nil && w.part.CallTakesLeases && !w.renewed && w.countsUsage(0)
 }
 
@@ -137,7 +137,7 @@ func (w *work) countsUsage(term int) bool {
 // entry is one call in an id's record:
 //
 //	16 bytes  the call's digest
-//	4 bytes   a random number, by which a Receipt names the entry
+//	4 bytes   a nonce: a random number by which a Receipt names the entry
 //	byte      flags
 //	byte      how many attempts of the call rely on its charges
 //	field     the reply, or nothing
@@ -145,8 +145,8 @@ func (w *work) countsUsage(term int) bool {
 type entry []byte
 
 const (
-	serialAt    = digestSize
-	flagsAt     = serialAt + 4
+	nonceAt     = digestSize
+	flagsAt     = nonceAt + 4
 	attemptsAt  = flagsAt + 1
 	entryHeader = attemptsAt + 1
 )
@@ -163,7 +163,7 @@ func (e entry) digest() xxh3.Uint128 {
 	return xxh3.Uint128{Hi: binary.LittleEndian.Uint64(e), Lo: binary.LittleEndian.Uint64(e[8:])}
 }
 
-func (e entry) serial() []byte { return e[serialAt:flagsAt] }
+func (e entry) nonce() []byte { return e[nonceAt:flagsAt] }
 
 func (e entry) contents() (reply, charges []byte) {
 	in := wire.NewReader(e[entryHeader:])
@@ -275,7 +275,7 @@ func (w *work) record(d *Decision) {
 		w.relyOnEarlierCharges()
 	}
 	// Where that was a must, the enforced limits have made sure of the room.
-	if (len(w.enforced) == 0 || !w.needsMemory()) && w.tx.AdmitHidden() != nil {
+	if (len(w.enforced) == 0 || !w.mustRemember()) && w.tx.AdmitHidden() != nil {
 		return
 	}
 	for term := range w.request.Terms {

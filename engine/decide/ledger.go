@@ -10,6 +10,7 @@ import (
 )
 
 // Ledger takes the place of the store's states in a decision. The rules for chains, policies, modes and ids stay the same.
+// The caller takes the request's Claims, gives each its Entry, and then calls DecideBy.
 type Ledger interface {
 	// Assess says how a claim stands against a demand, as limiter.Limit.Assess does.
 	Assess(c *Claim, action limiter.Action, d *limiter.Demand, out *limiter.Standing)
@@ -40,7 +41,7 @@ type Claim struct {
 	ID []byte
 	// Mode is the laxer of the server's and the policy's.
 	Mode policy.Mode
-	// Entry is the ledger's own.
+	// Entry is where the ledger keeps what it has looked up for the claim.
 	Entry any
 }
 

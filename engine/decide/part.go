@@ -44,7 +44,7 @@ type Findings struct {
 	Held int64
 	// NoRoom is the error that the charge would fail with, or nil.
 	NoRoom error
-	// Stale says that the part has changed numbers, which Refuse records.
+	// Stale says that the part gives a bucket a new rate, which Refuse must store if the chain is denied.
 	Stale bool
 }
 
@@ -54,8 +54,8 @@ func (x *Decider) beginPart(tx *engine.Tx, r *Request, part *Part) (*work, error
 	return w, w.expand()
 }
 
-// Check answers a part as PEEK would, except that it knows one which was charged before. Want of room is no error yet, because
-// a chain that is denied or repeated needs none.
+// Check answers a part as PEEK would, except that it allows one which an earlier attempt has charged. Full memory is no error
+// yet, because a chain that is denied or repeated needs none.
 func (x *Decider) Check(tx *engine.Tx, r *Request, part *Part, d *Decision) (found Findings, err error) {
 	w, err := x.beginPart(tx, r, part)
 	if err != nil {
@@ -121,7 +121,7 @@ func (x *Decider) Charge(tx *engine.Tx, r *Request, part *Part, d *Decision) (he
 	return heldLeases, w.decide(d)
 }
 
-// Finish is for each part of a chain whose leases have been taken.
+// Finish is for each part of a chain whose leases have been taken. From then on the part's entry no longer spares it a charge.
 func (x *Decider) Finish(tx *engine.Tx, r *Request, part *Part) error {
 	w, err := x.beginPart(tx, r, part)
 	if err == nil {
@@ -137,7 +137,7 @@ func (w *work) finish() {
 	}
 }
 
-// Refuse is for a part of a chain that is denied, and charges nothing. It records changed numbers, as any denial does, and
+// Refuse is for a part of a chain that is denied, and charges nothing. It stores a new rate, as any denial does, and
 // counts the denial if this part causes it.
 func (x *Decider) Refuse(tx *engine.Tx, r *Request, part *Part) error {
 	w, err := x.beginPart(tx, r, part)

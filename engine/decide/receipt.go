@@ -26,7 +26,7 @@ const (
 	inlineCharge = iota
 	// inlineLease is the same for a lease, which no entry records either.
 	inlineLease
-	// rememberedCall names an entry by its id's digest and its random number. The entry has the charges, and counts the
+	// rememberedCall names an entry by its id's digest and its nonce. The entry has the charges, and counts the
 	// attempts that rely on them. So cancelling a repeat frees nothing, unless all other attempts are cancelled too.
 	rememberedCall
 )
@@ -108,7 +108,7 @@ func (w *work) addEntryToReceipt(term int, e entry) {
 		stamp = lastingStamp(key) // it is an Adjustment's, which is never repeated
 	}
 	id := w.idDigest(term).Bytes()
-	w.addToReceipt(stamp, rememberedCall, slices.Concat(id[:], e.serial()))
+	w.addToReceipt(stamp, rememberedCall, slices.Concat(id[:], e.nonce()))
 }
 
 // Cancel takes back up to that many units of each charge in a receipt that is on one of the request's keys, which tx holds. It
@@ -147,9 +147,9 @@ func (w *work) cancelInline(key *engine.Key, c charge, units int64) bool {
 }
 
 // cancelAttempt withdraws one attempt of a remembered call. With the last one, the call is taken back and forgotten.
-func (w *work) cancelAttempt(key *engine.Key, id xxh3.Uint128, serial []byte, units int64) {
+func (w *work) cancelAttempt(key *engine.Key, id xxh3.Uint128, nonce []byte, units int64) {
 	w.openCalls(key, id)
-	i := slices.IndexFunc(w.calls.Entries, func(e engine.HiddenEntry) bool { return bytes.Equal(entry(e.Data).serial(), serial) })
+	i := slices.IndexFunc(w.calls.Entries, func(e engine.HiddenEntry) bool { return bytes.Equal(entry(e.Data).nonce(), nonce) })
 	if i < 0 {
 		return
 	}

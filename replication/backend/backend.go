@@ -2,6 +2,9 @@
 //
 // A single server, a cluster's node and an edge each implement Backend, and the program picks one at its start. So a
 // command is written once. It says what it needs, and the backend says where that runs.
+//
+// There are three ways through a backend. A limit call goes to its Decider, a command on data to its Router, and a change to
+// the settings to Change. A shard is a run of 256 slots. It has one lock, and in a cluster one owner.
 package backend
 
 import (

@@ -13,13 +13,17 @@ import (
 	"limitd/replication/remote"
 )
 
-// A chain whose keys have several owners is decided in parts, one for each term:
+// A chain whose keys have several owners is decided in parts, one for each term, by the node that has received it:
 //
-//  1. Every part is checked. That finds most denials, with nothing charged.
+//  1. Every part is checked. That finds most denials, with nothing charged. The parts that deny are then told to count that.
 //  2. The parts are charged in turn, leases last. Each gives a receipt.
 //  3. If another call has come between and a part is denied, the receipts are cancelled.
+//  4. If the chain has taken leases, its other parts are marked as finished (see decide.Part).
 //
 // So a chain may be counted for a moment though it is denied, and is never allowed past a limit.
+//
+// Each step of a part is a call of one term, with a remote.Part as its operation. It goes through DecideAll like any other call,
+// so it finds its owner and waits for a handover in the same way. The owner runs it in package decide (part.go there).
 //
 // This node may die between any two steps. Each part of a chain with an id is therefore remembered by its owner, and a retry
 // charges only the others. A chain that holds all of its leases was charged in full, since those came last.
@@ -30,10 +34,12 @@ type part struct {
 	request    decide.Request
 	op         remote.Part
 	wantsQuota bool
-	// decision, quota and receipt are from the last check or charge, and other is the decision of any other operation.
-	decision, other decide.Decision
-	quota           decide.Quota
-	receipt         decide.Receipt
+	// decision, quota and receipt are from the last check or charge.
+	decision decide.Decision
+	quota    decide.Quota
+	receipt  decide.Receipt
+	// ignored takes the decision of any other operation.
+	ignored decide.Decision
 }
 
 var spareParts = sync.Pool{New: func() any { return new(part) }}
@@ -42,6 +48,7 @@ func (p *part) denies() bool      { return !p.decision.Allowed }
 func (p *part) takesLeases() bool { return p.op.Found.TakesLeases }
 func (p *part) isStale() bool     { return p.op.Found.Stale }
 
+// decideInParts decides a chain, or cancels its receipt if that is the request's operation.
 func (c *Cluster) decideInParts(r *decide.Request, d *decide.Decision) error {
 	if err := r.CheckDistinct(); err != nil {
 		return err
@@ -55,9 +62,11 @@ func (c *Cluster) decideInParts(r *decide.Request, d *decide.Decision) error {
 	if cancel, ok := r.Operation.(*remote.Cancel); ok {
 		return c.cancelInParts(parts, cancel)
 	}
-	if err := c.step(remote.Check, parts...); errors.Is(err, backend.ErrUncertain) {
+	err := c.step(remote.Check, parts...)
+	if errors.Is(err, backend.ErrUncertain) {
 		return ErrDown // a check changes nothing
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if err := c.apply(parts, r.Action); err != nil {
@@ -108,7 +117,7 @@ func (c *Cluster) step(step remote.Step, parts ...*part) error {
 
 // prepare sets a part's call up for an operation that leaves its decision, quota and receipt as they are.
 func (p *part) prepare(op remote.Operation) {
-	p.call = backend.Call{Request: &p.request, Decision: &p.other}
+	p.call = backend.Call{Request: &p.request, Decision: &p.ignored}
 	p.request.Operation = op
 	p.request.Quota = nil
 	p.request.Receipt = nil
@@ -129,27 +138,27 @@ func (c *Cluster) runAll(parts []*part) error {
 	return nil
 }
 
-func those(parts []*part, keep func(*part) bool) []*part {
+func filter(parts []*part, keep func(*part) bool) []*part {
 	return slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return !keep(p) })
 }
 
 // apply does the chain's action to parts that have been checked.
 func (c *Cluster) apply(parts []*part, action limiter.Action) error {
-	leases := those(parts, (*part).takesLeases)
+	leases := filter(parts, (*part).takesLeases)
 	if parts[0].op.ID == nil {
 		leases = nil // without an id, a call only looks at leases or clears them
 	}
 	for _, p := range parts {
 		p.op.CallTakesLeases = len(leases) > 0
 	}
-	everyLease := func(is func(*part) bool) bool { return len(leases) > 0 && len(those(leases, is)) == len(leases) }
+	everyLease := func(is func(*part) bool) bool { return len(leases) > 0 && len(filter(leases, is)) == len(leases) }
 	switch {
 	case action == limiter.Peek:
 		return nil
 	case everyLease(func(p *part) bool { return p.op.Found.HoldsLeases }):
 		return c.renew(parts)
 	case action == limiter.Take && slices.ContainsFunc(parts, (*part).denies):
-		c.refuse(those(parts, func(p *part) bool { return p.denies() || p.isStale() }))
+		c.refuse(filter(parts, func(p *part) bool { return p.denies() || p.isStale() }))
 		return nil
 	}
 	for _, p := range parts {
@@ -167,7 +176,7 @@ func (c *Cluster) apply(parts []*part, action limiter.Action) error {
 		return c.renew(parts)
 	}
 	// Once its leases are released, the same call must be charged anew. So it is not answered while any part would be skipped.
-	remembered := those(parts, func(p *part) bool { return !p.takesLeases() || p.op.Found.Limits > 1 })
+	remembered := filter(parts, func(p *part) bool { return !p.takesLeases() || p.op.Found.Limits > 1 })
 	return uncertain(c.step(remote.Finish, remembered...))
 }
 
@@ -179,6 +188,7 @@ func (c *Cluster) renew(parts []*part) error {
 	return uncertain(c.step(remote.Charge, parts...))
 }
 
+// refuse tells parts that the chain is denied, for their statistics and their new rates.
 func (c *Cluster) refuse(parts []*part) {
 	_ = c.step(remote.Refuse, parts...) // the denial stands without it
 }
@@ -209,13 +219,18 @@ func (c *Cluster) charge(parts []*part, action limiter.Action) (allowed bool, er
 		switch {
 		case err == nil && (p.decision.Allowed || action != limiter.Take):
 			continue
-		case err == nil:
+		case err == nil: // another call has come between the check and the charge
 			c.cancel(parts[:i])
-			c.refuse(those(parts[i+1:], (*part).isStale))
+			c.refuse(filter(parts[i+1:], (*part).isStale))
 		case p.takesLeases() && errors.Is(err, backend.ErrUncertain):
 			// The lease may have been taken. A retry would then count on the other parts, so they stay charged.
-		case i > 0 && (action != limiter.Take || !c.cancel(parts[:i])):
-			err = uncertain(err)
+		case i == 0:
+		case action != limiter.Take:
+			err = uncertain(err) // FORCE, REFUND and CLEAR are never taken back
+		default:
+			if takenBack := c.cancel(parts[:i]); !takenBack {
+				err = uncertain(err)
+			}
 		}
 		return false, err
 	}
@@ -224,7 +239,7 @@ func (c *Cluster) charge(parts []*part, action limiter.Action) (allowed bool, er
 
 // cancel takes the parts' charges back, and says whether it could.
 func (c *Cluster) cancel(parts []*part) bool {
-	parts = those(parts, func(p *part) bool { return len(p.receipt) > 0 })
+	parts = filter(parts, func(p *part) bool { return len(p.receipt) > 0 })
 	for _, p := range parts {
 		p.prepare(&remote.Cancel{Receipt: p.receipt, Units: decide.AllUnits})
 	}
@@ -256,7 +271,7 @@ func (c *Cluster) cancelInParts(parts []*part, cancel *remote.Cancel) (err error
 	return uncertain(err)
 }
 
-// uncertain returns the error of a chain that has changed something before err ended it. Any other promises that nothing has.
+// uncertain wraps err for a chain that has already changed something, since any other error promises that nothing has changed.
 func uncertain(err error) error {
 	if err == nil || errors.Is(err, backend.ErrUncertain) {
 		return err
@@ -267,8 +282,8 @@ func uncertain(err error) error {
 // combine picks the deciding part by the rules of one node.
 func combine(parts []*part, r *decide.Request, d *decide.Decision) {
 	anyEnforced := slices.ContainsFunc(parts, func(p *part) bool { return p.op.Found.Enforced })
-	counted := those(parts, func(p *part) bool { return p.op.Found.Enforced == anyEnforced })
-	denials := len(those(counted, (*part).denies))
+	counted := filter(parts, func(p *part) bool { return p.op.Found.Enforced == anyEnforced })
+	denials := len(filter(counted, (*part).denies))
 	// A refund is denied only if no part knows its id.
 	unknownID := r.Action == limiter.Refund && denials == len(counted)
 	allowed := denials == 0 || r.Action == limiter.Refund

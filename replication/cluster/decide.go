@@ -61,12 +61,14 @@ func (c *Cluster) DecideAll(calls []*backend.Call) {
 	for _, call := range calls {
 		call.Err = engine.ErrNotServed
 	}
-	advances := func() bool {
+	pass := func() (endedAny bool) {
 		c.plan(p)
 		c.run(p)
 		return p.dropDone()
 	}
-	for len(p.waiting) > 0 && c.untilServed(advances) {
+	// A pass that ends no call has met a handover, and is tried again until that has had its time.
+	for progress := true; progress && len(p.waiting) > 0; {
+		progress = c.untilServed(pass)
 	}
 	fail(p.waiting, ErrDown)
 	pipelines.Put(p) // not after a panic
@@ -87,6 +89,8 @@ func (c *Cluster) plan(p *pipeline) {
 		return
 	}
 	t := c.Topology()
+	// A batch keeps its calls in order, and a chain runs by itself. So a chain waits for all earlier calls on its shards, and
+	// blocks all later ones, as does any call that is left for the next pass.
 	var batched, blocked engine.ShardSet
 	for _, call := range p.waiting {
 		shards := call.Request.Shards()
@@ -139,6 +143,7 @@ func (c *Cluster) run(p *pipeline) {
 		}
 	}
 	deadline := time.Now().Add(callTimeout)
+	// The last chain, which is mostly the only one, needs no goroutine.
 	for i, call := range p.chains {
 		if i < len(p.chains)-1 {
 			p.running.Go(func() { call.Err = c.decideInParts(call.Request, call.Decision) })

@@ -51,7 +51,8 @@ func (e *Edge) recall(r *decide.Request, d *decide.Decision) bool {
 // DecideAll has the upstream decide calls, in order and in one batch. Those that it does not answer in time fall back.
 func (e *Edge) DecideAll(calls []*backend.Call) {
 	b := e.newBatch()
-	// A call may be decided here ahead of earlier ones that only take, but not ahead of a refund, say.
+	// A call may be decided from local quota ahead of earlier ones that only take, but not ahead of a refund or the like. ordered
+	// has the shards on which it may not.
 	var ordered engine.ShardSet
 	for _, call := range calls {
 		r := call.Request
@@ -80,6 +81,7 @@ func (e *Edge) DecideAll(calls []*backend.Call) {
 	if late == nil {
 		return
 	}
+	// The late answers must not touch the calls, so what they need of the fallback's decisions is noted now.
 	for i := range b.items {
 		it := &b.items[i]
 		it.counted = e.Fallback == Local && it.kind == clientCall && it.call.Err == nil && it.call.Decision.Allowed
@@ -87,7 +89,8 @@ func (e *Edge) DecideAll(calls []*backend.Call) {
 	go e.awaitLateAnswers(b, late)
 }
 
-// enqueue adds a call to a batch, with the returns that must precede it and the queries that follow it.
+// enqueue adds a call to a batch, with the returns that must precede it and the queries that follow it. untried says that
+// TryDecide has not seen the call, which may therefore be a retry that only the edge remembers.
 func (e *Edge) enqueue(b *batch, call *backend.Call, untried bool) {
 	r := call.Request
 	tx := e.Decider.Lock(r)
@@ -138,7 +141,7 @@ func (e *Edge) lockAndFallBack(r *decide.Request, d *decide.Decision) error {
 	return e.fallBack(tx, r, d)
 }
 
-// fallBack decides without the upstream.
+// fallBack decides without the upstream. Under Local it spends what is left of the local quotas, and then the edge's shares.
 func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) error {
 	e.countAnswer(r, FromFallback)
 	e.shards[r.Keys[0].Shard()].lastFallback = r.At.Mono
@@ -153,7 +156,7 @@ func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) er
 	case err != nil:
 		return err
 	case e.Fallback != Local:
-		return r.DecideBy(blanket{denies: e.Fallback == Deny}, d)
+		return r.DecideBy(fixedLedger{denies: e.Fallback == Deny}, d)
 	case e.quotasSuffice(r, claims, false):
 		return r.DecideBy(quotaLedger{Edge: e}, d)
 	}

@@ -6,6 +6,8 @@
 //
 // Each shard is connected, disconnected or resyncing (state.go). Unless it is connected, its calls follow the fallback. They then
 // go on from the estimates, and what they use is kept as unreported usage (unreported.go) until the upstream has heard (report.go).
+//
+// The connections to the upstream are a session (session.go). Their other end is the upstream's Hub (hub.go).
 package edge
 
 import (
@@ -125,7 +127,7 @@ func (e *Edge) Start(deliver func(message []byte)) error {
 		e.FollowSettings()
 	}
 	go e.keepInTouch(s, first)
-	go e.tend()
+	go e.returnRegularly()
 	return nil
 }
 
@@ -147,7 +149,7 @@ func (e *Edge) Stop() {
 	}
 }
 
-// turn is a lock for work that waits on the network.
+// turn is a lock for work that waits on the network. It is a channel, because simulated time stands still while a mutex is awaited.
 type turn chan struct{}
 
 func (t turn) take() { t <- struct{}{} }
@@ -175,6 +177,14 @@ func (e *Edge) count(bytes int) {
 	e.memory.Add(int64(bytes))
 	e.Store.CountMemory(int64(bytes))
 }
+
+// How many tenths of the memory cap local quotas and unreported usage may take together, before there is no room for another hot
+// limit, for unreported usage of another limit, and for anything more.
+const (
+	tenthsForQuotas   = 1
+	tenthsForNewUsage = 5
+	tenthsForGrowth   = 6
+)
 
 // takesUnder says whether local quotas and unreported usage take less than that many tenths of the memory cap.
 func (e *Edge) takesUnder(tenths int64) bool { return e.memory.Load() < e.Store.MaxMemory()/10*tenths }

@@ -39,13 +39,13 @@ func (f *Fallback) Set(name string) error {
 // outageWait is the wait of a call that only the upstream could let pass.
 const outageWait = limiter.Second
 
-// blanket is the ledger of Allow and Deny.
-type blanket struct {
+// fixedLedger gives every call the same answer, for the fallbacks Allow and Deny.
+type fixedLedger struct {
 	noReceipts
 	denies bool
 }
 
-func (b blanket) Assess(c *decide.Claim, _ limiter.Action, d *limiter.Demand, out *limiter.Standing) {
+func (b fixedLedger) Assess(c *decide.Claim, _ limiter.Action, d *limiter.Demand, out *limiter.Standing) {
 	*out = limiter.Standing{}
 	if b.denies {
 		out.Used = c.Limit.Max
@@ -56,7 +56,7 @@ func (b blanket) Assess(c *decide.Claim, _ limiter.Action, d *limiter.Demand, ou
 	}
 }
 
-func (blanket) Apply(*decide.Claim, limiter.Action, *limiter.Demand, *limiter.Standing) limiter.Receipt {
+func (fixedLedger) Apply(*decide.Claim, limiter.Action, *limiter.Demand, *limiter.Standing) limiter.Receipt {
 	return limiter.Receipt{}
 }
 

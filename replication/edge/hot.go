@@ -16,6 +16,7 @@ func lowersUsage(action limiter.Action) bool {
 }
 
 // quotasSuffice counts the call towards its limits' heat, gives each claim its local quota, and says whether these can decide it.
+// canAsk says that the caller will ask the upstream if they cannot.
 func (e *Edge) quotasSuffice(r *decide.Request, claims []decide.Claim, canAsk bool) bool {
 	if r.ID() != nil || lowersUsage(r.Action) {
 		return !slices.ContainsFunc(claims, func(c decide.Claim) bool { return c.Applies() })

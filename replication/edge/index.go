@@ -9,7 +9,7 @@ import (
 	"limitd/engine/limiter"
 )
 
-// subject is a state that the edge keeps something for, with the numbers that it was last called with.
+// subject names the state that a local quota, unreported usage or a snapshot is about. It has the limit as it was last called.
 type subject struct {
 	decide.StateName
 	limit limiter.Limit

@@ -170,7 +170,7 @@ func (e *Edge) quotaOf(c *decide.Claim) *localQuota {
 func (e *Edge) openIfHot(c *decide.Claim) *localQuota {
 	sh := &e.shards[c.Key.Shard()]
 	now := c.Tx.Now().Mono
-	if !sh.heat.note(&c.StateName, now) || !e.takesUnder(1) {
+	if !sh.heat.note(&c.StateName, now) || !e.takesUnder(tenthsForQuotas) {
 		return nil
 	}
 	q := &localQuota{}

@@ -41,7 +41,11 @@ func (e *Edge) release(tx *engine.Tx, r *decide.Request, upstreamHeard bool) (re
 	// was denied. Those get little room, since a lease ends by itself.
 	name := leaseName{r.DB, string(key.Name), string(id)}
 	roomForStray := int64(len(sh.releases)*name.size()*engine.ShardCount) < e.Store.MaxMemory()/20
-	if wasUnreported && upstreamKnows || !upstreamHeard && !wasUnreported && (upstreamKnows || roomForStray) {
+	mustTell := upstreamKnows
+	if !wasUnreported {
+		mustTell = !upstreamHeard && (upstreamKnows || roomForStray)
+	}
+	if mustTell {
 		e.keepRelease(key.Shard(), name)
 	}
 	return wasUnreported || estimated.Allowed && !upstreamHeard

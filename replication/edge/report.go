@@ -51,7 +51,7 @@ func (e *Edge) keep(u *unreported) {
 // passOnRefund keeps the rest of a refund by id for the upstream. The edge can cancel only what it has charged itself. The upstream
 // has the receipts for earlier charges, and knows how much of them other refunds have left.
 func (e *Edge) passOnRefund(r *decide.Request) {
-	if !e.takesUnder(6) {
+	if !e.takesUnder(tenthsForGrowth) {
 		return
 	}
 	shard := r.Keys[0].Shard()
@@ -134,8 +134,8 @@ func (e *Edge) draftUsage(sh *shard, u *unreported, now *limiter.Now) {
 	u.refunded = 0
 }
 
-// report tells the upstream the backlog that the shard has when it is called, and says whether the upstream has taken it all.
-func (e *Edge) report(tx *engine.Tx, shard int, s *session) bool {
+// reportBacklog tells the upstream the backlog that the shard has when it is called, and says whether the upstream has taken it all.
+func (e *Edge) reportBacklog(tx *engine.Tx, shard int, s *session) bool {
 	sh := &e.shards[shard]
 	var left int
 	e.locked(tx, 1<<shard, func() { left = len(sh.listed) + len(sh.releases) + len(sh.refunds) })

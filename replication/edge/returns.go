@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	tendInterval = 100 * time.Millisecond
+	returnInterval = 100 * time.Millisecond
 	// maxCallsInMessage bounds the returns or reports that are sent together.
 	maxCallsInMessage = 256
 )
@@ -36,8 +36,8 @@ func (r *returns) take() [][]byte {
 	return calls
 }
 
-func (e *Edge) tend() {
-	for e.sleep(tendInterval) {
+func (e *Edge) returnRegularly() {
+	for e.sleep(returnInterval) {
 		e.sweepQuotas()
 		e.sendReturns()
 	}

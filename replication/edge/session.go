@@ -66,6 +66,8 @@ func (c *census) note(edges int64) {
 	}
 }
 
+// lose ends the session, if there is one, and disconnects all shards. It logs once for each outage, and again if the cause turns
+// out to be a misconfiguration.
 func (e *Edge) lose(cause error) {
 	previous := e.failure.Swap(&cause)
 	_, wasMisconfigured := errors.AsType[misconfiguration](*cmp.Or(previous, &cause))
@@ -77,6 +79,7 @@ func (e *Edge) lose(cause error) {
 	e.changed.Raise()
 }
 
+// keepInTouch watches a session, which may be nil, and opens the next when it fails. It starts at the address with the index next.
 func (e *Edge) keepInTouch(s *session, next int) {
 	for e.ctx.Err() == nil {
 		var err error
@@ -108,7 +111,7 @@ func (e *Edge) awaitSession(most time.Duration) *session {
 	return e.session.Load()
 }
 
-// abandon goes on listening for late answers to the session's decisions.
+// abandon wakes the callers that wait for a session. It goes on listening for late answers to the session's decisions.
 func (e *Edge) abandon(s *session) {
 	close(s.lost)
 	s.commands.Close()

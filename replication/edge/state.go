@@ -12,6 +12,16 @@ import (
 	"limitd/replication/remote"
 )
 
+// An outage goes like this:
+//
+//  1. A batch gets no answer in time (exchange), which disconnects its shards. Or the whole session is lost (lose), which
+//     disconnects them all. Each such shard gets a goroutine that runs resync.
+//  2. The calls that were waiting, and all later ones, go to fallBack.
+//  3. keepInTouch dials until it has a session again. resync probes its shard until the upstream answers for it.
+//  4. resync sends the shard's reports, waits out the grace period, and connects the shard. It reports what was used meanwhile.
+//
+// The batch of step 1 may still be answered at any time. What the upstream has charged for it is then taken back (awaitLateAnswers).
+
 // State is how a shard stands with the upstream. In a cluster, that differs from shard to shard.
 //
 //	Connected ── disconnect ──> Disconnected ── beginResync ──> Resyncing ── finishResync ──> Connected
@@ -154,10 +164,10 @@ func (e *Edge) resync(shard int) {
 		if answers {
 			e.locked(tx, 1<<shard, sh.beginResync)
 		}
-		reported := answers && e.report(tx, shard, s)
+		reported := answers && e.reportBacklog(tx, shard, s)
 		e.locked(tx, 1<<shard, func() {
 			switch {
-			case !reported:
+			case !reported: // the outage goes on
 				if sh.state() == Resyncing {
 					sh.disconnect(tx.Now().Mono)
 				}
@@ -165,10 +175,10 @@ func (e *Edge) resync(shard int) {
 					e.prune(tx, sh, false)
 					pruned = time.Now()
 				}
-			case sh.state() != Connected:
+			case sh.state() != Connected: // all is reported, and the grace period may not be over
 				grace := sh.finishResync(tx.Now().Mono, e.Fallback == Local && !e.stopping.Load())
 				wait = min(wait, time.Duration(grace)*time.Microsecond)
-			default:
+			default: // calls go to the upstream again, and the last reports have followed
 				e.prune(tx, sh, true)
 				done = sh.isEmpty()
 				sh.resyncRuns = !done
@@ -177,7 +187,7 @@ func (e *Edge) resync(shard int) {
 	}
 }
 
-// probes has, for each shard, a call that changes nothing.
+// probes has, for each shard, a call that changes nothing: it cancels an empty receipt on a key of that shard.
 var probes = sync.OnceValue(func() (calls [engine.ShardCount][]byte) {
 	for i, missing := 0, engine.AllShards; missing != 0; i++ {
 		key := engine.NewKey([]byte(strconv.Itoa(i)))

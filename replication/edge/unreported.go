@@ -132,6 +132,7 @@ func (e *Edge) usageOf(r *decide.Request, c *decide.Claim) *unreported {
 	return u
 }
 
+// recount brings the memory that u is counted with up to date.
 func (e *Edge) recount(u *unreported) {
 	size := unreportedSize + u.textSize() + cap(u.state.Body) + cap(u.baseline.Body) + idSize*len(u.leases) + u.idText
 	e.count(size - u.size)
@@ -173,7 +174,7 @@ func (shareLedger) Assess(c *decide.Claim, action limiter.Action, demand *limite
 func (l shareLedger) Admit(c *decide.Claim, standing *limiter.Standing) error {
 	u := c.Entry.(*unreported)
 	grows := standing.Growth > 0 || u.limit.HoldsLeases() && standing.Held == 0
-	if u.size == 0 && !l.takesUnder(5) || grows && !l.takesUnder(6) {
+	if u.size == 0 && !l.takesUnder(tenthsForNewUsage) || grows && !l.takesUnder(tenthsForGrowth) {
 		return engine.ErrOutOfMemory
 	}
 	return nil
@@ -203,6 +204,7 @@ func (l shareLedger) Apply(c *decide.Claim, action limiter.Action, demand *limit
 	return receipt
 }
 
+// refund takes units off the state. What the state does not have is kept apart, since the upstream may have it.
 func (u *unreported) refund(units int64, now *limiter.Now) {
 	u.refundedUntil = u.limit.Charge(limiter.State{}, now, &limiter.Demand{Cost: max(1, u.limit.Max)}, nil).Deadline
 	u.refunded = min(u.refunded+max(0, units-u.used(u.state, now)), limiter.MaxUsage)

@@ -8,7 +8,10 @@
 //	4 bytes  the length of the canonical call, which follows
 //	byte     the kind of its operation, whose arguments follow
 //
-// A client's call has no operation. Those that nodes make on their own behalf have one: Part, Cancel, Grant or Report.
+// A client's call has no operation. Those that nodes make on their own behalf have one: Part, Cancel, Grant or Report. The
+// sender uses AppendRequest and ReadAnswer, and the node that decides uses Serve.
+//
+// Commands other than limit calls travel as text, in batches of their own (forwarded.go).
 package remote
 
 import (
