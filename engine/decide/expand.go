@@ -90,7 +90,7 @@ func (x *Decider) resume(tx *engine.Tx, r *Request) *work {
 	w.lowest = nil
 	w.positions = 0
 	w.renewed = false
-	w.memory.reset()
+	w.resetMemory()
 	return w
 }
 

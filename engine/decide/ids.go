@@ -53,7 +53,7 @@ type memory struct {
 	buffer                     []byte
 }
 
-func (m *memory) reset() {
+func (m *memory) resetMemory() {
 	m.id = nil
 	m.repeatable = false
 	m.lifetime = IDLifetime

@@ -274,5 +274,5 @@ func covers(term *limiter.Term, c *charge) bool {
 	if term.Policy == nil {
 		return policyName == nil && limit.SharesState(&term.Limit)
 	}
-	return bytes.Equal(policyName, term.Policy) && !(c.fixedCost && term.HasCost)
+	return bytes.Equal(policyName, term.Policy) && (!c.fixedCost || !term.HasCost)
 }

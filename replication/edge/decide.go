@@ -73,9 +73,8 @@ func (e *Edge) DecideAll(calls []*backend.Call) {
 	}
 	late := e.exchange(b)
 	for _, call := range calls {
-		if r := call.Request; call.Err == errUnanswered {
-			r.At = e.Store.Now()
-			call.Err = e.lockAndFallBack(r, call.Decision)
+		if errors.Is(call.Err, errUnanswered) {
+			call.Err = e.lockAndFallBack(call.Request, call.Decision)
 		}
 	}
 	if late == nil {
@@ -136,6 +135,7 @@ func (e *Edge) enqueue(b *batch, call *backend.Call, untried bool) {
 }
 
 func (e *Edge) lockAndFallBack(r *decide.Request, d *decide.Decision) error {
+	r.At = e.Store.Now()
 	tx := e.Decider.Lock(r)
 	defer tx.End()
 	return e.fallBack(tx, r, d)

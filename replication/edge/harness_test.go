@@ -171,12 +171,12 @@ func (n node) decide(call string) (d decide.Decision, err error) {
 }
 
 // pipeline has calls decided together, none of which has been tried.
-func (n node) pipeline(lines ...string) (calls []*backend.Call) {
+func (n node) pipeline(lines ...string) {
+	var calls []*backend.Call
 	for _, line := range lines {
 		calls = append(calls, &backend.Call{Request: n.request(line), Decision: new(decide.Decision)})
 	}
 	n.decider.DecideAll(calls)
-	return calls
 }
 
 // expect checks how the reply starts.
