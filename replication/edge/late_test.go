@@ -136,3 +136,15 @@ func TestALeaseThatStaysKeepsItsChainCharged(t *testing.T) {
 		f.equal("used", f.upstream.used("WINDOW k 10 1d"), 1)
 	})
 }
+
+func TestLateAnswersAreTakenBackBeforeTheReports(t *testing.T) {
+	inFleet(t, 1, Local, func(f *fleet) {
+		const window, queue = "WINDOW k 100 1d", "LEAK q 100 1/d"
+		e := f.edges[0]
+		e.expect(window+" COST 10", "true")
+		f.whilePaused(func() { e.expect(queue, "true") })
+		f.equal("turns", f.upstream.used(queue), 1)
+		f.whilePaused(func() { e.expect(window+" COST 30 REFUND", "true") })
+		f.equal("used after a refund of more than that", f.upstream.used(window), 0)
+	})
+}

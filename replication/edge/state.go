@@ -163,6 +163,8 @@ func (e *Edge) resync(shard int) {
 		answers := s != nil && e.probe(shard, s)
 		if answers {
 			e.locked(tx, 1<<shard, sh.beginResync)
+			// Late answers go back first. A turn in a queue could not be freed once the report of the same call is behind it.
+			e.sendReturns()
 		}
 		reported := answers && e.reportBacklog(tx, shard, s)
 		e.locked(tx, 1<<shard, func() {
