@@ -30,11 +30,12 @@ import (
 const IDLifetime = 10 * limiter.Second
 
 const (
+	digestSize     = 16
 	generationSize = 8
 	maxCallsPerID  = limiter.MaxTerms
 )
 
-// memory is the part of a decision's state that is about its id.
+// memory is the part of a decision's state that is about remembering the call under its id.
 type memory struct {
 	// id is nil for a call that has none. idTerm is the term that it follows.
 	id     []byte
@@ -52,7 +53,7 @@ type memory struct {
 	buffer                     []byte
 }
 
-func (m *memory) reset() {
+func (m *memory) resetMemory() {
 	m.id = nil
 	m.repeatable = false
 	m.lifetime = IDLifetime
@@ -71,10 +72,15 @@ func (w *work) identify() {
 		w.idTerm = r.idTerm()
 		w.id = r.Terms[w.idTerm].ID
 	}
-	w.buffer = r.AppendCall(w.buffer)
+	w.buffer = r.appendCall(w.buffer)
 	w.digest = xxh3.Hash128(w.buffer)
-	enforcedLease := markLeases(w.enforced, w.digest.Lo)
-	shadowLease := markLeases(w.shadow, w.digest.Lo)
+	// A lease has the digest of the whole call, however that is decided. So a cluster knows the lease that an edge has reported.
+	call := w.digest.Lo
+	if w.part != nil && len(w.part.Call) == digestSize {
+		call = binary.BigEndian.Uint64(w.part.Call[digestSize/2:])
+	}
+	enforcedLease := markLeases(w.enforced, call)
+	shadowLease := markLeases(w.shadow, call)
 	// A lease in shadow mode must not change what the caller sees of enforced limits.
 	takesLeases := enforcedLease || shadowLease && len(w.enforced) == 0 || w.part != nil && w.part.CallTakesLeases
 	w.repeatable = r.Action != limiter.Peek && w.mode != policy.Off && !takesLeases
@@ -90,8 +96,8 @@ func markLeases(checks []check, call uint64) (found bool) {
 	return found
 }
 
-// needsMemory says that the call must fail if it cannot be remembered, since a retry would be charged again.
-func (w *work) needsMemory() bool {
+// mustRemember says that the call must fail if it cannot be remembered, since a retry would be charged again.
+func (w *work) mustRemember() bool {
 	return w.repeatable || w.part != nil && w.part.CallTakesLeases && !w.renewed && w.countsUsage(0)
 }
 
@@ -131,7 +137,7 @@ func (w *work) countsUsage(term int) bool {
 // entry is one call in an id's record:
 //
 //	16 bytes  the call's digest
-//	4 bytes   a random number, by which a Receipt names the entry
+//	4 bytes   a nonce: a random number by which a Receipt names the entry
 //	byte      flags
 //	byte      how many attempts of the call rely on its charges
 //	field     the reply, or nothing
@@ -139,8 +145,8 @@ func (w *work) countsUsage(term int) bool {
 type entry []byte
 
 const (
-	serialAt    = 16
-	flagsAt     = serialAt + 4
+	nonceAt     = digestSize
+	flagsAt     = nonceAt + 4
 	attemptsAt  = flagsAt + 1
 	entryHeader = attemptsAt + 1
 )
@@ -157,7 +163,7 @@ func (e entry) digest() xxh3.Uint128 {
 	return xxh3.Uint128{Hi: binary.LittleEndian.Uint64(e), Lo: binary.LittleEndian.Uint64(e[8:])}
 }
 
-func (e entry) serial() []byte { return e[serialAt:flagsAt] }
+func (e entry) nonce() []byte { return e[nonceAt:flagsAt] }
 
 func (e entry) contents() (reply, charges []byte) {
 	in := wire.NewReader(e[entryHeader:])
@@ -269,7 +275,7 @@ func (w *work) record(d *Decision) {
 		w.relyOnEarlierCharges()
 	}
 	// Where that was a must, the enforced limits have made sure of the room.
-	if (len(w.enforced) == 0 || !w.needsMemory()) && w.tx.AdmitHidden() != nil {
+	if (len(w.enforced) == 0 || !w.mustRemember()) && w.tx.AdmitHidden() != nil {
 		return
 	}
 	for term := range w.request.Terms {
@@ -337,10 +343,12 @@ func (w *work) appendEntry(dst []byte, reply *Decision) []byte {
 	return dst
 }
 
-// dropOldestCall makes room in the open record. The call's charges can no longer be cancelled, but a repeat still gets its reply.
+// dropOldestCall makes room in the open record. It drops the oldest refund or CLEAR, and only if there is none the oldest charge,
+// which can then no longer be cancelled. A repeat of the dropped call still gets its reply.
 func (w *work) dropOldestCall(key *engine.Key) {
-	oldest := w.calls.Entries[0]
-	w.calls.Entries = slices.Delete(w.calls.Entries, 0, 1)
+	i := max(0, slices.IndexFunc(w.calls.Entries, func(e engine.HiddenEntry) bool { return e.Data[flagsAt]&charging == 0 }))
+	oldest := w.calls.Entries[i]
+	w.calls.Entries = slices.Delete(w.calls.Entries, i, i+1)
 	reply, _ := entry(oldest.Data).contents()
 	if len(reply) == 0 {
 		return

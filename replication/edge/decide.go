@@ -51,7 +51,8 @@ func (e *Edge) recall(r *decide.Request, d *decide.Decision) bool {
 // DecideAll has the upstream decide calls, in order and in one batch. Those that it does not answer in time fall back.
 func (e *Edge) DecideAll(calls []*backend.Call) {
 	b := e.newBatch()
-	// A call may be decided here ahead of earlier ones that only take, but not ahead of a refund, say.
+	// A call may be decided from local quota ahead of earlier ones that only take, but not ahead of a refund or the like. ordered
+	// has the shards on which it may not.
 	var ordered engine.ShardSet
 	for _, call := range calls {
 		r := call.Request
@@ -70,16 +71,25 @@ func (e *Edge) DecideAll(calls []*backend.Call) {
 			e.enqueue(b, call, !call.Tried && mustWait)
 		}
 	}
-	e.exchange(b)
+	late := e.exchange(b)
 	for _, call := range calls {
-		if r := call.Request; call.Err == errUnanswered {
-			r.At = e.Store.Now()
-			call.Err = e.lockAndFallBack(r, call.Decision)
+		if errors.Is(call.Err, errUnanswered) {
+			call.Err = e.lockAndFallBack(call.Request, call.Decision)
 		}
 	}
+	if late == nil {
+		return
+	}
+	// The late answers must not touch the calls, so what they need of the fallback's decisions is noted now.
+	for i := range b.items {
+		it := &b.items[i]
+		it.counted = e.Fallback == Local && it.kind == clientCall && it.call.Err == nil && it.call.Decision.Allowed
+	}
+	go e.awaitLateAnswers(b, late)
 }
 
-// enqueue adds a call to a batch, with the returns that must precede it and the queries that follow it.
+// enqueue adds a call to a batch, with the returns that must precede it and the queries that follow it. untried says that
+// TryDecide has not seen the call, which may therefore be a retry that only the edge remembers.
 func (e *Edge) enqueue(b *batch, call *backend.Call, untried bool) {
 	r := call.Request
 	tx := e.Decider.Lock(r)
@@ -125,12 +135,13 @@ func (e *Edge) enqueue(b *batch, call *backend.Call, untried bool) {
 }
 
 func (e *Edge) lockAndFallBack(r *decide.Request, d *decide.Decision) error {
+	r.At = e.Store.Now()
 	tx := e.Decider.Lock(r)
 	defer tx.End()
 	return e.fallBack(tx, r, d)
 }
 
-// fallBack decides without the upstream.
+// fallBack decides without the upstream. Under Local it spends what is left of the local quotas, and then the edge's shares.
 func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) error {
 	e.countAnswer(r, FromFallback)
 	e.shards[r.Keys[0].Shard()].lastFallback = r.At.Mono
@@ -145,7 +156,7 @@ func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) er
 	case err != nil:
 		return err
 	case e.Fallback != Local:
-		return r.DecideBy(blanket{denies: e.Fallback == Deny}, d)
+		return r.DecideBy(fixedLedger{denies: e.Fallback == Deny}, d)
 	case e.quotasSuffice(r, claims, false):
 		return r.DecideBy(quotaLedger{Edge: e}, d)
 	}
@@ -156,8 +167,8 @@ func (e *Edge) fallBack(tx *engine.Tx, r *decide.Request, d *decide.Decision) er
 		}
 	}
 	err = r.DecideBy(shareLedger{e}, d)
-	if err == nil && d.Allowed && r.Action == limiter.Refund && r.ID() != nil {
-		e.passOnRefund(r)
+	if rest := r.RestOfRefund(); rest != nil {
+		e.passOnRefund(rest)
 	}
 	return err
 }

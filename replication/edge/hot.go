@@ -16,6 +16,7 @@ func lowersUsage(action limiter.Action) bool {
 }
 
 // quotasSuffice counts the call towards its limits' heat, gives each claim its local quota, and says whether these can decide it.
+// canAsk says that the caller will ask the upstream if they cannot.
 func (e *Edge) quotasSuffice(r *decide.Request, claims []decide.Claim, canAsk bool) bool {
 	if r.ID() != nil || lowersUsage(r.Action) {
 		return !slices.ContainsFunc(claims, func(c decide.Claim) bool { return c.Applies() })
@@ -121,7 +122,7 @@ func (l quotaLedger) Apply(c *decide.Claim, _ limiter.Action, d *limiter.Demand,
 	if q.held <= q.lowWater && !q.asking && !q.starved && l.IsConnected(q.Key.Shards()) {
 		b := l.newBatch()
 		b.addQuery(b.addSnapshot(&q.StateName, &q.limit, *d, policy.Enforce), q, c.Tx.Now().Mono)
-		l.refilling.Go(func() { l.exchange(b) })
+		l.refilling.Go(func() { l.refill(b) })
 	}
 	return limiter.Receipt{}
 }

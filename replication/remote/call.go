@@ -8,10 +8,14 @@
 //	4 bytes  the length of the canonical call, which follows
 //	byte     the kind of its operation, whose arguments follow
 //
-// A client's call has no operation. Those that nodes make on their own behalf have one: Part, Cancel, Grant or Report.
+// A client's call has no operation. Those that nodes make on their own behalf have one: Part, Cancel, Grant or Report. The
+// sender uses AppendRequest and ReadAnswer, and the node that decides uses Serve.
+//
+// Commands other than limit calls travel as text, in batches of their own (forwarded.go).
 package remote
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 
@@ -67,12 +71,11 @@ func AppendOperation(message []byte, db int, action limiter.Action, term limiter
 	return appendOperation(appendCall(message, db, wantsReceipt, &call), op)
 }
 
-// AppendCancelOf appends the Cancel of the call that sent starts with.
-func AppendCancelOf(message, sent []byte, receipt decide.Receipt) []byte {
-	in := wire.NewReader(sent)
+// WithOperation returns a copy of the first call of a message, with op as its operation.
+func WithOperation(message []byte, op Operation) []byte {
+	in := wire.NewReader(message)
 	readCall(&in)
-	message = append(message, sent[:len(sent)-len(in.Rest())]...)
-	return appendOperation(message, &Cancel{Receipt: receipt, Units: decide.AllUnits})
+	return appendOperation(bytes.Clone(message[:len(message)-len(in.Rest())]), op)
 }
 
 func appendCall(message []byte, db int, wants byte, call *limiter.Call) []byte {
