@@ -35,6 +35,12 @@ func (w *sweeper) Removing(r table.Record) {
 	case w.space >= Databases:
 	case w.Expiry(r) > w.tx.expiryIn(0):
 		stats.evicted++
+		if formOf(*r.Flags()) == form(Limiter) {
+			// The usage goes before its time, so the receipts for it must go too.
+			key := NewKey(r.Key())
+			*sh.epochs.of(&key)++
+			w.tx.removeGeneration(int(w.space), &key)
+		}
 	default:
 		stats.expired++
 	}

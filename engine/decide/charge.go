@@ -159,7 +159,8 @@ func (w *work) change(action limiter.Action, checks []check) {
 // charge returns the state of c with its demand charged, which the caller must save.
 func (w *work) charge(action limiter.Action, c *check) limiter.State {
 	w.noteNumbers(c)
-	if w.keepsReceipts() {
+	// A lease's receipt is never stored under an id, since a refund ends no lease.
+	if w.request.Receipt != nil || w.id != nil && !c.limit.HoldsLeases() {
 		c.receipt = c.limit.Receipt(c.State(), w.now, &c.demand)
 	}
 	next := w.tx.ChargeState(&c.StateRef, c.limit, &c.demand)

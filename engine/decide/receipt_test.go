@@ -281,3 +281,16 @@ func (s *testStore) setMode(name string, mode policy.Mode) {
 		s.t.Fatal(err)
 	}
 }
+
+func TestARefundFreesNothingThatWasEvicted(t *testing.T) {
+	s := newTestStore(t, 4<<20, engine.Evict)
+	const limit = "WINDOW k 1000 2s"
+	s.expect(limit+" COST 900 ID a", true, 100)
+	for i := 0; s.decide("%s PEEK", limit).Remaining < 1000; i++ {
+		s.decide("WINDOW flood:%d 1 1d", i)
+	}
+	s.SetMaxMemory(1 << 30)
+	s.expect(limit+" COST 1000", true, 0)
+	s.decide("%s REFUND ID a", limit)
+	s.expect(limit, false, 0)
+}

@@ -41,7 +41,7 @@ func (r *run) lossWindows(l *limit) (windows []span) {
 			alone := r.isAlone(f, change.to)
 			lag := r.mostLag(alone)
 			switch {
-			case f.harm == crashed, f.harm == paused && r.isCluster() && !(alone && f.to-f.from < harmlessPause):
+			case f.harm == crashed, f.harm == paused && r.isCluster() && (!alone || f.to-f.from >= harmlessPause):
 				windows = append(windows, span{f.from - lag, f.from})
 			case f.harm == cutOff && r.isCluster():
 				windows = append(windows, span{max(f.from, old.to-nodeLease) - lag, stopped})
