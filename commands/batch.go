@@ -107,6 +107,10 @@ func (s *Session) expect(ahead *engine.Lookahead, in *Invocation) {
 	if in.Command.Has(NamesPolicy) {
 		s.Host.Store.ExpectOverride(ahead, in.Args[2], &in.Key)
 	}
+	// An id is usually the last argument.
+	if n := len(in.Args); n > 4 && in.Command.Has(Decides) && Is(in.Args[n-2], "id") {
+		s.Host.Store.ExpectGeneration(ahead, s.DB, &in.Key)
+	}
 }
 
 // Lookahead loads the records for the commands of several sessions into the cache at once.

@@ -27,6 +27,10 @@ type Hidden struct {
 	key  Key
 	db   int
 	text []byte
+	// place is where LoadHidden found the record, if located. It holds while the Tx's count of hiddenMoves is moves.
+	place   place
+	located bool
+	moves   uint64
 }
 
 // HiddenEntry is a part of a hidden record.
@@ -40,20 +44,36 @@ type HiddenEntry struct {
 // records about the key can depend on it, and so be forgotten all at once.
 func GenerationName(key *Key) xxh3.Uint128 { return xxh3.Hash128(key.Name) }
 
+func hiddenName(slot int, digest xxh3.Uint128) (name [hiddenNameSize]byte) {
+	binary.BigEndian.PutUint16(name[:], uint16(slot))
+	binary.BigEndian.PutUint64(name[2:], digest.Hi)
+	binary.BigEndian.PutUint64(name[10:], digest.Lo)
+	return name
+}
+
 // Name makes h a record without entries.
 func (h *Hidden) Name(db, slot int, name xxh3.Uint128) {
-	binary.BigEndian.PutUint16(h.name[:], uint16(slot))
-	binary.BigEndian.PutUint64(h.name[2:], name.Hi)
-	binary.BigEndian.PutUint64(h.name[10:], name.Lo)
+	h.name = hiddenName(slot, name)
 	h.key = Key{h.name[:], table.Hash(h.name[:]), uint16(slot)}
 	h.db = db
+	h.located = false
 	h.Entries = h.Entries[:0]
 }
 
-// LoadHidden reads the live entries of a record that has just been named.
+// ExpectGeneration adds a key's generation to a look-ahead. It takes no lock.
+func (s *Store) ExpectGeneration(ahead *Lookahead, db int, key *Key) {
+	if t := s.shards[key.shard()].tables[idSpace(db)].Load(); t != nil {
+		name := hiddenName(key.Slot(), GenerationName(key))
+		ahead.Add(t, table.Hash(name[:]))
+	}
+}
+
+// LoadHidden reads the live entries of a record that has just been named. The record may be saved within the same decision.
 func (tx *Tx) LoadHidden(h *Hidden) {
-	var p place
-	tx.locate(&p, idSpace(h.db), &h.key)
+	p := &h.place
+	tx.locate(p, idSpace(h.db), &h.key)
+	h.located = true
+	h.moves = tx.work.hiddenMoves
 	if p.Record == nil {
 		return
 	}
@@ -74,9 +94,15 @@ func (tx *Tx) SaveHidden(h *Hidden) {
 	for _, entry := range h.Entries {
 		value = appendState(value, limiter.MonoDeadline(entry.End), entry.Data, nil)
 	}
-	var p place
-	tx.locate(&p, idSpace(h.db), &h.key)
-	tx.put(&p, form(Limiter), value)
+	p := &h.place
+	if !h.located || h.moves != tx.work.hiddenMoves {
+		tx.locate(p, idSpace(h.db), &h.key)
+	}
+	h.located = false
+	if p.Record == nil || len(p.Value()) != len(value) {
+		tx.work.hiddenMoves++
+	}
+	tx.put(p, form(Limiter), value)
 	tx.work.keepValue(value)
 }
 

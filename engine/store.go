@@ -131,8 +131,10 @@ type Tx struct {
 
 // scratch is the working memory of a Tx.
 type scratch struct {
-	loose         StateRef
-	hidden        Hidden
+	loose  StateRef
+	hidden Hidden
+	// hiddenMoves counts the writes that may have moved hidden records.
+	hiddenMoves   uint64
 	item          Item
 	value, packed []byte
 	spare         [1 << 10]byte

@@ -311,12 +311,12 @@ func (w *work) remember(term int, reply *Decision) {
 		}
 	}
 	w.buffer = e
-	w.calls.Entries = append(w.calls.Entries, engine.HiddenEntry{End: end, Data: e})
-	w.tx.SaveHidden(&w.calls)
-	w.callsOf = xxh3.Uint128{} // the new entry lies in the buffer, which is used again
 	first := &w.generation.Entries[0]
 	first.End = max(first.End, end)
 	w.tx.SaveHidden(&w.generation)
+	w.calls.Entries = append(w.calls.Entries, engine.HiddenEntry{End: end, Data: e})
+	w.tx.SaveHidden(&w.calls)
+	w.callsOf = xxh3.Uint128{} // the new entry lies in the buffer, which is used again
 	w.addEntryToReceipt(term, e)
 }
 

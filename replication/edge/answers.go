@@ -62,8 +62,8 @@ func (e *Edge) takeDecision(b *batch, it *item, a *remote.Answer) {
 
 func (e *Edge) takeQuery(b *batch, it *item, a *remote.Answer) {
 	s := &b.snapshots[it.first]
-	var g remote.Grant
-	err := a.Results(&g)
+	g := &b.grant
+	err := a.Results(g)
 	e.locked(&b.tx, s.Key.Shards(), func() {
 		if it.quota != nil {
 			it.quota.asking = false
@@ -73,7 +73,7 @@ func (e *Edge) takeQuery(b *batch, it *item, a *remote.Answer) {
 			return
 		case it.quota == nil:
 		case it.quota.limit == s.limit:
-			e.receive(it.quota, &g, a, s.demand.Cost, b.sent, b.tx.Now().Mono)
+			e.receive(it.quota, g, a, s.demand.Cost, b.sent, b.tx.Now().Mono)
 		case g.Units > 0:
 			e.returns.add(s.returnOf(grant{g.Units, a.Receipt}))
 		}

@@ -32,8 +32,10 @@ type batch struct {
 	sent   limiter.Micros
 	// sequence rises from each batch that is sent to the next.
 	sequence int64
-	tx       engine.Tx
-	spare    [256]byte
+	// The rest is working memory.
+	tx    engine.Tx
+	grant remote.Grant
+	spare [256]byte
 }
 
 // item is one call in a batch.
@@ -119,7 +121,8 @@ func (b *batch) addQuery(snapshot int, q *localQuota, now limiter.Micros) {
 	s := &b.snapshots[snapshot]
 	s.queried = true
 	term := s.term(s.demand.Cost)
-	request := remote.Grant{Policy: s.Policy}
+	request := &b.grant
+	*request = remote.Grant{Policy: s.Policy}
 	if q != nil {
 		q.asking = true
 		request.Wanted = q.demand.recent(now)
@@ -129,7 +132,7 @@ func (b *batch) addQuery(snapshot int, q *localQuota, now limiter.Micros) {
 		term.ID = binary.LittleEndian.AppendUint64(nil, xxh3.HashSeed(s.Identity, b.edge))
 	}
 	b.items = append(b.items, item{kind: query, start: len(b.message), quota: q, first: snapshot, end: snapshot + 1})
-	b.message = remote.AppendOperation(b.message, s.DB, limiter.Take, term, &request)
+	b.message = remote.AppendOperation(b.message, s.DB, limiter.Take, term, request)
 }
 
 // exchange sends a batch and takes its answers in. If they do not come in time, it gives up on them and returns the open call,

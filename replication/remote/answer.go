@@ -44,9 +44,8 @@ func (a *Answer) fields(c *codec) {
 func (call *incoming) appendAnswer(answers []byte, err error) []byte {
 	a := Answer{Err: err, Decision: call.decision, Receipt: call.receipt, quota: call.quota}
 	if err == nil && call.op != nil {
-		var results codec
-		call.op.results(&results)
-		a.results = results.bytes
+		call.results = call.op.results(codec{bytes: call.results[:0]}).bytes
+		a.results = call.results
 	}
 	c := codec{bytes: answers}
 	a.fields(&c)
@@ -69,8 +68,7 @@ func (a *Answer) Results(op Operation) error {
 	if a.Err != nil {
 		return a.Err
 	}
-	c := codec{reads: true, from: wire.NewReader(a.results)}
-	op.results(&c)
+	c := op.results(codec{reads: true, from: wire.NewReader(a.results)})
 	if !c.from.OK() {
 		return ErrMalformedAnswer
 	}

@@ -35,8 +35,9 @@ const (
 type Operation interface {
 	decide.Operation
 	kind() byte
-	arguments(*codec)
-	results(*codec)
+	// These take the codec by value, since a pointer that is passed through an interface moves its target to the heap.
+	arguments(codec) codec
+	results(codec) codec
 	// fits says whether the operation can be run on a request. Both have come from another node.
 	fits(*decide.Request) bool
 }
@@ -107,9 +108,7 @@ func appendOperation(message []byte, op Operation) []byte {
 	if op == nil {
 		return append(message, noOperation)
 	}
-	c := codec{bytes: append(message, op.kind())}
-	op.arguments(&c)
-	return c.bytes
+	return op.arguments(codec{bytes: append(message, op.kind())}).bytes
 }
 
 // incoming is a call that has come from another node. It points into the message.
@@ -119,6 +118,9 @@ type incoming struct {
 	quota    decide.Quota
 	receipt  decide.Receipt
 	op       Operation
+	// grant and results are memory for the most frequent operation, and for any one's results.
+	grant   Grant
+	results []byte
 }
 
 func (call *incoming) read(in *wire.Reader) error {
@@ -162,7 +164,8 @@ func (call *incoming) readOperation(in *wire.Reader) {
 	case cancelKind:
 		call.op = new(Cancel)
 	case grantKind:
-		call.op = new(Grant)
+		call.grant = Grant{}
+		call.op = &call.grant
 	case reportKind:
 		call.op = new(Report)
 	default:
@@ -170,7 +173,5 @@ func (call *incoming) readOperation(in *wire.Reader) {
 		call.op = nil
 		return
 	}
-	c := codec{reads: true, from: *in}
-	call.op.arguments(&c)
-	*in = c.from
+	*in = call.op.arguments(codec{reads: true, from: *in}).from
 }

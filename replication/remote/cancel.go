@@ -42,10 +42,15 @@ func (op *Cancel) RunBy(cancel func(decide.Receipt) int) {
 
 func (*Cancel) kind() byte                { return cancelKind }
 func (*Cancel) fits(*decide.Request) bool { return true }
-func (op *Cancel) results(c *codec)       { number(c, &op.Cancelled) }
 
-func (op *Cancel) arguments(c *codec) {
+func (op *Cancel) results(c codec) codec {
+	number(&c, &op.Cancelled)
+	return c
+}
+
+func (op *Cancel) arguments(c codec) codec {
 	c.text((*[]byte)(&op.Receipt))
-	number(c, &op.Units)
+	number(&c, &op.Units)
 	c.flag(&op.LeasesFirst)
+	return c
 }

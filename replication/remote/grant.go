@@ -46,16 +46,18 @@ func MaxGrant(l *limiter.Limit) int64 {
 // Run makes the grant.
 func (g *Grant) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *decide.Decision) error {
 	term := &r.Terms[0]
-	peek := decide.Adjustment{Policy: g.Policy, Action: limiter.Peek}
+	peek := decide.Adjustment{Policy: g.Policy, Action: limiter.Peek, Cost: term.Cost}
 	if err := x.Adjust(tx, r, &peek, d); err != nil {
 		return err
 	}
 	g.size(term, d.Remaining, tx.Clocks())
+	if g.Units == 0 {
+		return nil
+	}
 	take := decide.Adjustment{Policy: g.Policy, Action: limiter.Take, Cost: g.Units, Lifetime: returnPeriod}
-	if g.Units > 0 && x.Adjust(tx, r, &take, d) != nil {
+	if x.Adjust(tx, r, &take, d) != nil {
 		g.Units = 0 // there is no room for a new key
 	}
-	peek.Cost = term.Cost
 	return x.Adjust(tx, r, &peek, d)
 }
 
@@ -90,15 +92,17 @@ func namesOneState(r *decide.Request, policyName []byte) bool {
 	return givesLimit && (policyName == nil || policy.CheckName(string(policyName)) == nil)
 }
 
-func (g *Grant) arguments(c *codec) {
+func (g *Grant) arguments(c codec) codec {
 	c.text(&g.Policy)
-	number(c, &g.Wanted)
-	number(c, &g.Held)
+	number(&c, &g.Wanted)
+	number(&c, &g.Held)
 	c.flag(&g.Scarce)
+	return c
 }
 
-func (g *Grant) results(c *codec) {
-	number(c, &g.Units)
-	number(c, &g.Lasts)
+func (g *Grant) results(c codec) codec {
+	number(&c, &g.Units)
+	number(&c, &g.Lasts)
 	c.flag(&g.Short)
+	return c
 }

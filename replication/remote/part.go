@@ -49,25 +49,27 @@ func (p *Part) fits(r *decide.Request) bool {
 	return len(r.Terms) == 1 && r.Action != limiter.Release && p.Step <= Refuse
 }
 
-func (p *Part) arguments(c *codec) {
-	number(c, &p.Step)
+func (p *Part) arguments(c codec) codec {
+	number(&c, &p.Step)
 	c.text(&p.ID)
 	c.text(&p.Call)
 	c.flag(&p.CallTakesLeases)
 	c.flag(&p.CallHoldsLeases)
+	return c
 }
 
-func (p *Part) results(c *codec) {
+func (p *Part) results(c codec) codec {
 	if p.Step != Check {
 		c.flag(&p.HeldLeases)
-		return
+		return c
 	}
 	found := &p.Found
-	number(c, &found.Limits)
-	number(c, &found.Held)
+	number(&c, &found.Limits)
+	number(&c, &found.Held)
 	c.flag(&found.Enforced)
 	c.flag(&found.TakesLeases)
 	c.flag(&found.HoldsLeases)
 	c.flag(&found.Stale)
 	c.failure(&found.NoRoom)
+	return c
 }

@@ -51,8 +51,8 @@ func (p *Report) Run(x *decide.Decider, tx *engine.Tx, r *decide.Request, d *dec
 	return err
 }
 
-func (*Report) kind() byte     { return reportKind }
-func (*Report) results(*codec) {}
+func (*Report) kind() byte            { return reportKind }
+func (*Report) results(c codec) codec { return c }
 
 func (p *Report) fits(r *decide.Request) bool {
 	switch r.Action {
@@ -64,11 +64,12 @@ func (p *Report) fits(r *decide.Request) bool {
 	return false
 }
 
-func (p *Report) arguments(c *codec) {
-	number(c, &p.Edge)
-	number(c, &p.Serial)
+func (p *Report) arguments(c codec) codec {
+	number(&c, &p.Edge)
+	number(&c, &p.Serial)
 	c.text(&p.Policy)
-	number(c, &p.Units)
-	number(c, &p.Age)
-	number(c, &p.Call)
+	number(&c, &p.Units)
+	number(&c, &p.Age)
+	number(&c, &p.Call)
+	return c
 }
