@@ -99,10 +99,11 @@ func (tx *Tx) SaveHidden(h *Hidden) {
 		tx.locate(p, idSpace(h.db), &h.key)
 	}
 	h.located = false
-	if p.Record == nil || len(p.Value()) != len(value) {
+	before := p.Record
+	tx.put(p, form(Limiter), value)
+	if before == nil || p.Record == nil || &before[0] != &p.Record[0] {
 		tx.work.hiddenMoves++
 	}
-	tx.put(p, form(Limiter), value)
 	tx.work.keepValue(value)
 }
 
