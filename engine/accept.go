@@ -23,7 +23,7 @@ func malformed(c *feed.Change) error {
 // accept vets all of a change but a collection's patch, which makes sense only beside its collection. It moves the monotonic
 // deadlines in the change by shift.
 func accept(c *feed.Change, shift limiter.Micros, now *limiter.Now) bool {
-	sp := space(c.Space)
+	sp := c.Space
 	switch {
 	case sp >= spaceCount:
 		return sp-spaceCount < catalogCount && c.Op <= feed.OpDelete

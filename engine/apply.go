@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 
 	"limitd/engine/feed"
@@ -19,10 +20,17 @@ var errNoBase = errors.New("a patch came for a value that is not here")
 // one that is cut short has lost no usage.
 type Mirror struct {
 	store *Store
-	tx    Tx
-	ahead table.Lookahead
 	// unconfirmed has the catalogs' names that the copy under way has not brought.
-	unconfirmed [catalogCount]map[string]bool
+	unconfirmed map[catalogName]bool
+}
+
+type catalogName struct {
+	id   CatalogID
+	name string
+}
+
+func nameOf(c *feed.Change) catalogName {
+	return catalogName{CatalogID(c.Space - spaceCount), string(c.Key)}
 }
 
 // NewMirror returns a mirror into s.
@@ -53,64 +61,65 @@ func (m *Mirror) Apply(d *Delivery) error {
 			return err
 		}
 	}
-	m.store.Begin(&m.tx, shards, m.store.Now())
-	defer func() {
-		m.tx.End()
-		m.tx = Tx{} // it points to the delivery and the last collection, which may be large and soon deleted
-	}()
-	var batch prefetched
-	for rest := d.Changes; len(rest) > 0; {
-		rest = batch.fill(m.store, rest, &m.ahead)
-		for i := range batch.count {
-			if c := &batch.changes[i]; c.Space < spaceCount && shards.Has(ShardOf(c)) {
-				if err := m.tx.applyChange(c, &batch.keys[i], d); err != nil {
-					return err
-				}
-			}
+	var tx Tx
+	m.store.Begin(&tx, shards, m.store.Now())
+	defer tx.End()
+	return new(prefetcher).each(m.store, d.Changes, func(c *feed.Change, key *Key) error {
+		if c.Space >= spaceCount || !shards.Has(ShardOf(c)) {
+			return nil
 		}
-	}
-	return nil
+		return tx.applyChange(c, key, d)
+	})
 }
 
 func (m *Mirror) applyToCatalog(c *feed.Change) error {
 	id := CatalogID(c.Space - spaceCount)
-	delete(m.unconfirmed[id], string(c.Key))
+	delete(m.unconfirmed, nameOf(c))
 	if c.Op == feed.OpDelete {
 		return m.store.SetInCatalog(id, c.Key, nil)
 	}
 	return m.store.SetInCatalog(id, c.Key, c.Value)
 }
 
-// prefetched is changes whose records have been loaded into the cache together.
-type prefetched struct {
+// prefetcher loads the records of several changes into the cache together.
+type prefetcher struct {
 	changes [64]feed.Change
 	keys    [64]Key
-	count   int
+	ahead   Lookahead
 }
 
-func (b *prefetched) fill(s *Store, from feed.Changes, ahead *table.Lookahead) (rest feed.Changes) {
-	for b.count = 0; b.count < len(b.changes) && len(from) > 0; b.count++ {
-		c, key := &b.changes[b.count], &b.keys[b.count]
-		from = from.Cut(c)
-		*key = Key{c.Key, table.Hash(c.Key), c.Slot % Slots}
-		ahead.Add(s.shards[key.shard()].tables[c.Space%spaceCount].Load(), key.hash)
+// each applies changes in order, until one fails.
+func (b *prefetcher) each(s *Store, changes feed.Changes, apply func(*feed.Change, *Key) error) error {
+	for len(changes) > 0 {
+		n := 0
+		for ; n < len(b.changes) && len(changes) > 0; n++ {
+			c, key := &b.changes[n], &b.keys[n]
+			changes = changes.Cut(c)
+			*key = Key{c.Key, table.Hash(c.Key), c.Slot % Slots}
+			b.ahead.Add(&s.shards[key.Shard()].tables[c.Space%spaceCount], key.hash)
+		}
+		b.ahead.Load()
+		for i := range n {
+			if err := apply(&b.changes[i], &b.keys[i]); err != nil {
+				return err
+			}
+		}
 	}
-	ahead.Load()
-	return from
+	return nil
 }
 
 func (tx *Tx) applyChange(c *feed.Change, key *Key, d *Delivery) error {
 	if c.Op == feed.OpClear {
-		tx.clearSpace(space(c.Space), key.Shards())
+		tx.clearSpace(c.Space, key.Shards())
 		return nil
 	}
 	p := &tx.work.loose.place
-	tx.locate(p, space(c.Space), key)
+	tx.locate(p, c.Space, key)
 	switch {
 	case c.Op == feed.OpDelete:
 		tx.remove(p)
 	case c.Op == feed.OpPut:
-		f, value := p.unpack(c.Value, &tx.store.memory)
+		f, value := p.unpack(c.Value)
 		tx.put(p, f, value)
 		if p.Record != nil {
 			*p.Flags() &^= stale
@@ -129,31 +138,31 @@ func (tx *Tx) applyChange(c *feed.Change, key *Key, d *Delivery) error {
 // eachRecord visits the records of some shards, a few at a time under their lock. It then removes those for which visit
 // returned true.
 func (m *Mirror) eachRecord(shards ShardSet, visit func(table.Record) (remove bool)) {
+	var tx Tx
 	pause := NewPacer().Pause
 	for i := range shards.All() {
 		for sp := range space(spaceCount) {
-			t := m.store.shards[i].tables[sp].Load()
-			for cursor, more := uint64(0), t != nil; more; more = cursor != 0 {
-				cursor = m.visitSome(i, sp, cursor, visit)
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				cursor = m.visitSome(&tx, i, sp, cursor, visit)
 				pause()
 			}
 		}
 	}
 }
 
-func (m *Mirror) visitSome(shard int, sp space, cursor uint64, visit func(table.Record) bool) (next uint64) {
-	m.store.Begin(&m.tx, 1<<shard, m.store.Now())
-	defer m.tx.End()
+func (m *Mirror) visitSome(tx *Tx, shard int, sp space, cursor uint64, visit func(table.Record) bool) (next uint64) {
+	m.store.Begin(tx, 1<<shard, m.store.Now())
+	defer tx.End()
 	var doomed [][]byte
-	next = m.store.shards[shard].tables[sp].Load().Scan(cursor, func(r table.Record) {
+	next = m.store.shards[shard].tables[sp].Scan(cursor, func(r table.Record) {
 		if visit(r) {
-			doomed = append(doomed, append([]byte{}, r.Key()...))
+			doomed = append(doomed, bytes.Clone(r.Key()))
 		}
 	})
 	for _, name := range doomed {
-		p := &m.tx.work.loose.place
-		m.tx.locate(p, sp, &Key{name, table.Hash(name), slotIn(sp, name)})
-		m.tx.remove(p)
+		p := &tx.work.loose.place
+		tx.locate(p, sp, &Key{name, table.Hash(name), slotIn(sp, name)})
+		tx.remove(p)
 	}
 	return next
 }
@@ -165,19 +174,20 @@ func (m *Mirror) BeginCopy(shards ShardSet, catalogs bool) {
 		return false
 	})
 	if catalogs {
-		m.unconfirmed = m.store.catalogNames()
+		m.unconfirmed = map[catalogName]bool{}
+		for c := range m.store.CopyCatalogs().All() {
+			m.unconfirmed[nameOf(c)] = true
+		}
 	}
 }
 
 // EndCopy removes what the copy has not brought.
 func (m *Mirror) EndCopy(shards ShardSet) error {
 	m.eachRecord(shards, func(r table.Record) bool { return *r.Flags()&stale != 0 })
-	defer func() { m.unconfirmed = [catalogCount]map[string]bool{} }()
-	for id, names := range m.unconfirmed {
-		for name := range names {
-			if err := m.store.SetInCatalog(CatalogID(id), []byte(name), nil); err != nil {
-				return err
-			}
+	defer func() { m.unconfirmed = nil }()
+	for gone := range m.unconfirmed {
+		if err := m.store.SetInCatalog(gone.id, []byte(gone.name), nil); err != nil {
+			return err
 		}
 	}
 	return nil

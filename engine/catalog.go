@@ -74,14 +74,3 @@ func (s *Store) CopyCatalogs() (all feed.Changes) {
 	}
 	return all
 }
-
-func (s *Store) catalogNames() (names [catalogCount]map[string]bool) {
-	for c := range s.CopyCatalogs().All() {
-		if id := c.Space - spaceCount; names[id] == nil {
-			names[id] = map[string]bool{string(c.Key): true}
-		} else {
-			names[id][string(c.Key)] = true
-		}
-	}
-	return names
-}

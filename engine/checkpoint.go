@@ -46,11 +46,8 @@ func (s *feedSource) StartMarking() {
 }
 
 func (s *feedSource) MarkedBytes() (bytes int) {
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
+	for sh := range s.eachShard {
 		bytes += len(sh.feed.open.marked) + len(sh.feed.open.removals)
-		sh.mu.Unlock()
 	}
 	return bytes
 }
@@ -115,7 +112,7 @@ func (sh *shard) collect(marked []byte, ahead *table.Lookahead, batch *feed.Batc
 	n := 0
 	for ; n < len(keys) && len(marked) > 0; n++ {
 		marked = keys[n].cutFrom(marked)
-		ahead.Add(sh.tables[keys[n].space].Load(), keys[n].hash)
+		ahead.Add(&sh.tables[keys[n].space], keys[n].hash)
 	}
 	ahead.Load()
 	sh.mu.Lock()
@@ -131,7 +128,7 @@ func (sh *shard) collect(marked []byte, ahead *table.Lookahead, batch *feed.Batc
 }
 
 func (sh *shard) collectOne(m *markedKey) {
-	if e := sh.tables[m.space].Load().Find(m.hash, m.Name); e.Record != nil {
+	if e := sh.tables[m.space].Find(m.hash, m.Name); e.Record != nil {
 		sh.shipIfUncollected(m.space, m.slot, e.Record)
 	}
 }
@@ -142,17 +139,15 @@ func (tx *Tx) clearSpace(sp space, shards ShardSet) {
 	tx.store.startEpochs(shards)
 	for i := range shards.All() {
 		sh := &tx.store.shards[i]
-		if sh.tables[sp].Load() == nil {
-			continue
-		}
+		isNews := sh.feed.mark != 0 && sh.tables[sp].Len() > 0
 		// A batch that is being collected still needs its records.
-		for len(sh.feed.uncollected) > 0 {
+		for isNews && len(sh.feed.uncollected) > 0 {
 			var m markedKey
 			sh.feed.uncollected = m.cutFrom(sh.feed.uncollected)
 			sh.collectOne(&m)
 		}
-		sh.clear(sp, &tx.store.memory)
-		if sh.feed.mark != 0 {
+		sh.clear(sp)
+		if isNews {
 			sh.feed.open.removals = sh.feed.open.removals.With(feed.OpClear, sp, uint16(i*SlotsPerShard), nil)
 		}
 	}

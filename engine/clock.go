@@ -14,6 +14,10 @@ type Clock interface {
 // Instant is a reading of a store's clock. One reading can serve a batch of calls.
 type Instant struct{ Mono, Wall limiter.Micros }
 
+func (at Instant) clocks() limiter.Now {
+	return limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall}
+}
+
 type systemClock struct{ start time.Time }
 
 // SystemClock returns the machine's clock.

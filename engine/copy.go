@@ -50,13 +50,9 @@ func (s *Store) AfterCopy(f *feed.Follower, shards ShardSet, pause func()) (batc
 func (sh *shard) copySome(part feed.Changes, partSize int, sp space, cursor uint64) (_ feed.Changes, next uint64) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	t := sh.tables[sp].Load()
-	if t == nil {
-		return part, 0
-	}
 	// A batch brings the others.
 	scan := func(visit func(table.Record)) uint64 {
-		return t.Scan(cursor, func(r table.Record) {
+		return sh.tables[sp].Scan(cursor, func(r table.Record) {
 			if *r.Flags()&unshipped == 0 && sh.feed.journalOf(sp, r.Key()) == nil {
 				visit(r)
 			}

@@ -21,6 +21,6 @@ func (s *Store) startEpochs(shards ShardSet) {
 // Epoch returns a number that stays the same only while this process has served the key without a break, and it has not been
 // deleted. It may also change when another key is deleted.
 func (tx *Tx) Epoch(key *Key) uint64 {
-	e := &tx.store.shards[key.shard()].epochs
+	e := &tx.store.shards[key.Shard()].epochs
 	return e.shard + uint64(*e.of(key))
 }

@@ -55,9 +55,9 @@ func (s *Store) evict() {
 func (s *Store) soonestOfSample() table.Time {
 	total := 0
 	s.eachTable(func(t *table.Table) { total += t.Len() })
-	soonest, at := table.Forever, s.Now()
+	soonest := table.Forever
 	w := &s.evictor.sweeper
-	w.tx.now.Mono, w.tx.now.Wall = at.Mono, at.Wall
+	w.tx.now = s.Now().clocks()
 	// Every total/evictionSamples-th key stands for a sample from its table.
 	passed := rand.IntN(total + 1)
 	s.eachTable(func(t *table.Table) {

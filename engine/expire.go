@@ -21,7 +21,7 @@ type sweeper struct {
 }
 
 func (w *sweeper) Expiry(r table.Record) table.Time {
-	return w.tx.expiryIn(formOf(*r.Flags()).left(r.Value(), &w.tx.now))
+	return w.tx.expiryIn(formOf(r).left(r.Value(), &w.tx.now))
 }
 
 func (w *sweeper) Removing(r table.Record) {
@@ -30,19 +30,19 @@ func (w *sweeper) Removing(r table.Record) {
 	if sh.feed.mark != 0 {
 		slot = slotIn(w.space, r.Key())
 	}
-	sh.removing(w.space, slot, r, &w.tx.store.memory)
-	switch stats := &sh.stats; {
+	sh.removing(w.space, slot, r)
+	switch {
 	case w.space >= Databases:
 	case w.Expiry(r) > w.tx.expiryIn(0):
-		stats.evicted++
-		if formOf(*r.Flags()) == form(Limiter) {
+		sh.evicted++
+		if formOf(r) == form(Limiter) {
 			// The usage goes before its time, so the receipts for it must go too.
 			key := NewKey(r.Key())
 			*sh.epochs.of(&key)++
 			w.tx.removeGeneration(int(w.space), &key)
 		}
 	default:
-		stats.expired++
+		sh.expired++
 	}
 }
 
@@ -52,8 +52,7 @@ func (w *sweeper) step(s *Store, horizon table.Time) (done bool) {
 	s.Begin(&w.tx, 1<<w.shard, s.Now())
 	defer w.tx.End()
 	for ; w.space < spaceCount; w.space++ {
-		t := s.shards[w.shard].tables[w.space].Load()
-		if t != nil && !t.Sweep(max(horizon, w.tx.expiryIn(0)), sweepWork, w) {
+		if !s.shards[w.shard].tables[w.space].Sweep(max(horizon, w.tx.expiryIn(0)), sweepWork, w) {
 			return false
 		}
 	}
@@ -91,15 +90,10 @@ func (s *Store) Tend(pause func()) {
 
 // eachTable calls f for every table, with its shard locked.
 func (s *Store) eachTable(f func(*table.Table)) {
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
+	for sh := range s.eachShard {
 		for sp := range sh.tables {
-			if t := sh.tables[sp].Load(); t != nil {
-				f(t)
-			}
+			f(&sh.tables[sp])
 		}
-		sh.mu.Unlock()
 	}
 }
 

@@ -50,7 +50,7 @@ func (tx *Tx) Open(db int, key *Key) *Item {
 	case it.Type == String:
 		it.Text = contents
 	case f.isBoxed():
-		it.Kind, it.Large = it.Type.kind(), it.boxes().at(contents).Large
+		it.Kind, it.Large = it.Type.kind(), it.boxes().at(f, it.Value()).Large
 	default:
 		it.Kind, it.Packed = it.Type.kind(), contents
 	}
@@ -119,7 +119,7 @@ func (it *Item) store(f form, expiry Expiry, contents []byte, large *collection.
 	tx := it.tx
 	value, f := startValue(tx.work.value[:0], f, expiry)
 	if large != nil {
-		value = it.boxes().add(value, large, &tx.store.memory)
+		value = it.boxes().add(value, large)
 	} else {
 		value = append(value, contents...)
 	}
@@ -186,8 +186,7 @@ func (it *Item) Save() {
 	case it.Len() == 0:
 		it.Delete()
 	case it.wasLarge():
-		_, contents := it.form().split(it.Value())
-		it.boxes().at(contents).recharge(&it.tx.store.memory)
+		it.boxes().recharge(it.boxes().at(it.form(), it.Value()))
 	case it.Large != nil:
 		it.store(f+boxed, it.Expiry, nil, it.Large)
 	default:

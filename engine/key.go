@@ -29,9 +29,7 @@ func (k *Key) Set(name []byte) { k.Name, k.hash, k.slot = name, table.Hash(name)
 func (k *Key) Hash() uint64 { return k.hash }
 
 // Shards returns the set of the one shard that holds k.
-func (k *Key) Shards() ShardSet { return 1 << k.shard() }
-
-func (k *Key) shard() uint { return uint(k.slot) / SlotsPerShard % ShardCount }
+func (k *Key) Shards() ShardSet { return 1 << k.Shard() }
 
 // slotOf returns the Redis Cluster slot: a CRC of the name, or of its hash tag, the
 // text between its first braces.
@@ -75,4 +73,4 @@ func crc16(b []byte) (crc uint16) {
 func (k *Key) Slot() int { return int(k.slot) }
 
 // Shard returns the number of the key's shard.
-func (k *Key) Shard() int { return int(k.shard()) }
+func (k *Key) Shard() int { return int(k.slot / SlotsPerShard % ShardCount) }

@@ -53,16 +53,9 @@ func (tx *Tx) Flush(db int) {
 // removed. tx must hold all shards.
 func (tx *Tx) Size(db int, shards ShardSet) (keys int) {
 	for i := range shards.All() {
-		keys += tx.store.shards[i].size(keySpace(db))
+		keys += tx.store.shards[i].tables[keySpace(db)].Len()
 	}
 	return keys
-}
-
-func (sh *shard) size(sp space) int {
-	if t := sh.tables[sp].Load(); t != nil {
-		return t.Len()
-	}
-	return 0
 }
 
 // Cursor is a position in a scan: a shard, then the top 32 bits of a hash. A scan
@@ -76,15 +69,13 @@ func (c Cursor) Shards() ShardSet { return 1 << (c >> 32 % ShardCount) }
 // during the visit, and returns how many keys it looked at. A key that exists throughout
 // a scan is visited exactly once.
 func (tx *Tx) Scan(db int, at Cursor, visit func(name []byte, t Type)) (next Cursor, seen int) {
-	index, position := at>>32%ShardCount, uint64(0)
-	if t := tx.store.shards[index].tables[keySpace(db)].Load(); t != nil {
-		position = t.Scan(uint64(at)<<32, func(r table.Record) {
-			seen++
-			if formOf(*r.Flags()).left(r.Value(), &tx.now) > 0 {
-				visit(r.Key(), formOf(*r.Flags()).valueType())
-			}
-		})
-	}
+	index := at >> 32 % ShardCount
+	position := tx.store.shards[index].tables[keySpace(db)].Scan(uint64(at)<<32, func(r table.Record) {
+		seen++
+		if formOf(r).left(r.Value(), &tx.now) > 0 {
+			visit(r.Key(), formOf(r).valueType())
+		}
+	})
 	if position == 0 {
 		index = (index + 1) % ShardCount
 	}

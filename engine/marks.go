@@ -71,7 +71,7 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	op, j := feed.OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
 		op = feed.OpPatch
-		if formOf(*r.Flags()) == form(Limiter) {
+		if formOf(r) == form(Limiter) {
 			op = feed.OpPatchStates
 		}
 		f.shipped = f.shipped.With(op, sp, slot, r.Key(), j.pending)
@@ -87,12 +87,12 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 
 // withRecord appends a record's form and value. A large collection is shipped packed.
 func (sh *shard) withRecord(changes feed.Changes, op feed.Op, sp space, slot uint16, r table.Record) feed.Changes {
-	f, value := formOf(*r.Flags()), r.Value()
+	f, value := formOf(r), r.Value()
 	if !f.isBoxed() {
 		return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, value)
 	}
-	expiry, contents := f.split(value)
-	large := sh.boxes[sp].at(contents)
+	expiry, _ := f.split(value)
+	large := sh.boxes[sp].at(f, value)
 	value, f = startValue(make([]byte, 0, expirySize+large.PackedSize()), f-boxed, expiry)
 	return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, large.AppendPacked(value))
 }

@@ -12,6 +12,18 @@ import (
 // ErrOutOfMemory is the error of a call that needs memory which the cap does not allow.
 var ErrOutOfMemory = errors.New("command not allowed when used memory > 'maxmemory'; limits that exist go on")
 
+// shortage is an ErrOutOfMemory that does not come from the cap.
+type shortage string
+
+func (s shortage) Error() string { return string(s) }
+func (shortage) Unwrap() error   { return ErrOutOfMemory }
+
+var (
+	errReplicaFull    error = shortage("a node that keeps this one's replicas is at its 'maxmemory'; limits that exist go on")
+	errChangesPileUp  error = shortage(budget.ErrSpent.Error() + ", while earlier writes wait for the disk or a replica")
+	errTooLargeToShip error = shortage(budget.ErrSpent.Error() + " to let so large a value grow, since it has to be copied whole at times")
+)
+
 // WhenFull is what happens to a new key when memory is full.
 type WhenFull uint32
 
@@ -92,15 +104,6 @@ func (m *memory) noRoom(bytes int) error {
 	}
 	return ErrOutOfMemory
 }
-
-var errReplicaFull error = replicaFull{}
-
-type replicaFull struct{}
-
-func (replicaFull) Error() string {
-	return "a node that keeps this one's replicas is at its 'maxmemory'; limits that exist go on"
-}
-func (replicaFull) Unwrap() error { return ErrOutOfMemory }
 
 // SetReplicaLead has writes refused as if DataMemory were that many bytes more. Nothing is evicted for them.
 func (s *Store) SetReplicaLead(bytes int64) { s.memory.lead.Store(bytes) }

@@ -18,17 +18,13 @@ type place struct {
 
 // locate fills p with the place of key. The record there may have expired.
 func (tx *Tx) locate(p *place, sp space, key *Key) {
-	p.key, p.shard, p.space, p.described = key, &tx.store.shards[key.shard()], sp, false
-	if t := p.table(); t != nil {
-		p.Entry = t.Find(key.hash, key.Name)
-	} else {
-		p.Entry = table.Entry{}
-	}
+	p.key, p.shard, p.space, p.described = key, &tx.store.shards[key.Shard()], sp, false
+	p.Entry = p.table().Find(key.hash, key.Name)
 }
 
-func (p *place) table() *table.Table { return p.shard.tables[p.space%spaceCount].Load() }
+func (p *place) table() *table.Table { return &p.shard.tables[p.space%spaceCount] }
 
-func (p *place) form() form { return formOf(*p.Flags()) }
+func (p *place) form() form { return formOf(p.Record) }
 
 func (p *place) boxes() *boxes { return &p.shard.boxes[p.space%Databases] }
 
@@ -60,7 +56,7 @@ func (tx *Tx) willWrite(p *place) {
 func (tx *Tx) put(p *place, f form, value []byte) {
 	left := f.left(value, &tx.now)
 	if left <= 0 {
-		p.boxes().drop(f, value, &tx.store.memory)
+		p.boxes().drop(f, value)
 		tx.remove(p)
 		return
 	}
@@ -79,18 +75,13 @@ func (tx *Tx) put(p *place, f form, value []byte) {
 		copy(old, value)
 		return
 	}
-	p.boxes().drop(p.form(), old, &tx.store.memory)
+	p.boxes().drop(p.form(), old)
 	tx.write(p, *p.Flags()&^valueFlags|byte(f), value, left)
 }
 
 // write is put without any bookkeeping.
 func (tx *Tx) write(p *place, flags byte, value []byte, left limiter.Micros) {
-	t := p.table()
-	if t == nil {
-		t = table.New(&tx.store.memory.used)
-		p.shard.tables[p.space].Store(t)
-	}
-	p.Entry = t.Put(p.Entry, p.key.hash, flags, p.key.Name, value, tx.expiryIn(left))
+	p.Entry = p.table().Put(p.Entry, p.key.hash, flags, p.key.Name, value, tx.expiryIn(left))
 }
 
 // remove deletes the record at p, if there is one.
@@ -99,25 +90,23 @@ func (tx *Tx) remove(p *place) {
 		return
 	}
 	tx.willWrite(p)
-	p.shard.removing(p.space, p.key.slot, p.Record, &tx.store.memory)
+	p.shard.removing(p.space, p.key.slot, p.Record)
 	p.table().Delete(p.Entry, p.key.hash)
 	p.Entry = table.Entry{}
 }
 
 // removing does the bookkeeping for a record that is about to go.
-func (sh *shard) removing(sp space, slot uint16, r table.Record, m *memory) {
+func (sh *shard) removing(sp space, slot uint16, r table.Record) {
 	if sh.feed.mark != 0 {
 		sh.markRemoved(sp, slot, r)
 	}
-	sh.boxes[sp%Databases].drop(formOf(*r.Flags()), r.Value(), m)
+	sh.boxes[sp%Databases].drop(formOf(r), r.Value())
 }
 
-func (sh *shard) clear(sp space, m *memory) {
-	if t := sh.tables[sp].Load(); t != nil {
-		t.Clear()
-	}
+func (sh *shard) clear(sp space) {
+	sh.tables[sp].Clear()
 	if sp < Databases {
 		sh.feed.journals[sp] = nil
-		sh.boxes[sp].clear(m)
+		sh.boxes[sp].clear()
 	}
 }

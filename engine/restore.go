@@ -5,7 +5,6 @@ import (
 
 	"limitd/engine/collection"
 	"limitd/engine/feed"
-	"limitd/engine/table"
 	"limitd/internal/wire"
 )
 
@@ -21,8 +20,8 @@ type Restorer struct {
 	// waiting is puts that are applied together, so that their cache misses overlap.
 	waiting feed.Changes
 	count   int
-	batch   prefetched
-	ahead   table.Lookahead
+	shards  ShardSet
+	batch   prefetcher
 }
 
 // NewRestorer returns a restorer into s, for data that was held under that memory cap. A full store is a little past its
@@ -43,7 +42,8 @@ func (r *Restorer) Add(c *feed.Change) error {
 		}
 		return catalog.Restore(c.Key, c.Value)
 	}
-	r.waiting = r.waiting.With(c.Op, space(c.Space), c.Slot, c.Key, c.Value)
+	r.waiting = r.waiting.With(c.Op, c.Space, c.Slot, c.Key, c.Value)
+	r.shards |= 1 << ShardOf(c)
 	r.count++
 	if r.count < len(r.batch.changes) {
 		return nil
@@ -60,19 +60,12 @@ func (r *Restorer) Finish() error {
 }
 
 func (r *Restorer) flush() error {
-	r.batch.fill(r.store, r.waiting, &r.ahead)
-	var shards ShardSet
-	for i := range r.count {
-		shards |= r.batch.keys[i].Shards()
-	}
-	r.store.Begin(&r.tx, shards, r.store.Now())
+	r.store.Begin(&r.tx, r.shards, r.store.Now())
 	defer r.tx.End()
-	for i := range r.count {
-		if err := r.tx.restore(&r.batch.changes[i], &r.batch.keys[i]); err != nil {
-			return err
-		}
+	if err := r.batch.each(r.store, r.waiting, r.tx.restore); err != nil {
+		return err
 	}
-	r.waiting, r.count = r.waiting[:0], 0
+	r.waiting, r.count, r.shards = r.waiting[:0], 0, 0
 	if r.capLowered && r.store.UsedMemory() > r.store.MaxMemory() {
 		return ErrTooMuchData
 	}
@@ -81,7 +74,7 @@ func (r *Restorer) flush() error {
 
 func (tx *Tx) restore(c *feed.Change, key *Key) error {
 	p := &tx.work.loose
-	tx.locate(&p.place, space(c.Space), key)
+	tx.locate(&p.place, c.Space, key)
 	if c.Op == feed.OpPatch && (p.Record == nil || p.form() == form(Limiter)) {
 		c.Op = feed.OpPatchStates
 	}
@@ -101,7 +94,7 @@ func (tx *Tx) restore(c *feed.Change, key *Key) error {
 		tx.patchStates(int(c.Space), key, c.Value)
 		return nil
 	}
-	f, value := p.unpack(c.Value, &tx.store.memory)
+	f, value := p.unpack(c.Value)
 	left := f.left(value, &tx.now)
 	// A collection stays even if it has expired, because a patch may change that.
 	if left <= 0 && f.valueType() < Hash {
@@ -113,12 +106,12 @@ func (tx *Tx) restore(c *feed.Change, key *Key) error {
 }
 
 // unpack turns a shipped value into one for a record at p.
-func (p *place) unpack(shipped []byte, m *memory) (form, []byte) {
+func (p *place) unpack(shipped []byte) (form, []byte) {
 	f, value := form(shipped[0]), shipped[1:]
 	if t := f.valueType(); t >= Hash {
 		if expiry, packed := f.split(value); collection.Packed(packed).Outgrown(t.kind()) {
 			value, f = startValue(nil, f+boxed, expiry)
-			value = p.boxes().add(value, collection.Unpack(t.kind(), packed), m)
+			value = p.boxes().add(value, collection.Unpack(t.kind(), packed))
 		}
 	}
 	return f, value

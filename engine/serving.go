@@ -2,8 +2,6 @@ package engine
 
 import (
 	"errors"
-	"math"
-	"sync/atomic"
 
 	"limitd/engine/limiter"
 )
@@ -23,49 +21,37 @@ func (u Unavailable) Error() string { return string(u) }
 // Is makes errors.Is find ErrUnavailable.
 func (Unavailable) Is(target error) bool { return target == ErrUnavailable }
 
-// serving says which shards this node decides for, and until when on its monotonic clock.
-type serving struct {
-	shards atomic.Uint64
-	until  atomic.Int64
-}
-
 // Serve makes the store decide for those shards alone. Once it returns, no call on another is under way.
 func (s *Store) Serve(shards ShardSet) {
 	if shards != s.Served() {
 		s.exclusively(func() {
 			s.startEpochs(shards &^ s.Served())
-			s.serving.shards.Store(uint64(shards))
+			s.served.Store(uint64(shards))
 		})
 	}
 }
 
 // Served returns the shards of the last Serve: at first, all.
-func (s *Store) Served() ShardSet { return ShardSet(s.serving.shards.Load()) }
+func (s *Store) Served() ShardSet { return ShardSet(s.served.Load()) }
 
 // ServeUntil makes the store stop deciding at that monotonic time, unless it is given a later one first.
-func (s *Store) ServeUntil(mono limiter.Micros) { s.serving.until.Store(int64(mono)) }
+func (s *Store) ServeUntil(mono limiter.Micros) { s.servedUntil.Store(int64(mono)) }
 
 // Serves says whether the store decides for all of those shards at that time. The answer lasts while they are locked.
 func (s *Store) Serves(shards ShardSet, at Instant) bool {
-	return shards&^s.Served() == 0 && int64(at.Mono) < s.serving.until.Load()
-}
-
-func (s *serving) start() {
-	s.shards.Store(uint64(AllShards))
-	s.until.Store(math.MaxInt64)
+	return shards&^s.Served() == 0 && int64(at.Mono) < s.servedUntil.Load()
 }
 
 // Occupied returns the shards that hold any record.
 func (s *Store) Occupied() (shards ShardSet) {
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
-		for sp := range space(spaceCount) {
-			if sh.size(sp) > 0 {
+	i := 0
+	for sh := range s.eachShard {
+		for sp := range sh.tables {
+			if sh.tables[sp].Len() > 0 {
 				shards |= 1 << i
 			}
 		}
-		sh.mu.Unlock()
+		i++
 	}
 	return shards
 }

@@ -1,8 +1,6 @@
 package engine
 
-import (
-	"limitd/engine/budget"
-)
+import "limitd/engine/budget"
 
 const (
 	// heavyWrite is the size from which a write is refused if there is no memory to ship it.
@@ -15,17 +13,6 @@ const (
 	shippedCopies, bulkyValue = 5, 256 << 10
 )
 
-// shortage is an ErrOutOfMemory that does not come from the cap.
-type shortage string
-
-func (s shortage) Error() string { return budget.ErrSpent.Error() + string(s) }
-func (shortage) Unwrap() error   { return ErrOutOfMemory }
-
-const (
-	errChangesPileUp  shortage = ", while earlier writes wait for the disk or a replica"
-	errTooLargeToShip shortage = " to let so large a value grow, since it has to be copied whole at times"
-)
-
 // canCopy says whether there is memory for that many copies of a value.
 func (s *Store) canCopy(size, copies int) bool {
 	return size < bulkyValue || int64(copies*size) <= s.budget.Room(budget.Work)
@@ -34,7 +21,7 @@ func (s *Store) canCopy(size, copies int) bool {
 // canShip says whether the large collections among keys could be shipped whole.
 func (tx *Tx) canShip(db int, keys []Key) bool {
 	for i := range keys {
-		if sh := &tx.store.shards[keys[i].shard()]; sh.feed.mark != 0 && len(sh.boxes[db].slots) > 0 {
+		if sh := &tx.store.shards[keys[i].Shard()]; sh.feed.mark != 0 && len(sh.boxes[db].Values) > 0 {
 			if it := tx.Open(db, &keys[i]); it.Large != nil && !tx.store.canCopy(it.Large.PackedSize(), shippedCopies) {
 				return false
 			}

@@ -63,9 +63,7 @@ func (j *journal) noteLease(p *StateRef, d *limiter.Demand, end limiter.Deadline
 
 func (tx *Tx) patchStates(db int, key *Key, patch []byte) {
 	p := &tx.work.loose
-	for len(patch) > 0 {
-		var entry storedState
-		entry, patch = cutState(patch)
+	for entry := range statesIn(patch) {
 		l, _, body, _ := limiter.ParseIdentity(entry.contents())
 		p.Identity = entry.contents()[:len(entry.contents())-len(body)]
 		tx.FindState(p, db, key)

@@ -24,6 +24,19 @@ type storedState []byte
 
 func cutState(value []byte) (state storedState, rest []byte) { return wire.CutField(value) }
 
+// statesIn yields the states of a value, live or not.
+func statesIn(value []byte) iter.Seq[storedState] {
+	return func(yield func(storedState) bool) {
+		for len(value) > 0 {
+			var s storedState
+			s, value = cutState(value)
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
 func appendState(dst []byte, deadline limiter.Deadline, identity, body []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(limiter.DeadlineSize+len(identity)+len(body)))
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(deadline))
@@ -52,9 +65,7 @@ func (s storedState) is(identity []byte) bool {
 
 // statesLeft returns the time until the last state of value is as new.
 func statesLeft(value []byte, now *limiter.Now) (left limiter.Micros) {
-	for len(value) > 0 {
-		var s storedState
-		s, value = cutState(value)
+	for s := range statesIn(value) {
 		left = max(left, s.deadline().Left(now))
 	}
 	return left
@@ -87,9 +98,7 @@ func (tx *Tx) FindState(p *StateRef, db int, key *Key) (ok bool) {
 	if p.Record == nil || p.form() != form(Limiter) {
 		return tx.timeLeft(&p.place) <= 0
 	}
-	for value := p.Value(); len(value) > 0; {
-		var s storedState
-		s, value = cutState(value)
+	for s := range statesIn(p.Value()) {
 		if s.deadline().Left(&tx.now) <= 0 {
 			p.littered = p.littered || len(s) > maxLitter
 			if s.is(p.Identity) {
@@ -165,9 +174,7 @@ func (it *Item) States() iter.Seq2[limiter.Deadline, []byte] {
 		if it.Type != Limiter {
 			return
 		}
-		for value := it.Value(); len(value) > 0; {
-			var s storedState
-			s, value = cutState(value)
+		for s := range statesIn(it.Value()) {
 			if s.deadline().Left(&it.tx.now) > 0 && !yield(s.deadline(), s.contents()) {
 				return
 			}
@@ -178,9 +185,7 @@ func (it *Item) States() iter.Seq2[limiter.Deadline, []byte] {
 func (tx *Tx) rewriteStates(p *StateRef, next limiter.State) {
 	value := tx.work.value[:0]
 	if p.Record != nil && p.form() == form(Limiter) {
-		for old := p.Value(); len(old) > 0; {
-			var s storedState
-			s, old = cutState(old)
+		for s := range statesIn(p.Value()) {
 			if s.deadline().Left(&tx.now) > 0 && !s.is(p.Identity) {
 				value = appendState(value, s.deadline(), s.contents(), nil)
 			}

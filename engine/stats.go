@@ -1,7 +1,5 @@
 package engine
 
-type shardStats struct{ expired, evicted uint64 }
-
 // Stats is a store's counts since it was made.
 type Stats struct {
 	Expired, Evicted uint64
@@ -11,11 +9,8 @@ type Stats struct {
 
 // Stats adds up the shards' counts, locking one at a time.
 func (s *Store) Stats() (total Stats) {
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
+	for sh := range s.eachShard {
 		total.add(sh)
-		sh.mu.Unlock()
 	}
 	return total
 }
@@ -29,9 +24,9 @@ func (tx *Tx) Stats() (total Stats) {
 }
 
 func (total *Stats) add(sh *shard) {
-	total.Expired += sh.stats.expired
-	total.Evicted += sh.stats.evicted
+	total.Expired += sh.expired
+	total.Evicted += sh.evicted
 	for db := range total.Keys {
-		total.Keys[db] += sh.size(keySpace(db))
+		total.Keys[db] += sh.tables[keySpace(db)].Len()
 	}
 }

@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"math"
 	"math/bits"
 	"sync"
 	"sync/atomic"
@@ -36,11 +37,11 @@ type shard struct {
 	watches     map[watchName]*watched
 	mostWatches int
 	epochs      epochs
-	stats       shardStats
-	// tables are made on first use. They are atomic for the sake of Lookahead.
-	tables [spaceCount]atomic.Pointer[table.Table]
-	boxes  [Databases]boxes
-	_      [64]byte // keeps the next shard's lock off these cache lines
+	// expired and evicted count keys.
+	expired, evicted uint64
+	tables           [spaceCount]table.Table
+	boxes            [Databases]boxes
+	_                [64]byte // keeps the next shard's lock off these cache lines
 }
 
 // Config sets a Store up.
@@ -64,20 +65,30 @@ type Store struct {
 	feed          *feed.Feed
 	catalogs      [catalogCount]Catalog
 	catalogsApart bool
-	serving       serving
 	lockChecks    lockChecks
+	// served is the shards that this node decides for, and servedUntil the monotonic time at which it stops.
+	served      atomic.Uint64
+	servedUntil atomic.Int64
 }
 
 // New returns an empty store. Run its Maintain to have expired keys removed.
 func New(config Config) *Store {
 	s := &Store{clock: config.Clock}
-	s.serving.start()
+	s.served.Store(uint64(AllShards))
+	s.ServeUntil(math.MaxInt64)
 	s.startEpochs(AllShards)
 	s.budget = budget.New(&s.memory.used, &s.memory.max, config.Available)
 	s.memory.budget = s.budget
 	s.feed = feed.New(&feedSource{Store: s}, s.budget, &s.memory.congested)
 	for i := range s.shards {
-		s.shards[i].feed.feed = s.feed
+		sh := &s.shards[i]
+		sh.feed.feed = s.feed
+		for sp := range sh.tables {
+			sh.tables[sp] = *table.New(&s.memory.used)
+		}
+		for db := range sh.boxes {
+			sh.boxes[db].used = &s.memory.used
+		}
 	}
 	s.SetMaxMemory(config.MaxMemory)
 	s.SetWhenFull(config.WhenFull)
@@ -97,14 +108,21 @@ func (s *Store) Budget() *budget.Budget { return s.budget }
 
 // Close gives the store's memory back. Nothing may use the store afterwards.
 func (s *Store) Close() {
-	s.exclusively(func() {
-		for i := range s.shards {
-			for sp := range space(spaceCount) {
-				s.shards[i].clear(sp, &s.memory)
-			}
+	for sh := range s.eachShard {
+		for sp := range space(spaceCount) {
+			sh.clear(sp)
 		}
-	})
+	}
 	s.policies.Close()
+}
+
+// eachShard yields the shards, each while it is locked.
+func (s *Store) eachShard(yield func(*shard) bool) {
+	for i, more := 0, true; more && i < ShardCount; i++ {
+		s.shards[i].mu.Lock()
+		more = yield(&s.shards[i])
+		s.shards[i].mu.Unlock()
+	}
 }
 
 // exclusively runs f while no call is being decided.
@@ -151,14 +169,13 @@ func (w *scratch) keepValue(value []byte) {
 // Its time is at, unless it had to wait, or one of the shards has already seen a later one.
 func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
 	tx.store, tx.shards, tx.wrote, tx.admitted = s, shards, false, false
-	tx.now = limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall}
+	tx.now = at.clocks()
 	for rest := shards; rest != 0; rest &= rest - 1 {
 		sh := s.lowest(rest)
 		if !sh.mu.TryLock() {
 			sh.mu.Lock()
 			sh.handovers.Add(1)
-			at = s.Now()
-			tx.now.Advance(&limiter.Now{Mono: at.Mono, Wall: at.Wall, WallHigh: at.Wall})
+			tx.now.Advance(new(s.Now().clocks()))
 		}
 		tx.now.Advance(&sh.now)
 	}
@@ -191,14 +208,14 @@ func (tx *Tx) Now() Instant { return Instant{tx.now.Mono, tx.now.Wall} }
 func (tx *Tx) Clocks() *limiter.Now { return &tx.now }
 
 // Lookahead loads the records of keys that are about to be used into the cache.
-type Lookahead struct{ table.Lookahead }
+type Lookahead = table.Lookahead
 
 // Expect adds a key to a look-ahead. It takes no lock.
 func (s *Store) Expect(ahead *Lookahead, db int, key *Key) {
-	ahead.Add(s.shards[key.shard()].tables[keySpace(db)].Load(), key.hash)
+	ahead.Add(&s.shards[key.Shard()].tables[keySpace(db)], key.hash)
 }
 
 // ExpectOverride adds the key's override in a policy to a look-ahead.
 func (s *Store) ExpectOverride(ahead *Lookahead, policyName []byte, key *Key) {
-	s.policies.Expect(&ahead.Lookahead, policyName, key.hash)
+	s.policies.Expect(ahead, policyName, key.hash)
 }

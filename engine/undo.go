@@ -50,8 +50,8 @@ func (u *undoLog) save(p *place) {
 	u.records = append(u.records, savedRecord{key: Key{u.keep(p.key.Name), p.key.hash, p.key.slot}, space: p.space})
 	if r := &u.records[len(u.records)-1]; p.Record != nil {
 		r.existed, r.form, r.value = true, p.form(), u.keep(p.Value())
-		if _, contents := r.form.split(r.value); r.form.isBoxed() {
-			r.large = p.boxes().at(contents).Large
+		if r.form.isBoxed() {
+			r.large = p.boxes().at(r.form, r.value).Large
 		}
 	}
 }

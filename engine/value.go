@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"sync/atomic"
 
 	"limitd/engine/collection"
 	"limitd/engine/limiter"
+	"limitd/engine/table"
 )
 
 // Type is what a key holds. The values are part of the stored format.
@@ -48,7 +50,7 @@ const (
 	expirySize = 8
 )
 
-func formOf(flags byte) form { return form(flags & valueFlags) }
+func formOf(r table.Record) form { return form(*r.Flags() & valueFlags) }
 
 func (f form) isBoxed() bool { return f&typeMask > form(List) }
 
@@ -98,8 +100,9 @@ func (f form) left(value []byte, now *limiter.Now) limiter.Micros {
 
 // boxes holds the large collections of one database in one shard.
 type boxes struct {
-	slots []box
-	free  []uint32
+	collection.Numbered[box]
+	// used is where they count their bytes.
+	used *atomic.Int64
 }
 
 type box struct {
@@ -108,39 +111,38 @@ type box struct {
 	charged int64
 }
 
-func (b *boxes) at(contents []byte) *box { return &b.slots[binary.LittleEndian.Uint32(contents)] }
+// number returns which box a value of a boxed form names.
+func (f form) number(value []byte) uint32 {
+	_, contents := f.split(value)
+	return binary.LittleEndian.Uint32(contents)
+}
+
+func (b *boxes) at(f form, value []byte) *box { return &b.Values[f.number(value)] }
 
 // add appends the number of a new box for l.
-func (b *boxes) add(dst []byte, l *collection.Large, m *memory) []byte {
-	n := uint32(len(b.slots))
-	if last := len(b.free) - 1; last >= 0 {
-		n, b.free = b.free[last], b.free[:last]
-	} else {
-		b.slots = append(b.slots, box{})
-	}
-	b.slots[n].Large = l
-	b.slots[n].recharge(m)
+func (b *boxes) add(dst []byte, l *collection.Large) []byte {
+	n := b.Add(box{Large: l})
+	b.recharge(&b.Values[n])
 	return binary.LittleEndian.AppendUint32(dst, n)
 }
 
-func (b *box) recharge(m *memory) {
-	footprint := b.Footprint()
-	m.used.Add(footprint - b.charged)
-	b.charged = footprint
+func (b *boxes) recharge(box *box) {
+	footprint := box.Footprint()
+	b.used.Add(footprint - box.charged)
+	box.charged = footprint
 }
 
 // drop lets go of the large collection in a value, if it has one.
-func (b *boxes) drop(f form, value []byte, m *memory) {
+func (b *boxes) drop(f form, value []byte) {
 	if f.isBoxed() {
-		_, contents := f.split(value)
-		m.used.Add(-b.at(contents).charged)
-		*b.at(contents), b.free = box{}, append(b.free, binary.LittleEndian.Uint32(contents))
+		b.used.Add(-b.at(f, value).charged)
+		b.Remove(f.number(value))
 	}
 }
 
-func (b *boxes) clear(m *memory) {
-	for _, slot := range b.slots {
-		m.used.Add(-slot.charged)
+func (b *boxes) clear() {
+	for _, box := range b.Values {
+		b.used.Add(-box.charged)
 	}
-	*b = boxes{}
+	*b = boxes{used: b.used}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"maps"
 
 	"limitd/internal/sys"
@@ -36,8 +37,8 @@ func (w *Watch) name() watchName { return watchName{keySpace(w.db), sys.String(w
 // Watch starts to watch a key, whose name it copies. The caller must Unwatch it.
 func (tx *Tx) Watch(db int, key *Key) Watch {
 	w := Watch{Key: *key, db: db, existed: tx.Open(db, key).Type != None}
-	w.Key.Name = append([]byte(nil), key.Name...)
-	sh := &tx.store.shards[key.shard()]
+	w.Key.Name = bytes.Clone(key.Name)
+	sh := &tx.store.shards[key.Shard()]
 	if sh.watches == nil {
 		sh.watches = map[watchName]*watched{}
 	}
@@ -53,7 +54,7 @@ func (tx *Tx) Watch(db int, key *Key) Watch {
 
 // Unwatch ends a watch, and says whether the key has been written, flushed or has expired since it began.
 func (tx *Tx) Unwatch(w *Watch) (changed bool) {
-	sh := &tx.store.shards[w.Key.shard()]
+	sh := &tx.store.shards[w.Key.Shard()]
 	counts := sh.watches[w.name()]
 	counts.watchers--
 	if counts.watchers == 0 {

@@ -32,13 +32,13 @@ const releasedMark = 0xff00ffff
 // cells is the memory of a Large's entries. Short ones lie side by side in chunks, so that they cost the collector
 // nothing. A cell that is released serves the next entry of its size, or is given back by a sweep.
 type cells struct {
-	chunks numbered[chunk]
+	chunks Numbered[chunk]
 	// open is the first ref of the chunk that new cells are taken from, or 0.
 	open ref
 	// spare has the first released cell of each size, and idle the bytes of all.
 	spare [maxShared / unit]ref
 	idle  int
-	own   numbered[[]byte]
+	own   Numbered[[]byte]
 	// held is the bytes of all chunks and separate cells. Of those, used are in cells.
 	held, used int
 	sweeper
@@ -55,12 +55,12 @@ func cellSize(size int) int { return (size + unit - 1) &^ (unit - 1) }
 
 func firstRef(chunk uint32) ref { return ref(chunk+1) << offsetBits }
 
-func (c *cells) chunkOf(r ref) *chunk { return &c.chunks.values[r>>offsetBits-1] }
+func (c *cells) chunkOf(r ref) *chunk { return &c.chunks.Values[r>>offsetBits-1] }
 
 // at returns a cell, and perhaps more after it.
 func (c *cells) at(r ref) Packed {
 	if r >= separate {
-		return c.own.values[r-separate]
+		return c.own.Values[r-separate]
 	}
 	return c.chunkOf(r).bytes[r%(1<<offsetBits)*unit:]
 }
@@ -85,16 +85,16 @@ func (c *cells) take(size int) ref {
 	}
 	cell := slices.Grow([]byte(nil), size)
 	c.held += cap(cell)
-	return separate + ref(c.own.add(cell[:size]))
+	return separate + ref(c.own.Add(cell[:size]))
 }
 
 // addChunk adds a quarter of the memory in use at most. It fails if refs have run out.
 func (c *cells) addChunk() bool {
-	if len(c.chunks.values)-len(c.chunks.spare) == maxChunks {
+	if len(c.chunks.Values)-len(c.chunks.spare) == maxChunks {
 		return false
 	}
 	size := min(max(minChunk, 1<<bits.Len(uint(c.used/8))), maxChunk)
-	c.open = firstRef(c.chunks.add(chunk{bytes: make([]byte, 0, size)}))
+	c.open = firstRef(c.chunks.Add(chunk{bytes: make([]byte, 0, size)}))
 	c.held += size
 	return true
 }
@@ -107,7 +107,7 @@ func (c *cells) release(r ref, size int) {
 	c.released += size
 	if r >= separate {
 		c.held -= cap(cell)
-		c.own.remove(uint32(r - separate))
+		c.own.Remove(uint32(r - separate))
 		return
 	}
 	binary.LittleEndian.PutUint32(cell, releasedMark|uint32(size/unit)<<16)

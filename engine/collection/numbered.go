@@ -1,25 +1,27 @@
 package collection
 
-// numbered gives values small numbers, and uses those of removed ones again.
-type numbered[T any] struct {
-	values []T
+// Numbered gives values small numbers, and uses those of removed ones again.
+type Numbered[T any] struct {
+	Values []T
 	spare  []uint32
 }
 
-func (n *numbered[T]) add(value T) (number uint32) {
+// Add returns the number under which value now is in Values.
+func (n *Numbered[T]) Add(value T) (number uint32) {
 	last := len(n.spare) - 1
 	if last < 0 {
-		n.values = append(n.values, value)
-		return uint32(len(n.values) - 1)
+		n.Values = append(n.Values, value)
+		return uint32(len(n.Values) - 1)
 	}
 	number, n.spare = n.spare[last], n.spare[:last]
-	n.values[number] = value
+	n.Values[number] = value
 	return number
 }
 
-func (n *numbered[T]) remove(number uint32) {
-	clear(n.values[number : number+1])
+// Remove leaves a zero value under a number.
+func (n *Numbered[T]) Remove(number uint32) {
+	clear(n.Values[number : number+1])
 	n.spare = append(n.spare, number)
 }
 
-func (n *numbered[T]) footprint(valueSize int) int { return valueSize*cap(n.values) + 4*cap(n.spare) }
+func (n *Numbered[T]) footprint(valueSize int) int { return valueSize*cap(n.Values) + 4*cap(n.spare) }

@@ -35,7 +35,7 @@ func (c cursor) position() int {
 
 // cursorOf finds an item without comparing it with any other.
 func (s *sequence) cursorOf(r ref) cursor {
-	leaf := s.leaves.values[s.entries.leafNumber(r)]
+	leaf := s.leaves.Values[s.entries.leafNumber(r)]
 	return cursor{leaf, slices.Index(leaf.refs[:], r)}
 }
 

@@ -14,7 +14,7 @@ const (
 type sequence struct {
 	entries *entries
 	root    *node
-	leaves  numbered[*node]
+	leaves  Numbered[*node]
 	// held is the bytes of the nodes.
 	held int
 }
@@ -47,7 +47,7 @@ func (s *sequence) newNode(isLeaf bool) *node {
 	n := new(node)
 	s.held += nodeSize
 	if isLeaf {
-		n.number = s.leaves.add(n)
+		n.number = s.leaves.Add(n)
 	} else {
 		n.branch = new(branch)
 		s.held += branchSize
@@ -58,7 +58,7 @@ func (s *sequence) newNode(isLeaf bool) *node {
 func (s *sequence) forget(n *node) {
 	s.held -= nodeSize
 	if n.branch == nil {
-		s.leaves.remove(n.number)
+		s.leaves.Remove(n.number)
 	} else {
 		s.held -= branchSize
 	}

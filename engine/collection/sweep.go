@@ -36,8 +36,8 @@ func (c *cells) drainAll() {
 	c.spare = [len(c.spare)]ref{}
 	c.idle = 0
 	c.next = 0
-	for i := range c.chunks.values {
-		if chunk := &c.chunks.values[i]; chunk.bytes != nil {
+	for i := range c.chunks.Values {
+		if chunk := &c.chunks.Values[i]; chunk.bytes != nil {
 			chunk.draining = true
 			c.draining++
 		}
@@ -47,10 +47,10 @@ func (c *cells) drainAll() {
 // sweepChunk empties the next draining chunk, and drops it.
 func (l *Large) sweepChunk() {
 	c := &l.entries.cells
-	for !c.chunks.values[c.next].draining {
+	for !c.chunks.Values[c.next].draining {
 		c.next++
 	}
-	bytes := c.chunks.values[c.next].bytes
+	bytes := c.chunks.Values[c.next].bytes
 	for at := 0; at < len(bytes); {
 		size := releasedSize(bytes[at:])
 		if size == 0 {
@@ -58,7 +58,7 @@ func (l *Large) sweepChunk() {
 		}
 		at += size
 	}
-	c.chunks.remove(c.next)
+	c.chunks.Remove(c.next)
 	c.draining--
 	c.held -= cap(bytes)
 	c.released -= cap(bytes) / sweepPace

@@ -19,11 +19,8 @@ const (
 	maxLoaded = 8 * lineSize
 )
 
-// Add notes that hash is about to be looked up in t, which may be nil.
+// Add notes that hash is about to be looked up in t.
 func (l *Lookahead) Add(t *Table, hash uint64) {
-	if t == nil {
-		return
-	}
 	if d := t.directory.Load(); d != nil {
 		l.groups = append(l.groups, groupAt(d.segment(hash).bytes(), homeOf(hash)))
 		l.tags = append(l.tags, tagOf(hash))

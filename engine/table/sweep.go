@@ -34,7 +34,7 @@ const (
 func (t *Table) Sweep(horizon Time, work int, owner Sweeper) (done bool) {
 	at := &t.sweep
 	if !at.active {
-		if t.earliest > horizon && t.count > 0 {
+		if t.earliest > horizon && t.count > 0 || t.directory.Load() == nil {
 			return true
 		}
 		*at = sweepPosition{active: true, remaining: math.MaxInt}
