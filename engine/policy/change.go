@@ -12,13 +12,13 @@ func (r *Registry) change(name string, edit func(*layer)) {
 	p := r.named(name)
 	if p == nil {
 		p = r.newPolicy(name)
-		next := maps.Clone(*r.policies.Load())
+		next := maps.Clone(r.byName())
 		next[name] = p
 		r.policies.Store(&next)
 	}
-	r.host.Exclusively(func() { edit(&p.layers[FromCommand]) })
-	if p.layers[FromCommand].isEmpty() && !p.exists() {
-		next := maps.Clone(*r.policies.Load())
+	r.host.Exclusively(func() { edit(&p.command) })
+	if p.command.isEmpty() && !p.exists() {
+		next := maps.Clone(r.byName())
 		delete(next, name)
 		r.policies.Store(&next)
 	}
@@ -34,7 +34,7 @@ func (r *Registry) Set(name string, plan *Plan) error {
 	if plan.use != "" {
 		return errUseInPolicy
 	}
-	if r.named(name) == nil && len(*r.policies.Load()) >= MaxPolicies {
+	if r.named(name) == nil && len(r.byName()) >= MaxPolicies {
 		return errTooMany
 	}
 	r.change(name, func(l *layer) {
@@ -60,42 +60,32 @@ func (r *Registry) SetMode(name string, mode Mode) error {
 
 // SetOverride replaces a policy's limits for one key.
 func (r *Registry) SetOverride(name string, key []byte, plan *Plan) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.override(name, key, plan, r.hasRoomFor(name, key))
-}
-
-// SetAgreedOverride is SetOverride however full memory is, so that it has the same outcome on all nodes of a cluster.
-func (r *Registry) SetAgreedOverride(name string, key []byte, plan *Plan) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.override(name, key, plan, true)
+	if !r.HasRoomFor(name, key) {
+		return ErrNoRoom
+	}
+	return r.SetAgreedOverride(name, key, plan)
 }
 
 // HasRoomFor says whether memory allows an override for key.
 func (r *Registry) HasRoomFor(name string, key []byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.hasRoomFor(name, key)
-}
-
-func (r *Registry) hasRoomFor(name string, key []byte) bool {
 	p := r.named(name)
 	if p == nil {
 		return r.host.HasRoom(0)
 	}
-	l := &p.layers[FromCommand]
-	return l.has(key) || r.host.HasRoom(l.overrides.Load().notedSize())
+	return p.command.has(key) || r.host.HasRoom(p.command.overrides.Load().notedSize())
 }
 
-func (r *Registry) override(name string, key []byte, plan *Plan, hasRoom bool) error {
+// SetAgreedOverride is SetOverride however full memory is, so that it has the same outcome on all nodes of a cluster.
+func (r *Registry) SetAgreedOverride(name string, key []byte, plan *Plan) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch {
 	case !r.named(name).exists():
 		return unknown(name)
 	case plan.use != "" && !r.named(plan.use).exists():
 		return unknown(plan.use)
-	case !hasRoom:
-		return ErrNoRoom
 	}
 	if err := limiter.CheckKey(key); err != nil {
 		return err
@@ -114,13 +104,13 @@ func (r *Registry) DeleteOverride(name string, key []byte) (bool, error) {
 	switch p := r.named(name); {
 	case p == nil:
 		return false, unknown(name)
-	case p.layers[FromCommand].has(key):
+	case p.command.has(key):
 		r.change(name, func(l *layer) {
 			l.overrides.Load().remove(key)
 			r.note(overrideName(name, key), nil)
 		})
 		return true, nil
-	case p.layers[FromFile].has(key):
+	case p.file.has(key):
 		return false, fmt.Errorf("the override for %s comes from the policy file; remove it there", limiter.Quote(key))
 	}
 	return false, nil
@@ -134,14 +124,14 @@ func (r *Registry) Delete(name string) (bool, error) {
 	switch {
 	case p == nil:
 		return false, nil
-	case p.layers[FromCommand].isEmpty():
+	case p.command.isEmpty():
 		return false, fmt.Errorf("policy %s comes from the policy file; remove it there", quote(name))
-	case p.layers[FromFile].plan == nil:
+	case p.file.plan == nil:
 		if user, _ := r.userOf(func(used string) bool { return used == name }, name); user != "" {
 			return false, fmt.Errorf("policy %s is in USE by an override of %s; delete that first", quote(name), quote(user))
 		}
 	}
-	defer p.layers[FromCommand].overrides.Load().discard()
+	defer p.command.overrides.Load().discard()
 	r.change(name, func(l *layer) {
 		for stored := range p.stored {
 			r.note(stored, nil)
@@ -155,8 +145,8 @@ func (r *Registry) Delete(name string) (bool, error) {
 // userOf finds a policy, other than except, with an override from a command that USEs a
 // policy which is going. The file's overrides only ever name the file's policies.
 func (r *Registry) userOf(going func(string) bool, except string) (user, used string) {
-	for name, p := range *r.policies.Load() {
-		for _, plan := range p.layers[FromCommand].overrides.Load().plans {
+	for name, p := range r.byName() {
+		for _, plan := range p.command.overrides.Load().plans.Values {
 			if plan.Plan != nil && plan.use != "" && name != except && name != plan.use && going(plan.use) {
 				return name, plan.use
 			}

@@ -22,7 +22,7 @@ type Info struct {
 func (p *Policy) info() Info {
 	info := Info{Name: p.name, Mode: p.Mode()}
 	info.Plan, info.Source = p.plan()
-	info.Overrides = p.layers[FromCommand].overrideCount() + p.layers[FromFile].overrideCount()
+	info.Overrides = p.command.overrideCount() + p.file.overrideCount()
 	for i := range p.counts {
 		for result := range info.Results {
 			info.Results[result] += p.counts[i].results[result].Load()
@@ -35,7 +35,7 @@ func (p *Policy) info() Info {
 func (r *Registry) List() (all []Info) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(*r.policies.Load())) {
+	for _, name := range slices.Sorted(maps.Keys(r.byName())) {
 		if p := r.named(name); p.exists() {
 			all = append(all, p.info())
 		}
@@ -58,12 +58,12 @@ func (r *Registry) Get(name string, most int) (Info, []Override, error) {
 		return Info{}, nil, unknown(name)
 	}
 	var some []Override
-	for source := range p.layers {
-		for key, plan := range p.layers[source].overrides.Load().all {
+	for _, l := range []*layer{&p.command, &p.file} {
+		for key, plan := range l.overrides.Load().all {
 			if len(some) == most {
 				break
 			}
-			if Source(source) == FromCommand || !p.layers[FromCommand].has(key) {
+			if l == &p.command || !p.command.has(key) {
 				some = append(some, Override{string(key), plan})
 			}
 		}
@@ -83,8 +83,7 @@ func (r *Registry) GetFor(name string, key []byte) (info Info, overridden bool, 
 	}
 	info = p.info()
 	if plan, source := p.override(table.Hash(key), key); plan != nil {
-		info.Plan = plan
-		info.Source = source
+		info.Plan, info.Source = plan, source
 		overridden = true
 	}
 	return info, overridden, nil

@@ -18,16 +18,16 @@ func (r *Registry) InstallText(path string, text []byte) error {
 func (r *Registry) Install(f *File) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all := maps.Clone(*r.policies.Load())
+	all := maps.Clone(r.byName())
 	for name := range f.policies {
 		if all[name] == nil {
 			all[name] = r.newPolicy(name)
 		}
 	}
 	next := maps.Clone(all)
-	maps.DeleteFunc(next, func(name string, p *Policy) bool { return f.policies[name] == nil && p.layers[FromCommand].isEmpty() })
+	maps.DeleteFunc(next, func(name string, p *Policy) bool { return f.policies[name] == nil && p.command.isEmpty() })
 	going := func(name string) bool {
-		return f.policies[name] == nil && (next[name] == nil || next[name].layers[FromCommand].plan == nil)
+		return f.policies[name] == nil && (next[name] == nil || next[name].command.plan == nil)
 	}
 	if user, used := r.userOf(going, ""); user != "" {
 		f.Discard()
@@ -47,8 +47,8 @@ func (r *Registry) Install(f *File) error {
 				from = newFilePolicy(r.host.Used)
 			}
 			p.gate.Store(&from.gate)
-			p.layers[FromFile].settings = from.settings
-			unused = append(unused, p.layers[FromFile].overrides.Swap(from.overrides))
+			p.file.settings = from.settings
+			unused = append(unused, p.file.overrides.Swap(from.overrides))
 		}
 		r.policies.Store(&next)
 	})

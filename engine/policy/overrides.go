@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"limitd/engine/collection"
 	"limitd/engine/table"
 )
 
@@ -12,9 +13,8 @@ import (
 // equal plans share one.
 type overrides struct {
 	keys *table.Table
-	// plans is indexed by the number in a key's record. Unused numbers are in free.
-	plans   []sharedPlan
-	free    []uint32
+	// plans is indexed by the number in a key's record.
+	plans   collection.Numbered[sharedPlan]
 	numbers map[string]uint32
 	used    *atomic.Int64
 	// keyBytes counts the bytes in all keys.
@@ -41,7 +41,7 @@ func number(r table.Record) uint32 { return binary.LittleEndian.Uint32(r.Value()
 // find returns the plan of key, or nil.
 func (o *overrides) find(hash uint64, key []byte) *Plan {
 	if e := o.keys.Find(hash, key); e.Record != nil {
-		return o.plans[number(e.Record)].Plan
+		return o.plans.Values[number(e.Record)].Plan
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func (o *overrides) remove(key []byte) {
 	o.keyBytes -= len(key)
 	if o.keys.Len() == 0 {
 		o.keys.Clear()
-		o.plans, o.free = nil, nil
+		o.plans = collection.Numbered[sharedPlan]{}
 	}
 }
 
@@ -83,37 +83,30 @@ func (o *overrides) notedSize() int {
 func (o *overrides) share(plan *Plan) uint32 {
 	n, known := o.numbers[plan.text]
 	if !known {
-		if last := len(o.free) - 1; last >= 0 {
-			n, o.free = o.free[last], o.free[:last]
-		} else {
-			n = uint32(len(o.plans))
-			o.plans = append(o.plans, sharedPlan{})
-		}
-		o.plans[n].Plan = plan
+		n = o.plans.Add(sharedPlan{Plan: plan})
 		o.numbers[plan.text] = n
 		o.used.Add(footprint(plan))
 	}
-	o.plans[n].keys++
+	o.plans.Values[n].keys++
 	return n
 }
 
 func (o *overrides) unshare(n uint32) {
-	shared := &o.plans[n]
+	shared := &o.plans.Values[n]
 	shared.keys--
 	if shared.keys > 0 {
 		return
 	}
 	o.used.Add(-footprint(shared.Plan))
 	delete(o.numbers, shared.text)
-	shared.Plan = nil
-	o.free = append(o.free, n)
+	o.plans.Remove(n)
 }
 
 // all yields each key, which is valid only until the next, with its plan.
 func (o *overrides) all(yield func(key []byte, plan *Plan) bool) {
 	for cursor, more := uint64(0), true; more; more = more && cursor != 0 {
 		cursor = o.keys.Scan(cursor, func(r table.Record) {
-			more = more && yield(r.Key(), o.plans[number(r)].Plan)
+			more = more && yield(r.Key(), o.plans.Values[number(r)].Plan)
 		})
 	}
 }
@@ -121,7 +114,7 @@ func (o *overrides) all(yield func(key []byte, plan *Plan) bool) {
 // discard gives the memory back, once no decision can reach o.
 func (o *overrides) discard() {
 	o.keys.Clear()
-	for _, shared := range o.plans {
+	for _, shared := range o.plans.Values {
 		if shared.Plan != nil {
 			o.used.Add(-footprint(shared.Plan))
 		}

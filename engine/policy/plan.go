@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -55,15 +56,7 @@ func ParsePlan(text string) (*Plan, error) {
 
 var errUseInPolicy = errors.New("USE is for one key's override; a policy needs limits of its own")
 
+var conjunction = regexp.MustCompile("(?i) and ")
+
 // Lines returns the text of each limit.
-func (p *Plan) Lines() []string {
-	lines := []string{""}
-	for word := range strings.FieldsSeq(p.text) {
-		if last := &lines[len(lines)-1]; strings.EqualFold(word, "and") && p.use == "" {
-			lines = append(lines, "")
-		} else {
-			*last = strings.TrimLeft(*last+" "+word, " ")
-		}
-	}
-	return lines
-}
+func (p *Plan) Lines() []string { return conjunction.Split(p.text, -1) }

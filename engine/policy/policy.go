@@ -40,10 +40,10 @@ const counterStripes = 8
 
 // Policy is a name for limits. Its methods are for use during a decision.
 type Policy struct {
-	name   string
-	layers [2]layer
-	gate   atomic.Pointer[Gate]
-	counts [counterStripes]struct {
+	name          string
+	command, file layer
+	gate          atomic.Pointer[Gate]
+	counts        [counterStripes]struct {
 		results [NumResults]atomic.Uint64
 		_       [40]byte
 	}
@@ -52,9 +52,8 @@ type Policy struct {
 func (r *Registry) newPolicy(name string) *Policy {
 	p := &Policy{name: name}
 	p.gate.Store(&defaultGate)
-	for i := range p.layers {
-		p.layers[i].overrides.Store(newOverrides(r.host.Used))
-	}
+	p.command.overrides.Store(newOverrides(r.host.Used))
+	p.file.overrides.Store(newOverrides(r.host.Used))
 	return p
 }
 
@@ -63,10 +62,10 @@ func (p *Policy) Name() string { return p.name }
 
 // Mode returns the policy's own mode.
 func (p *Policy) Mode() Mode {
-	if p.layers[FromCommand].hasMode {
-		return p.layers[FromCommand].mode
+	if p.command.hasMode {
+		return p.command.mode
 	}
-	return p.layers[FromFile].mode
+	return p.file.mode
 }
 
 // Counter returns where to count a result. Any number that varies between callers serves as stripe.
@@ -77,21 +76,21 @@ func (p *Policy) Counter(stripe uint, result Result) *atomic.Uint64 {
 // plan returns the policy's own limits. They are nil if the file dropped the policy and
 // only what commands set over it is left; it then counts as unknown.
 func (p *Policy) plan() (*Plan, Source) {
-	if plan := p.layers[FromCommand].plan; plan != nil {
-		return plan, FromCommand
+	if p.command.plan != nil {
+		return p.command.plan, FromCommand
 	}
-	return p.layers[FromFile].plan, FromFile
+	return p.file.plan, FromFile
 }
 
 func (p *Policy) exists() bool {
-	return p != nil && (p.layers[FromCommand].plan != nil || p.layers[FromFile].plan != nil)
+	return p != nil && (p.command.plan != nil || p.file.plan != nil)
 }
 
 func (p *Policy) override(hash uint64, key []byte) (*Plan, Source) {
-	if plan := p.layers[FromCommand].overrides.Load().find(hash, key); plan != nil {
+	if plan := p.command.overrides.Load().find(hash, key); plan != nil {
 		return plan, FromCommand
 	}
-	return p.layers[FromFile].overrides.Load().find(hash, key), FromFile
+	return p.file.overrides.Load().find(hash, key), FromFile
 }
 
 func (l *layer) overrideCount() int { return l.overrides.Load().keys.Len() }

@@ -60,18 +60,19 @@ func NewRegistry(host Host) *Registry {
 // Close gives the registry's memory back.
 func (r *Registry) Close() {
 	for _, p := range *r.policies.Swap(&map[string]*Policy{}) {
-		for i := range p.layers {
-			p.layers[i].overrides.Load().discard()
-		}
+		p.command.overrides.Load().discard()
+		p.file.overrides.Load().discard()
 	}
 }
 
-func (r *Registry) named(name string) *Policy { return (*r.policies.Load())[name] }
+func (r *Registry) byName() map[string]*Policy { return *r.policies.Load() }
+
+func (r *Registry) named(name string) *Policy { return r.byName()[name] }
 
 // Resolve returns a policy and its limits for key, whose table.Hash is hash. It is for
 // use during a decision.
 func (r *Registry) Resolve(name []byte, hash uint64, key []byte) (*Policy, []limiter.Term, error) {
-	p := (*r.policies.Load())[string(name)]
+	p := r.byName()[string(name)]
 	if !p.exists() {
 		return nil, nil, unknown(string(name))
 	}
@@ -91,10 +92,9 @@ func (r *Registry) Resolve(name []byte, hash uint64, key []byte) (*Policy, []lim
 
 // Expect adds a key's overrides to a look-ahead. It is safe at any time.
 func (r *Registry) Expect(ahead *table.Lookahead, name []byte, hash uint64) {
-	if p := (*r.policies.Load())[string(name)]; p != nil {
-		for i := range p.layers {
-			ahead.Add(p.layers[i].overrides.Load().keys, hash)
-		}
+	if p := r.byName()[string(name)]; p != nil {
+		ahead.Add(p.command.overrides.Load().keys, hash)
+		ahead.Add(p.file.overrides.Load().keys, hash)
 	}
 }
 

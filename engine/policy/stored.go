@@ -27,7 +27,7 @@ func overrideName(policy string, key []byte) []byte {
 
 // stored yields what commands set for the policy.
 func (p *Policy) stored(yield func(name, value []byte) bool) {
-	l := &p.layers[FromCommand]
+	l := &p.command
 	if l.plan != nil && !yield([]byte(limitsPrefix+p.name), []byte(l.plan.text)) ||
 		l.hasMode && !yield([]byte(modePrefix+p.name), []byte(l.mode.String())) {
 		return
@@ -50,7 +50,7 @@ func (r *Registry) stored(yield func(name, value []byte) bool) {
 	if r.ServerMode() != Enforce && !yield([]byte(serverModeName), []byte(r.ServerMode().String())) {
 		return
 	}
-	for _, p := range *r.policies.Load() {
+	for _, p := range r.byName() {
 		for name, value := range p.stored {
 			if !yield(name, value) {
 				return
