@@ -51,7 +51,7 @@ func (f *File) Discard() {
 // error gives the path, the line and the cause.
 func ParseFile(path string, text []byte, used *atomic.Int64) (*File, error) {
 	r := fileReader{File: &File{path, text, map[string]*filePolicy{}}, used: used, plans: map[string]*Plan{}, uses: map[string]*yaml.Node{}}
-	if err := r.read(text); err != nil {
+	if err := r.read(); err != nil {
 		r.Discard()
 		return nil, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
@@ -85,9 +85,9 @@ func at(n *yaml.Node, err error) error {
 	return &lineError{n.Line, err}
 }
 
-func (r *fileReader) read(text []byte) error {
+func (r *fileReader) read() error {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(r.text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
