@@ -111,7 +111,7 @@ func (p *place) mark() {
 		p.shard.shipIfUncollected(p.space, p.key.slot, p.Record)
 		*p.Flags() |= f.mark
 		f.weigh(markWeight/2 + len(p.key.Name))
-		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
+		marked := binary.BigEndian.AppendUint16(append(f.open.marked, p.space), p.key.slot)
 		f.open.marked = wire.AppendField(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
 	}
 }
@@ -123,7 +123,7 @@ type markedKey struct {
 }
 
 func (m *markedKey) cutFrom(marked []byte) (rest []byte) {
-	m.space, m.slot, m.hash = space(marked[0]), binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
+	m.space, m.slot, m.hash = marked[0], binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
 	m.Name, rest = wire.CutField(marked[11:])
 	return rest
 }
