@@ -71,7 +71,7 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 	op, j := feed.OpPut, f.journalOf(sp, r.Key())
 	if j != nil && !j.void {
 		op = feed.OpPatch
-		if formOf(*r.Flags()) == form(Limiter) {
+		if formOf(r) == form(Limiter) {
 			op = feed.OpPatchStates
 		}
 		f.shipped = f.shipped.With(op, sp, slot, r.Key(), j.pending)
@@ -87,12 +87,12 @@ func (sh *shard) ship(sp space, slot uint16, r table.Record) {
 
 // withRecord appends a record's form and value. A large collection is shipped packed.
 func (sh *shard) withRecord(changes feed.Changes, op feed.Op, sp space, slot uint16, r table.Record) feed.Changes {
-	f, value := formOf(*r.Flags()), r.Value()
+	f, value := formOf(r), r.Value()
 	if !f.isBoxed() {
 		return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, value)
 	}
-	expiry, contents := f.split(value)
-	large := sh.boxes[sp].at(contents)
+	expiry, _ := f.split(value)
+	large := sh.boxes[sp].at(f, value)
 	value, f = startValue(make([]byte, 0, expirySize+large.PackedSize()), f-boxed, expiry)
 	return changes.With(op, sp, slot, r.Key(), []byte{byte(f)}, large.AppendPacked(value))
 }
@@ -111,7 +111,7 @@ func (p *place) mark() {
 		p.shard.shipIfUncollected(p.space, p.key.slot, p.Record)
 		*p.Flags() |= f.mark
 		f.weigh(markWeight/2 + len(p.key.Name))
-		marked := binary.BigEndian.AppendUint16(append(f.open.marked, byte(p.space)), p.key.slot)
+		marked := binary.BigEndian.AppendUint16(append(f.open.marked, p.space), p.key.slot)
 		f.open.marked = wire.AppendField(binary.LittleEndian.AppendUint64(marked, p.key.hash), p.key.Name)
 	}
 }
@@ -123,7 +123,7 @@ type markedKey struct {
 }
 
 func (m *markedKey) cutFrom(marked []byte) (rest []byte) {
-	m.space, m.slot, m.hash = space(marked[0]), binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
+	m.space, m.slot, m.hash = marked[0], binary.BigEndian.Uint16(marked[1:]), binary.LittleEndian.Uint64(marked[3:])
 	m.Name, rest = wire.CutField(marked[11:])
 	return rest
 }
