@@ -62,7 +62,7 @@ func (h *Hidden) Name(db, slot int, name xxh3.Uint128) {
 
 // ExpectGeneration adds a key's generation to a look-ahead. It takes no lock.
 func (s *Store) ExpectGeneration(ahead *Lookahead, db int, key *Key) {
-	if t := s.shards[key.shard()].tables[idSpace(db)].Load(); t != nil {
+	if t := &s.shards[key.Shard()].tables[idSpace(db)]; t.HasIndex() {
 		name := hiddenName(key.Slot(), GenerationName(key))
 		ahead.Add(t, table.Hash(name[:]))
 	}

@@ -19,6 +19,9 @@ const (
 	maxLoaded = 8 * lineSize
 )
 
+// HasIndex says whether t may hold any record. It needs no lock.
+func (t *Table) HasIndex() bool { return t.directory.Load() != nil }
+
 // Add notes that hash is about to be looked up in t.
 func (l *Lookahead) Add(t *Table, hash uint64) {
 	if d := t.directory.Load(); d != nil {
