@@ -39,7 +39,7 @@ func (e *Environment) compile(source, name string) (_ *Program, tokens int, _ er
 	tree, fault := syntax.Parse(source)
 	c.fault = fault
 	main := sharedFunction(native{})
-	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree.Body}, false)
+	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree.Body})
 	if c.fault != nil {
 		return nil, tree.Tokens, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
 	}
@@ -137,12 +137,9 @@ func (c *compiler) descend(line int) bool {
 
 func (c *compiler) ascend() { c.depth-- }
 
-func (c *compiler) function(e *ast.FunctionExpr, method bool) *prototype {
+func (c *compiler) function(e *ast.FunctionExpr) *prototype {
 	p := &prototype{variadic: e.ParList.HasVargs}
 	c.scope = &scope{outer: c.scope, proto: p, line: e.Line(), startDepth: c.depth}
-	if method {
-		c.declare("self", e.Line())
-	}
 	for _, name := range e.ParList.Names {
 		c.declare(name, e.Line())
 	}
@@ -185,24 +182,26 @@ func (c *compiler) forget(n int) {
 	c.locals = c.locals[:n]
 }
 
-// lookup finds a variable and the function that declares it. Both are nil for a global.
-func (c *compiler) lookup(name string) (*local, *scope) {
+// lookup finds a variable. It returns nil for a global.
+func (c *compiler) lookup(name string) *local {
 	l := c.visible[name]
-	if l == nil {
-		return nil, nil
+	if l != nil {
+		l.read = true
 	}
-	l.read = true
-	return l, l.owner
+	return l
 }
 
-// capture returns the number of the upvalue by which a function reaches a variable of owner.
-func (c *compiler) capture(in *scope, l *local, owner *scope, line int) int {
+// owns reports whether l, which may be nil, is a variable of the function being compiled.
+func (c *compiler) owns(l *local) bool { return l != nil && l.owner == c.scope }
+
+// capture returns the number of the upvalue by which a function reaches a variable of an outer one.
+func (c *compiler) capture(in *scope, l *local, line int) int {
 	if i := slices.Index(in.captured, l); i >= 0 {
 		return i
 	}
 	source := capture{local: true, index: l.slot}
-	if in.outer != owner {
-		source = capture{index: c.capture(in.outer, l, owner, line)}
+	if in.outer != l.owner {
+		source = capture{index: c.capture(in.outer, l, line)}
 	}
 	if len(in.captured) == maxUpvalues {
 		c.failLimit(in, line, maxUpvalues, "upvalues")
@@ -215,7 +214,7 @@ func (c *compiler) capture(in *scope, l *local, owner *scope, line int) int {
 // ownLocal returns the variable of this function that e names, or nil.
 func (c *compiler) ownLocal(e ast.Expr) *local {
 	if name, ok := e.(*ast.IdentExpr); ok {
-		if l, owner := c.lookup(name.Value); owner == c.scope {
+		if l := c.lookup(name.Value); c.owns(l) {
 			return l
 		}
 	}
@@ -240,9 +239,9 @@ func (c *compiler) siteOf(e ast.Expr, line int) *site {
 	switch e := e.(type) {
 	case *ast.IdentExpr:
 		at.scope, at.name = "upvalue", syntax.Name(e.Value)
-		if _, owner := c.lookup(e.Value); owner == nil {
+		if l := c.lookup(e.Value); l == nil {
 			at.scope = "global"
-		} else if owner == c.scope {
+		} else if c.owns(l) {
 			at.scope = "local"
 		}
 	case *ast.AttrGetExpr:

@@ -31,7 +31,7 @@ func (c *compiler) constant(e ast.Expr) (Value, bool) {
 	case *ast.StringExpr:
 		return c.intern(syntax.StringValue(e)), true
 	case *ast.IdentExpr:
-		if l, _ := c.lookup(e.Value); l == nil {
+		if c.lookup(e.Value) == nil {
 			v, ok := c.env.globals[syntax.Name(e.Value)]
 			return v, ok
 		}
@@ -71,12 +71,15 @@ func (c *compiler) expression(e ast.Expr) expression {
 	case *ast.TableExpr:
 		return c.table(e)
 	case *ast.FunctionExpr:
-		return c.closure(e, false)
+		proto := c.function(e)
+		return func(s *State) Value { return s.instantiate(proto) }
 	case *ast.UnaryMinusOpExpr:
 		return c.negate(e)
-	case *ast.RelationalOpExpr, *ast.UnaryNotOpExpr:
-		holds := c.condition(e)
-		return func(s *State) Value { return Bool(holds(s)) }
+	case *ast.RelationalOpExpr:
+		return c.comparison(e)
+	case *ast.UnaryNotOpExpr:
+		operand := c.expression(e.Expr)
+		return func(s *State) Value { return Bool(!operand(s).Truthy()) }
 	case *ast.UnaryLenOpExpr:
 		operand, at := c.expression(e.Expr), c.siteOf(e.Expr, e.Line())
 		return func(s *State) Value { return s.length(at, operand(s)) }
@@ -94,29 +97,22 @@ func (c *compiler) useVarargs(e *ast.Comma3Expr) {
 	c.usesVarargs = true
 }
 
-func (c *compiler) closure(e *ast.FunctionExpr, method bool) expression {
-	proto := c.function(e, method)
-	return func(s *State) Value { return s.instantiate(proto) }
-}
-
 // input returns the number of the input that e names, or -1.
 func (c *compiler) input(e ast.Expr) int {
-	if name, ok := e.(*ast.IdentExpr); ok {
-		if l, _ := c.lookup(name.Value); l == nil {
-			return slices.Index(c.env.inputs, name.Value)
-		}
+	if name, ok := e.(*ast.IdentExpr); ok && c.lookup(name.Value) == nil {
+		return slices.Index(c.env.inputs, name.Value)
 	}
 	return -1
 }
 
 func (c *compiler) variable(e *ast.IdentExpr) expression {
-	l, owner := c.lookup(e.Value)
+	l := c.lookup(e.Value)
 	switch input := c.input(e); {
-	case owner == c.scope:
+	case c.owns(l):
 		slot := l.slot
 		return func(s *State) Value { return s.stack[s.base+slot] }
-	case owner != nil:
-		i := c.capture(c.scope, l, owner, e.Line())
+	case l != nil:
+		i := c.capture(c.scope, l, e.Line())
 		return func(s *State) Value { return *s.upvalue(i) }
 	case input >= 0:
 		return func(s *State) Value { return s.inputs[input].Value() }
@@ -125,8 +121,7 @@ func (c *compiler) variable(e *ast.IdentExpr) expression {
 	}
 	at, name := c.site(e.Line()), syntax.Name(e.Value)
 	return func(s *State) Value {
-		s.site = at
-		s.failMissingGlobal(name)
+		s.failAt(at, missingGlobal, name)
 		return Nil
 	}
 }
@@ -196,32 +191,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 	left, right := c.operands(e.Lhs, e.Rhs)
 	line := e.Rhs.Line()
 	op := &operation{arithmetics[e.Operator], c.siteOf(e.Lhs, line), c.siteOf(e.Rhs, line)}
-	switch e.Operator {
-	case "+":
-		return func(s *State) Value {
-			a, b := left.value(s), right.value(s)
-			if numbers(a, b) {
-				return Number(a.num + b.num)
-			}
-			return s.calculate(op, a, b)
-		}
-	case "-":
-		return func(s *State) Value {
-			a, b := left.value(s), right.value(s)
-			if numbers(a, b) {
-				return Number(a.num - b.num)
-			}
-			return s.calculate(op, a, b)
-		}
-	case "*":
-		return func(s *State) Value {
-			a, b := left.value(s), right.value(s)
-			if numbers(a, b) {
-				return Number(a.num * b.num)
-			}
-			return s.calculate(op, a, b)
-		}
-	case "^":
+	if e.Operator == "^" {
 		c.steps += 30
 	}
 	c.steps++
@@ -283,53 +253,28 @@ func (c *compiler) logical(e *ast.LogicalOpExpr) expression {
 	}
 }
 
-// condition computes whether an expression is truthy.
-type condition func(*State) bool
-
-func (c *compiler) condition(e ast.Expr) condition {
-	if !c.descend(e.Line()) {
-		return nil
-	}
-	defer c.ascend()
-	switch e := e.(type) {
-	case *ast.RelationalOpExpr:
-		return c.comparison(e)
-	case *ast.UnaryNotOpExpr:
-		holds := c.condition(e.Expr)
-		return func(s *State) bool { return !holds(s) }
-	case *ast.LogicalOpExpr:
-		left, right := c.condition(e.Lhs), c.condition(e.Rhs)
-		if e.Operator == "or" {
-			return func(s *State) bool { return left(s) || right(s) }
-		}
-		return func(s *State) bool { return left(s) && right(s) }
-	}
-	value := c.expression(e)
-	return func(s *State) bool { return value(s).Truthy() }
-}
-
-func (c *compiler) comparison(e *ast.RelationalOpExpr) condition {
+func (c *compiler) comparison(e *ast.RelationalOpExpr) expression {
 	left, right := c.operands(e.Lhs, e.Rhs)
 	at := c.site(e.Rhs.Line())
 	if e.Operator == "==" || e.Operator == "~=" {
 		want := e.Operator == "=="
-		return func(s *State) bool {
+		return func(s *State) Value {
 			a, b := left.value(s), right.value(s)
 			if a.obj == b.obj {
-				return (a.num == b.num) == want
+				return Bool((a.num == b.num) == want)
 			}
-			return s.equal(at, a, b) == want
+			return Bool(s.equal(at, a, b) == want)
 		}
 	}
 	swapped, orEqual := e.Operator[0] == '>', len(e.Operator) == 2
-	return func(s *State) bool {
+	return func(s *State) Value {
 		a, b := left.value(s), right.value(s)
 		if swapped {
 			a, b = b, a
 		}
 		if numbers(a, b) {
-			return a.num < b.num || orEqual && a.num == b.num
+			return Bool(a.num < b.num || orEqual && a.num == b.num)
 		}
-		return s.ordered(at, a, b, orEqual)
+		return Bool(s.ordered(at, a, b, orEqual))
 	}
 }

@@ -1,8 +1,6 @@
 package lua
 
 import (
-	"slices"
-
 	"github.com/yuin/gopher-lua/ast"
 
 	"limitd/commands/lua/syntax"
@@ -213,11 +211,9 @@ const itemsPerFlush = 50
 
 func (c *compiler) table(e *ast.TableExpr) expression {
 	type field struct {
-		key, value expression // no key for an item
-		at         *site
-	}
-	if !slices.ContainsFunc(e.Fields, func(f *ast.Field) bool { return f.Key != nil || c.spreads(f.Value) }) {
-		return c.array(e)
+		key   expression // nil for an item
+		value operand
+		at    *site
 	}
 	var fields []field
 	var rest func(*State)
@@ -225,12 +221,12 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 	for i, f := range e.Fields {
 		switch {
 		case f.Key != nil:
-			fields = append(fields, field{c.expression(f.Key), c.expression(f.Value), c.site(f.Value.Line())})
+			fields = append(fields, field{c.expression(f.Key), c.operand(f.Value), c.site(f.Value.Line())})
 			c.steps += 4
 		case i == len(e.Fields)-1 && c.spreads(f.Value):
 			rest = c.spread(f.Value)
 		default:
-			fields = append(fields, field{value: c.expression(f.Value)})
+			fields = append(fields, field{value: c.operand(f.Value)})
 			items++
 		}
 	}
@@ -245,11 +241,11 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 				stored = s.flushItems(t, start, stored)
 			}
 			if f.key == nil {
-				s.Push(f.value(s))
+				s.Push(f.value.value(s))
 				continue
 			}
 			s.Push(f.key(s))
-			v := f.value(s)
+			v := f.value.value(s)
 			*s.writableSlot(f.at, t, s.Pop()) = v
 		}
 		if rest != nil {
@@ -257,21 +253,6 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 		}
 		s.flushItems(t, start, stored)
 		return s.Pop()
-	}
-}
-
-// array compiles a constructor that has a fixed number of items and nothing else.
-func (c *compiler) array(e *ast.TableExpr) expression {
-	items, size := &list{}, roundSize(len(e.Fields))
-	for _, f := range e.Fields {
-		items.values = append(items.values, c.operand(f.Value))
-	}
-	return func(s *State) Value {
-		start := s.top
-		items.push(s)
-		t := s.NewTable(size, 0)
-		s.flushItems(t, start, 0)
-		return t.Value()
 	}
 }
 

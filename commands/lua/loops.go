@@ -42,9 +42,9 @@ func (l *loop) forever(s *State) flow {
 
 func (c *compiler) while(stmt *ast.WhileStmt) statement {
 	return c.loop(stmt.Line(), func() statement {
-		holds, body := c.condition(stmt.Condition), c.sequence(stmt.Stmts)
+		holds, body := c.expression(stmt.Condition), c.sequence(stmt.Stmts)
 		return func(s *State) flow {
-			if !holds(s) {
+			if !holds(s).Truthy() {
 				return flowBreak
 			}
 			return body(s)
@@ -54,10 +54,10 @@ func (c *compiler) while(stmt *ast.WhileStmt) statement {
 
 func (c *compiler) repeat(stmt *ast.RepeatStmt) statement {
 	return c.loop(stmt.Line(), func() statement {
-		body, done := c.sequence(stmt.Stmts), c.condition(stmt.Condition)
+		body, done := c.sequence(stmt.Stmts), c.expression(stmt.Condition)
 		return func(s *State) flow {
 			outcome := body(s)
-			if outcome == flowNext && done(s) {
+			if outcome == flowNext && done(s).Truthy() {
 				return flowBreak
 			}
 			return outcome

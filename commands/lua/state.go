@@ -203,10 +203,8 @@ var globalsMeta = Frozen(map[string]Value{"__index": Func(func(s *State, args []
 	if !args[1].IsText() {
 		s.Fail("Second argument to luaProtectedTableError must be a string or number")
 	}
-	s.failMissingGlobal(args[1].Describe())
+	s.Fail(missingGlobal, args[1].Describe())
 	return Nil
 })})
 
-func (s *State) failMissingGlobal(name string) {
-	s.Fail("Script attempted to access nonexistent global variable '%s'", name)
-}
+const missingGlobal = "Script attempted to access nonexistent global variable '%s'"

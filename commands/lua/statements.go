@@ -84,7 +84,8 @@ func (c *compiler) statement(stmt ast.Stmt) statement {
 	case *ast.LocalAssignStmt:
 		return c.declaration(stmt)
 	case *ast.AssignStmt:
-		return c.assignment(stmt)
+		last := stmt.Rhs[len(stmt.Rhs)-1]
+		return c.assignment(stmt.Lhs, stmt.Rhs, max(last.Line(), last.LastLine()))
 	case *ast.FuncDefStmt:
 		return c.definition(stmt)
 	case *ast.FuncCallStmt:
@@ -164,52 +165,33 @@ func (c *compiler) target(e ast.Expr, line int) (prepare func(*State), store fun
 		}
 		return prepare, func(s *State, v Value) { s.assign(at, s.stack[s.base+slot], s.stack[s.base+slot+1], v) }
 	}
-	switch l, owner := c.lookup(e.(*ast.IdentExpr).Value); owner {
-	case c.scope:
+	switch l := c.lookup(e.(*ast.IdentExpr).Value); {
+	case c.owns(l):
 		return nil, func(s *State, v Value) { s.stack[s.base+l.slot] = v }
-	case nil:
+	case l == nil:
 		at := c.site(line)
 		return nil, func(s *State, _ Value) { s.checkWritable(at, s.globalTable()) }
 	default:
-		i := c.capture(c.scope, l, owner, line)
+		i := c.capture(c.scope, l, line)
 		return nil, func(s *State, v Value) { *s.upvalue(i) = v }
 	}
 }
 
-func (c *compiler) assignOne(target ast.Expr, line int, compileValue func() expression) statement {
-	if l := c.ownLocal(target); l != nil {
-		return storeSlot(l.slot, compileValue())
-	}
-	used := c.used
-	prepare, store := c.target(target, line)
-	value := compileValue()
-	c.used = used
-	return func(s *State) flow {
-		if prepare != nil {
-			prepare(s)
-		}
-		store(s, value(s))
-		return flowNext
-	}
-}
-
-func (c *compiler) assignment(stmt *ast.AssignStmt) statement {
-	last := stmt.Rhs[len(stmt.Rhs)-1]
-	line := max(last.Line(), last.LastLine())
-	if len(stmt.Lhs) == 1 && len(stmt.Rhs) == 1 {
-		return c.assignOne(stmt.Lhs[0], line, func() expression { return c.expression(last) })
+func (c *compiler) assignment(targets, exprs []ast.Expr, line int) statement {
+	if l := c.ownLocal(targets[0]); l != nil && len(targets) == 1 && len(exprs) == 1 {
+		return storeSlot(l.slot, c.expression(exprs[0]))
 	}
 	used := c.used
 	var prepares []func(*State)
 	var stores []func(*State, Value)
-	for _, e := range stmt.Lhs {
+	for _, e := range targets {
 		prepare, store := c.target(e, line)
 		stores = append(stores, store)
 		if prepare != nil {
 			prepares = append(prepares, prepare)
 		}
 	}
-	values := c.list(stmt.Rhs)
+	values := c.list(exprs)
 	c.used = used
 	return func(s *State) flow {
 		for _, prepare := range prepares {
@@ -224,22 +206,23 @@ func (c *compiler) assignment(stmt *ast.AssignStmt) statement {
 }
 
 func (c *compiler) definition(stmt *ast.FuncDefStmt) statement {
-	target, method := stmt.Name.Func, stmt.Name.Func == nil
-	if method {
+	target := stmt.Name.Func
+	if target == nil { // a method
 		target = &ast.AttrGetExpr{Object: stmt.Name.Receiver, Key: &ast.StringExpr{Value: stmt.Name.Method}}
+		stmt.Func.ParList.Names = slices.Insert(stmt.Func.ParList.Names, 0, "self")
 	}
-	return c.assignOne(target, stmt.Line(), func() expression { return c.closure(stmt.Func, method) })
+	return c.assignment([]ast.Expr{target}, []ast.Expr{stmt.Func}, stmt.Line())
 }
 
 func (c *compiler) conditional(stmt *ast.IfStmt) statement {
 	type clause struct {
-		holds condition
+		holds expression
 		body  statement
 	}
 	var clauses []clause
 	var otherwise statement
 	for stmt != nil {
-		clauses = append(clauses, clause{c.condition(stmt.Condition), c.branch(stmt.Then)})
+		clauses = append(clauses, clause{c.expression(stmt.Condition), c.branch(stmt.Then)})
 		rest := stmt.Else
 		stmt = nil
 		if len(rest) == 1 {
@@ -251,7 +234,7 @@ func (c *compiler) conditional(stmt *ast.IfStmt) statement {
 	}
 	return func(s *State) flow {
 		for _, clause := range clauses {
-			if clause.holds(s) {
+			if clause.holds(s).Truthy() {
 				return clause.body(s)
 			}
 		}
