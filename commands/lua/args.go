@@ -29,8 +29,8 @@ func (s *State) FailArg(i int, problem string) {
 	s.Fail("bad argument #%d to '%s' (%s)", i+1, name, problem)
 }
 
-// FailArgKind raises an error about the type of an argument.
-func (s *State) FailArgKind(args []Value, i int, want Kind) {
+// failArgKind raises an error about the type of an argument.
+func (s *State) failArgKind(args []Value, i int, want Kind) {
 	got := "no value"
 	if i < len(args) {
 		got = args[i].Kind().String()
@@ -49,7 +49,7 @@ func (s *State) AnyArg(args []Value, i int) Value {
 // KindArg returns an argument that must be of a kind.
 func (s *State) KindArg(args []Value, i int, want Kind) Value {
 	if Arg(args, i).Kind() != want {
-		s.FailArgKind(args, i, want)
+		s.failArgKind(args, i, want)
 	}
 	return args[i]
 }
@@ -59,12 +59,9 @@ func (s *State) TableArg(args []Value, i int) *Table { return s.KindArg(args, i,
 
 // NumberArg returns an argument that must be or spell a number.
 func (s *State) NumberArg(args []Value, i int) float64 {
-	if i < len(args) && args[i].IsNumber() {
-		return args[i].num
-	}
 	n, ok := s.ToNumber(Arg(args, i))
 	if !ok {
-		s.FailArgKind(args, i, KindNumber)
+		s.failArgKind(args, i, KindNumber)
 	}
 	return n
 }
@@ -84,9 +81,17 @@ func (s *State) OptionalIntArg(args []Value, i, fallback int) int {
 func (s *State) StringArg(args []Value, i int) string {
 	v := Arg(args, i)
 	if !v.IsText() {
-		s.FailArgKind(args, i, KindString)
+		s.failArgKind(args, i, KindString)
 	}
 	return s.Text(v).obj.str
+}
+
+// OptionalStringArg is StringArg for an argument that may be absent or nil.
+func (s *State) OptionalStringArg(args []Value, i int, fallback string) string {
+	if Arg(args, i).IsNil() {
+		return fallback
+	}
+	return s.StringArg(args, i)
 }
 
 // Text returns a string as it is, and a number as a string.

@@ -134,7 +134,7 @@ func (s *State) upvalue(i int) *Value {
 // Call calls fn from Go and returns its first result.
 func (s *State) Call(fn Value, args ...Value) Value {
 	at := s.top
-	s.CallAll(fn, args...)
+	s.callAll(fn, args...)
 	return s.first(at)
 }
 
@@ -145,15 +145,13 @@ func (s *State) CallPushed(fn Value, n int) Value {
 	return v
 }
 
-// CallAll calls fn from Go, pushes its results and returns their number.
-func (s *State) CallAll(fn Value, args ...Value) int {
+// callAll calls fn from Go, pushes its results and returns their number.
+func (s *State) callAll(fn Value, args ...Value) int {
 	const libraryNesting = 12 // for the Go frames of the function that calls
 	at, from := s.top, s.site
 	s.Charge(callSteps + len(args))
 	s.Push(fn)
-	for _, arg := range args {
-		s.Push(arg)
-	}
+	s.PushAll(args...)
 	s.enter(libraryNesting)
 	s.site = nil
 	s.call(at)

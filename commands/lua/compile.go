@@ -17,15 +17,11 @@ const (
 
 // Program is a compiled chunk.
 type Program struct {
-	main  Value
-	bytes int
+	// Main is the function that runs it.
+	Main Value
+	// Bytes estimates the memory that it takes.
+	Bytes int
 }
-
-// Main returns the function that runs the program.
-func (p *Program) Main() Value { return p.main }
-
-// Bytes estimates the memory that the program takes.
-func (p *Program) Bytes() int { return p.bytes }
 
 // Compile compiles source. Messages call it by name: after an "@" or "=" as it is,
 // and otherwise as a quotation.
@@ -36,14 +32,14 @@ func (e *Environment) Compile(source, name string) (*Program, error) {
 
 func (e *Environment) compile(source, name string) (_ *Program, tokens int, _ error) {
 	c := &compiler{env: e, chunk: &chunk{name, chunkLabel(name)}, constants: map[string]Value{}, visible: map[string]*local{}}
-	tree, fault := syntax.Parse(source)
+	body, tokens, fault := syntax.Parse(source)
 	c.fault = fault
 	main := sharedFunction(native{})
-	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree.Body})
+	main.obj.fn.proto = c.function(&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: body})
 	if c.fault != nil {
-		return nil, tree.Tokens, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
+		return nil, tokens, fmt.Errorf("%s:%w", c.chunk.label, c.fault)
 	}
-	return &Program{main, len(source) + (tree.Tokens+4)*tokenBytes}, tree.Tokens, nil
+	return &Program{main, len(source) + (tokens+4)*tokenBytes}, tokens, nil
 }
 
 // Load compiles source during a run, and charges the run for it.
@@ -55,9 +51,9 @@ func (s *State) Load(source, name string) (Value, error) {
 	if err != nil {
 		return Nil, err
 	}
-	s.Pin(program.bytes + len(name))
+	s.Pin(program.Bytes + len(name))
 	s.heavy = true
-	return program.main, nil
+	return program.Main, nil
 }
 
 func chunkLabel(name string) string {

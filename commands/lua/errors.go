@@ -119,7 +119,7 @@ func (s *State) Protect(f func()) (failure *Error) {
 
 // Try calls fn and pushes its results, or returns what it raised. A stop passes through.
 func (s *State) Try(fn Value, args ...Value) (results int, raised Value, ok bool) {
-	failure := s.Protect(func() { results = s.CallAll(fn, args...) })
+	failure := s.Protect(func() { results = s.callAll(fn, args...) })
 	if failure == nil {
 		return results, Nil, true
 	}

@@ -98,9 +98,7 @@ func (c *compiler) spread(e ast.Expr) func(*State) {
 		c.useVarargs(varargs)
 		return func(s *State) {
 			s.Charge(s.varargs)
-			for i := s.base - s.varargs; i < s.base; i++ {
-				s.Push(s.stack[i])
-			}
+			s.PushAll(s.stack[s.base-s.varargs : s.base]...)
 		}
 	}
 	prepare := c.prepareCall(e.(*ast.FuncCallExpr))

@@ -119,9 +119,7 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 		at, control := values.pushExactly(s, 3), s.base+slot
 		copy(s.stack[control:], s.stack[at:s.top])
 		for s.top = at; ; {
-			for i := range 3 {
-				s.Push(s.stack[control+i])
-			}
+			s.PushAll(s.stack[control : control+3]...)
 			s.site = call
 			if s.stack[at].Kind() != KindFunction {
 				s.site = l.at
@@ -133,9 +131,7 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 				return flowNext
 			}
 			s.stack[control+2] = s.stack[at]
-			for i := range names {
-				s.stack[control+3+i] = s.stack[at+i]
-			}
+			copy(s.stack[control+3:], s.stack[at:at+names])
 			if outcome, over := l.turn(s); over {
 				return outcome
 			}

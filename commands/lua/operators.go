@@ -50,9 +50,7 @@ func (s *State) callHandler(at *site, handler Value, args ...Value) Value {
 	}
 	start := s.top
 	s.Push(handler)
-	for _, arg := range args {
-		s.Push(arg)
-	}
+	s.PushAll(args...)
 	s.site = at
 	s.nesting += callNesting
 	s.call(start)

@@ -80,13 +80,14 @@ type State struct {
 	env     *Environment
 	inputs  []Table
 	globals *Table
-	killed  *atomic.Bool
 
 	// Buf is where strings are built. A function notes its length, appends after
 	// Reserve or with Write, and calls Finish; those that it calls do the same.
 	Buf []byte
 	// Grant, if set, is asked whether a run may hold that many bytes in all. Reset tells it 0.
 	Grant func(bytes int) bool
+	// Killed, if set, stops the run soon after it becomes true. Reset clears it.
+	Killed *atomic.Bool
 	// Host is for whoever runs the State.
 	Host any
 	// Session is for the libraries. Reset clears it.
@@ -114,7 +115,7 @@ func (s *State) Reset() {
 	s.base, s.top, s.nesting, s.bytes, s.pinned, s.serial, s.census = 0, 0, 0, 0, 0, 0, 0
 	s.steps, s.reserve = stepsPerPoll, MaxSteps-stepsPerPoll
 	s.Buf, s.callers = s.Buf[:0], s.callers[:0]
-	s.site, s.running, s.open, s.killed, s.Session = nil, nil, nil, nil, nil
+	s.site, s.running, s.open, s.Killed, s.Session = nil, nil, nil, nil, nil
 	for i := range s.inputs {
 		s.initTable(&s.inputs[i])
 	}
@@ -129,9 +130,6 @@ func (s *State) SetInput(input int, items [][]byte) {
 	}
 	s.inputs[input].array = array
 }
-
-// Watch makes the run stop soon after killed becomes true.
-func (s *State) Watch(killed *atomic.Bool) { s.killed = killed }
 
 // LimitSteps lowers the run's step budget.
 func (s *State) LimitSteps(steps int) { s.steps, s.reserve = 0, steps }
@@ -150,7 +148,7 @@ func (s *State) poll() {
 	if s.reserve < 0 {
 		s.Stop(ErrSteps)
 	}
-	if s.killed != nil && s.killed.Load() {
+	if s.Killed != nil && s.Killed.Load() {
 		s.Stop(ErrKilled)
 	}
 	s.steps = min(s.reserve, stepsPerPoll)
@@ -164,6 +162,14 @@ func (s *State) Push(v Value) {
 	}
 	s.stack[s.top] = v
 	s.top++
+}
+
+// PushAll pushes values, such as a function's results, and returns their number.
+func (s *State) PushAll(values ...Value) int {
+	for _, v := range values {
+		s.Push(v)
+	}
+	return len(values)
 }
 
 // Pop takes the last value off the stack.

@@ -1,6 +1,7 @@
 package lua
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"math/bits"
@@ -67,9 +68,14 @@ func (t *Table) charge(steps int) {
 	}
 }
 
+func (t *Table) arrayIndex(key Value) (i int, ok bool) {
+	i = int(key.num) - 1
+	return i, uint(i) < uint(len(t.array)) && float64(i+1) == key.num
+}
+
 // Get returns the value of a key, without metamethods.
 func (t *Table) Get(key Value) Value {
-	if i := int(key.num) - 1; uint(i) < uint(len(t.array)) && float64(i+1) == key.num {
+	if i, ok := t.arrayIndex(key); ok {
 		return t.array[i]
 	}
 	if at := t.find(key); at >= 0 {
@@ -137,7 +143,7 @@ func (t *Table) missSteps() int { return 1 + min(len(t.nodes)>>12, 16) }
 
 // slot returns where a key's value is kept, adding the key if need be.
 func (t *Table) slot(key Value) *Value {
-	if i := int(key.num) - 1; uint(i) < uint(len(t.array)) && float64(i+1) == key.num {
+	if i, ok := t.arrayIndex(key); ok {
 		return &t.array[i]
 	}
 	if at := t.find(key); at >= 0 {
@@ -279,56 +285,47 @@ func (t *Table) firstBorder() int {
 	return border
 }
 
-// Next returns the first pair at or after a position, and the position that follows
-// it. Positions start at 0. The key is nil at the end.
-func (t *Table) Next(position int) (key, value Value, following int) {
-	at := position
-	for ; at < len(t.array)+len(t.nodes); at++ {
-		if at < len(t.array) {
-			key, value = Int(at+1), t.array[at]
-		} else {
-			n := &t.nodes[at-len(t.array)]
-			key, value = n.key, n.value
-		}
-		if !value.IsNil() {
-			break
+// pairs yields the keys that have a value, from a position on. The array's positions come first.
+func (t *Table) pairs(from int) iter.Seq2[Value, Value] {
+	return func(yield func(key, value Value) bool) {
+		for at := from; at < len(t.array)+len(t.nodes); at++ {
+			t.charge(2)
+			var n node
+			if at < len(t.array) {
+				n = node{key: Int(at + 1), value: t.array[at]}
+			} else {
+				n = t.nodes[at-len(t.array)]
+			}
+			if !n.value.IsNil() && !yield(n.key, n.value) {
+				return
+			}
 		}
 	}
-	t.charge(at - position + 2)
-	if value.IsNil() {
-		key = Value{}
-	}
-	return key, value, at + 1
 }
+
+// All yields the keys and values in the order of Lua's pairs.
+func (t *Table) All() iter.Seq2[Value, Value] { return t.pairs(0) }
 
 // Count returns the number of keys.
 func (t *Table) Count() (n int) {
-	for key, _, at := t.Next(0); !key.IsNil(); key, _, at = t.Next(at) {
+	for range t.All() {
 		n++
 	}
 	return n
 }
 
-// positionAfter returns where a traversal goes on after key, or -1 if there is no such key.
-func (t *Table) positionAfter(key Value) int {
-	if key.IsNil() {
-		return 0
-	}
-	if i := int(key.num); float64(i) == key.num && i >= 1 && i <= len(t.array) {
-		return i
-	}
-	if at := t.find(key); at >= 0 {
-		return len(t.array) + at + 1
-	}
-	return -1
-}
-
 // Following returns the pair after key, as Lua's next does. The key is nil at the end.
-func (s *State) Following(t *Table, key Value) (nextKey, value Value) {
-	position := t.positionAfter(key)
-	if position < 0 {
+func (s *State) Following(t *Table, key Value) (Value, Value) {
+	from := 0
+	if i, ok := t.arrayIndex(key); ok {
+		from = i + 1
+	} else if at := t.find(key); at >= 0 {
+		from = len(t.array) + at + 1
+	} else if !key.IsNil() {
 		s.failAt(nil, "invalid key to 'next'")
 	}
-	nextKey, value, _ = t.Next(position)
-	return nextKey, value
+	for key, value := range t.pairs(from) {
+		return key, value
+	}
+	return Nil, Nil
 }

@@ -8,6 +8,7 @@ package lua
 
 import (
 	"fmt"
+	"strconv"
 	"sync/atomic"
 )
 
@@ -111,7 +112,7 @@ func (v Value) IsText() bool { return v.IsNumber() || v.IsString() }
 // Truthy reports whether v is neither nil nor false.
 func (v Value) Truthy() bool { return v.obj != nil && v.obj != &falseTag }
 
-// Num returns the number that v is.
+// Num returns the number that v is, or 0.
 func (v Value) Num() float64 { return v.num }
 
 // Str returns the string that v is. v must not be nil.
@@ -131,10 +132,7 @@ func (v Value) Describe() string {
 	case KindNil:
 		return "nil"
 	case KindBoolean:
-		if v.Truthy() {
-			return "true"
-		}
-		return "false"
+		return strconv.FormatBool(v.Truthy())
 	case KindNumber:
 		return string(AppendNumber(nil, v.num))
 	case KindString:

@@ -42,7 +42,7 @@ type entry struct {
 	loaded bool        // under Cache.mu
 }
 
-func (e *entry) size() int64 { return int64(len(e.source) + e.program.Bytes()) }
+func (e *entry) size() int64 { return int64(len(e.source) + e.program.Bytes) }
 
 // use writes only on a change, so that a hot script's cache line stays shared.
 func (e *entry) use() *Script {

@@ -110,7 +110,7 @@ func (w *resultWriter) special(t *lua.Table, depth int) bool {
 }
 
 func (w *resultWriter) members(t *lua.Table, withValues bool, depth int) {
-	for key, value, at := t.Next(0); !key.IsNil(); key, value, at = t.Next(at) {
+	for key, value := range t.All() {
 		w.value(key, depth)
 		if withValues {
 			w.value(value, depth)

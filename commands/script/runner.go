@@ -73,12 +73,12 @@ func (r *Runner) Run(script *Script, keys, argv [][]byte, caller Caller, killed 
 			r.grant(0)
 		}
 	}()
-	s.Watch(killed)
+	s.Killed = killed
 	s.SetInput(inputKeys, keys)
 	s.SetInput(inputArgv, argv)
 	start := len(out.Buf)
 	failure := s.Protect(func() {
-		result := s.Call(script.program.Main())
+		result := s.Call(script.program.Main)
 		w := resultWriter{s: s, out: out, limit: start + maxResultBytes, booleans: r.reply.RESP3}
 		w.value(result, 0)
 	})

@@ -2,7 +2,6 @@ package stdlib
 
 import (
 	"errors"
-	"math"
 	"strconv"
 	"strings"
 
@@ -54,11 +53,7 @@ func assert(s *lua.State, args []lua.Value) int {
 	if s.AnyArg(args, 0).Truthy() {
 		return len(args) // they are the top of the stack
 	}
-	message := "assertion failed!"
-	if !lua.Arg(args, 1).IsNil() {
-		message = s.StringArg(args, 1)
-	}
-	s.Fail("%s", message)
+	s.Fail("%s", s.OptionalStringArg(args, 1, "assertion failed!"))
 	return 0
 }
 
@@ -93,7 +88,7 @@ func ProtectedCall(present func(s *lua.State, raised lua.Value) lua.Value) lua.V
 			return 1 + n
 		}
 		s.Push(raised)
-		return results(s, lua.False, present(s, raised))
+		return s.PushAll(lua.False, present(s, raised))
 	})
 }
 
@@ -110,10 +105,10 @@ func callWithHandler(s *lua.State, args []lua.Value) int {
 			for raised = lua.Nil; n > 0; n-- {
 				raised = s.Pop()
 			}
-			return results(s, lua.False, raised)
+			return s.PushAll(lua.False, raised)
 		}
 	}
-	return results(s, lua.False, s.String("error in error handling"))
+	return s.PushAll(lua.False, s.String("error in error handling"))
 }
 
 func getMetatable(s *lua.State, args []lua.Value) lua.Value {
@@ -141,22 +136,22 @@ func setMetatable(s *lua.State, args []lua.Value) lua.Value {
 
 func iterator(step, initial lua.Value) lua.Value {
 	return lua.MultiFunc(func(s *lua.State, args []lua.Value) int {
-		return results(s, step, s.TableArg(args, 0).Value(), initial)
+		return s.PushAll(step, s.TableArg(args, 0).Value(), initial)
 	})
 }
 
 func next(s *lua.State, args []lua.Value) int {
 	key, value := s.Following(s.TableArg(args, 0), lua.Arg(args, 1))
 	if key.IsNil() {
-		return results(s, lua.Nil)
+		return s.PushAll(lua.Nil)
 	}
-	return results(s, key, value)
+	return s.PushAll(key, value)
 }
 
 func followingItem(s *lua.State, args []lua.Value) int {
 	i := s.IntArg(args, 1) + 1
 	if value := s.TableArg(args, 0).At(i); !value.IsNil() {
-		return results(s, lua.Int(i), value)
+		return s.PushAll(lua.Int(i), value)
 	}
 	return 0
 }
@@ -181,20 +176,17 @@ func load(s *lua.State, args []lua.Value) int {
 		}
 	}))
 	if !ok {
-		return results(s, lua.Nil, raised)
+		return s.PushAll(lua.Nil, raised)
 	}
 	return compile(s, s.Finish(start).Str(), "=(load)", args)
 }
 
 func compile(s *lua.State, source, name string, args []lua.Value) int {
-	if !lua.Arg(args, 1).IsNil() {
-		name = s.StringArg(args, 1)
-	}
-	fn, err := s.Load(source, name)
+	fn, err := s.Load(source, s.OptionalStringArg(args, 1, name))
 	if err != nil {
-		return results(s, lua.Nil, s.String(err.Error()))
+		return s.PushAll(lua.Nil, s.String(err.Error()))
 	}
-	return results(s, fn)
+	return s.PushAll(fn)
 }
 
 func rawEqual(s *lua.State, args []lua.Value) lua.Value {
@@ -212,7 +204,7 @@ func rawSet(s *lua.State, args []lua.Value) lua.Value {
 
 func selectArgs(s *lua.State, args []lua.Value) int {
 	if v := lua.Arg(args, 0); v.IsString() && strings.HasPrefix(v.Str(), "#") {
-		return results(s, lua.Int(len(args)-1))
+		return s.PushAll(lua.Int(len(args) - 1))
 	}
 	i := s.IntArg(args, 0)
 	if i < 0 {
@@ -249,12 +241,10 @@ func parseInBase(text string, base int) lua.Value {
 		text = text[2:]
 	}
 	n, err := strconv.ParseUint(text, base, 64)
-	switch {
-	case errors.Is(err, strconv.ErrRange):
-		n = math.MaxUint64
-	case err != nil:
+	if errors.Is(err, strconv.ErrSyntax) {
 		return lua.Nil
-	case negative:
+	}
+	if negative && err == nil {
 		n = -n
 	}
 	return lua.Number(float64(n))

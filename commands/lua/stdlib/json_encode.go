@@ -31,7 +31,7 @@ func encodeJSON(s *lua.State, settings *jsonSettings, args []lua.Value) int {
 	}
 	start := len(s.Buf)
 	jsonEncoder{s, settings}.value(args[0], 1)
-	return results(s, s.Finish(start))
+	return s.PushAll(s.Finish(start))
 }
 
 func (e jsonEncoder) refuse(v lua.Value, reason string) {
@@ -85,7 +85,7 @@ func (e jsonEncoder) number(v lua.Value) {
 
 // countItems returns the number of keys and the largest, if all are whole numbers from 1.
 func countItems(t *lua.Table) (count, largest int, ok bool) {
-	for key, _, at := t.Next(0); !key.IsNil(); key, _, at = t.Next(at) {
+	for key := range t.All() {
 		n := key.Num()
 		if n < 1 || n > math.MaxInt32 || n != math.Floor(n) {
 			return 0, 0, false
@@ -123,7 +123,7 @@ func (e jsonEncoder) array(t *lua.Table, length, depth int) {
 func (e jsonEncoder) object(t *lua.Table, depth int) {
 	e.s.Write("{")
 	separator := ""
-	for key, value, at := t.Next(0); !key.IsNil(); key, value, at = t.Next(at) {
+	for key, value := range t.All() {
 		e.s.Write(separator)
 		separator = ","
 		switch {

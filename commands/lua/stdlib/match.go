@@ -59,7 +59,7 @@ func startArg(s *lua.State, args []lua.Value, subject string) int {
 func match(s *lua.State, args []lua.Value) int {
 	m := newSearch(s, args)
 	if !m.from(startArg(s, args, m.subject)) {
-		return results(s, lua.Nil)
+		return s.PushAll(lua.Nil)
 	}
 	return m.pushCaptures(s, 1)
 }
@@ -70,12 +70,12 @@ func find(s *lua.State, args []lua.Value) int {
 	s.Charge(len(wanted) / 2)
 	if visible, _, _ := strings.Cut(wanted, "\x00"); lua.Arg(args, 3).Truthy() || !strings.ContainsAny(visible, "^$*+?.([%-") {
 		if at := indexFrom(s, m.subject, wanted, start); at >= 0 {
-			return results(s, lua.Int(at+1), lua.Int(at+len(wanted)))
+			return s.PushAll(lua.Int(at+1), lua.Int(at+len(wanted)))
 		}
 	} else if m.from(start) {
-		return results(s, lua.Int(m.start+1), lua.Int(m.end)) + m.pushCaptures(s, 0)
+		return s.PushAll(lua.Int(m.start+1), lua.Int(m.end)) + m.pushCaptures(s, 0)
 	}
-	return results(s, lua.Nil)
+	return s.PushAll(lua.Nil)
 }
 
 // indexFrom is strings.Index, with its steps counted. That can take quadratic time on a long needle,
@@ -128,7 +128,7 @@ func substitute(s *lua.State, args []lua.Value) int {
 		}
 	}
 	s.Write(m.subject[copied:])
-	return results(s, s.Finish(start), lua.Int(count))
+	return s.PushAll(s.Finish(start), lua.Int(count))
 }
 
 func (m *search) writeReplacement(s *lua.State, replacement lua.Value) {

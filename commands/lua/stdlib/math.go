@@ -82,7 +82,7 @@ func floatRemainder(s *lua.State, args []lua.Value) lua.Value {
 
 func splitExponent(s *lua.State, args []lua.Value) int {
 	fraction, exponent := math.Frexp(s.NumberArg(args, 0))
-	return results(s, lua.Number(fraction), lua.Int(exponent))
+	return s.PushAll(lua.Number(fraction), lua.Int(exponent))
 }
 
 func joinExponent(s *lua.State, args []lua.Value) lua.Value {
@@ -94,7 +94,7 @@ func splitFraction(s *lua.State, args []lua.Value) int {
 	if math.IsInf(whole, 0) {
 		fraction = math.Copysign(0, whole)
 	}
-	return results(s, lua.Number(whole), lua.Number(fraction))
+	return s.PushAll(lua.Number(whole), lua.Number(fraction))
 }
 
 // extreme returns max for the sign 1 and min for -1.

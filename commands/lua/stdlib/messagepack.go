@@ -125,7 +125,7 @@ func packTable(s *lua.State, t *lua.Table, depth int) {
 		return
 	}
 	packLength(s, t.Count(), 16, packFixMap, packMap16)
-	for key, value, at := t.Next(0); !key.IsNil(); key, value, at = t.Next(at) {
+	for key, value := range t.All() {
 		packValue(s, key, depth)
 		packValue(s, value, depth)
 	}

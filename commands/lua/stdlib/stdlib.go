@@ -3,6 +3,7 @@
 package stdlib
 
 import (
+	"slices"
 	"time"
 
 	"limitd/commands/lua"
@@ -47,22 +48,12 @@ func clock(s *lua.State, _ []lua.Value) lua.Value {
 	return lua.Number(time.Since(started).Seconds())
 }
 
-// results pushes the results of a function and returns their number.
-func results(s *lua.State, values ...lua.Value) int {
-	for _, v := range values {
-		s.Push(v)
-	}
-	return len(values)
-}
-
 // option returns the position among names of a string argument.
 func option(s *lua.State, args []lua.Value, i int, names ...string) int {
 	given := s.StringArg(args, i)
-	for at, name := range names {
-		if name == given {
-			return at
-		}
+	at := slices.Index(names, given)
+	if at < 0 {
+		s.FailArg(i, "invalid option '"+given+"'")
 	}
-	s.FailArg(i, "invalid option '"+given+"'")
-	return 0
+	return at
 }

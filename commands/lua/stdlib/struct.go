@@ -181,10 +181,10 @@ func unpackStruct(s *lua.State, args []lua.Value) int {
 			s.Fail("stack overflow (too many results)")
 		}
 		if l.letter != 'x' {
-			count += results(s, l.decode(data[at:at+l.size]))
+			count += s.PushAll(l.decode(data[at : at+l.size]))
 		}
 	}
-	return count + results(s, lua.Int(at+1))
+	return count + s.PushAll(lua.Int(at+1))
 }
 
 // popLength takes the last of count results as the length of a c0 field.

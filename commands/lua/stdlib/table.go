@@ -17,10 +17,7 @@ func tableLibrary() map[string]lua.Value {
 }
 
 func concat(s *lua.State, args []lua.Value) lua.Value {
-	separator := ""
-	if !lua.Arg(args, 1).IsNil() {
-		separator = s.StringArg(args, 1)
-	}
+	separator := s.OptionalStringArg(args, 1, "")
 	t, start := s.TableArg(args, 0), len(s.Buf)
 	first, last := s.OptionalIntArg(args, 2, 1), s.OptionalIntArg(args, 3, t.Len())
 	for i := first; i <= last; i++ {
@@ -41,7 +38,7 @@ func forEachPair(s *lua.State, args []lua.Value) int {
 	t, visit := s.TableArg(args, 0), s.KindArg(args, 1, lua.KindFunction)
 	for key, value := s.Following(t, lua.Nil); !key.IsNil(); key, value = s.Following(t, key) {
 		if v := s.Call(visit, key, value); !v.IsNil() {
-			return results(s, v)
+			return s.PushAll(v)
 		}
 	}
 	return 0
@@ -51,7 +48,7 @@ func forEachItem(s *lua.State, args []lua.Value) int {
 	t, visit := s.TableArg(args, 0), s.KindArg(args, 1, lua.KindFunction)
 	for i := range t.Len() {
 		if v := s.Call(visit, lua.Int(i+1), t.At(i+1)); !v.IsNil() {
-			return results(s, v)
+			return s.PushAll(v)
 		}
 	}
 	return 0
@@ -99,10 +96,8 @@ func remove(s *lua.State, args []lua.Value) int {
 
 func largestKey(s *lua.State, args []lua.Value) lua.Value {
 	t, largest := s.TableArg(args, 0), 0.0
-	for key, _, at := t.Next(0); !key.IsNil(); key, _, at = t.Next(at) {
-		if key.IsNumber() {
-			largest = max(largest, key.Num())
-		}
+	for key := range t.All() {
+		largest = max(largest, key.Num())
 	}
 	return lua.Number(largest)
 }

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,10 +14,7 @@ func (sc *screen) explain(e *parse.Error) *Error {
 	// Screen again, up to the token at fault.
 	upTo := screen{source: sc.source, line: 1, previous: "do", stopLine: e.Pos.Line, stopColumn: e.Pos.Column}
 	_ = upTo.run() // the parser stopped before any fault of the screen's
-	token := "<eof>"
-	if upTo.stoppedAt != "" {
-		token = upTo.stoppedAt
-	}
+	token := cmp.Or(upTo.stoppedAt, "<eof>")
 	if e.Message == "parse error" { // an expression where a statement belongs
 		return errorNear(upTo.line, "'=' expected", token)
 	}
@@ -25,7 +23,7 @@ func (sc *screen) explain(e *parse.Error) *Error {
 
 var (
 	beforeName    = []string{".", ":", "local", "for"}
-	beforeOperand = strings.Fields("= , [ + - * / % ^ # .. == ~= < <= > >= and or not if elseif while until in")
+	beforeOperand = strings.Fields("( { = , [ + - * / % ^ # .. == ~= < <= > >= and or not if elseif while until in")
 	beforeBlock   = []string{"do", "then", "else", "repeat", "end", ";"}
 	afterBlock    = []string{"<eof>", "end", "else", "elseif", "until"}
 	closers       = map[string]string{"(": ")", "{": "}", "[": "]", "repeat": "until"}
@@ -37,7 +35,7 @@ func (sc *screen) expectation(token string) string {
 	switch {
 	case slices.Contains(beforeName, sc.previous):
 		return "'<name>' expected"
-	case slices.Contains(beforeOperand, sc.previous), sc.previous == "(", sc.previous == "{",
+	case slices.Contains(beforeOperand, sc.previous),
 		sc.previous == "return" && !endsBlock,
 		slices.Contains(beforeBlock, sc.previous) && !endsBlock:
 		return "unexpected symbol"
@@ -48,10 +46,7 @@ func (sc *screen) expectation(token string) string {
 	if open.awaits != "" {
 		return fmt.Sprintf("'%s' expected", open.awaits)
 	}
-	closer, ok := closers[open.token]
-	if !ok {
-		closer = "end"
-	}
+	closer := cmp.Or(closers[open.token], "end")
 	if open.line == sc.line || closer == "]" {
 		return fmt.Sprintf("'%s' expected", closer)
 	}

@@ -28,15 +28,9 @@ func errorNear(line int, message, token string) *Error {
 	return &Error{line, fmt.Sprintf("%s near '%s'", message, token[:min(len(token), longest)])}
 }
 
-// Tree is a parsed chunk.
-type Tree struct {
-	Body   []ast.Stmt
-	Tokens int
-}
-
-// Parse parses a chunk. Every name in the tree must be read through Name. After an error
-// the tree says only how many tokens were read.
-func Parse(source string) (Tree, *Error) {
+// Parse parses a chunk, and says how many tokens it read, even after a fault. Every name in
+// the tree must be read through Name.
+func Parse(source string) (_ []ast.Stmt, tokens int, _ *Error) {
 	sc := screen{source: source, line: 1, previous: "do"}
 	fault := sc.run()
 	body, err := parse.Parse(bytes.NewReader(sc.out), "")
@@ -44,13 +38,13 @@ func Parse(source string) (Tree, *Error) {
 	switch {
 	case errors.As(err, &parseError) && (fault == nil || parseError.Pos.Line != parse.EOF):
 		// The parser saw only what precedes the screen's fault, so its own comes first.
-		return Tree{Tokens: sc.tokens}, sc.explain(parseError)
+		return nil, sc.tokens, sc.explain(parseError)
 	case fault != nil:
-		return Tree{Tokens: sc.tokens}, fault
+		return nil, sc.tokens, fault
 	case err != nil:
-		return Tree{Tokens: sc.tokens}, &Error{sc.line, err.Error()}
+		return nil, sc.tokens, &Error{sc.line, err.Error()}
 	}
-	return Tree{body, sc.tokens}, nil
+	return body, sc.tokens, nil
 }
 
 // Name returns a name as the source spelled it. The screen hides goto, which only the

@@ -27,6 +27,8 @@ type opening struct {
 	pending int
 }
 
+var headEnds = map[string]string{"if": "then", "for": "do", "while": "do"}
+
 // screen reads the source as Lua's lexer does, and writes each token, on its own
 // line number, in a form that the parser reads correctly.
 type screen struct {
@@ -91,12 +93,8 @@ func (sc *screen) track(token string) *Error {
 		if slices.Contains([]string{";", ",", "do", "then", "else", "repeat"}, sc.previous) {
 			return errorNear(sc.line, "unexpected symbol", token)
 		}
-	case "(", "{", "[", "function", "repeat":
-		sc.open = append(sc.open, opening{token, sc.line, "", sc.pending})
-	case "if":
-		sc.open = append(sc.open, opening{token, sc.line, "then", sc.pending})
-	case "for", "while":
-		sc.open = append(sc.open, opening{token, sc.line, "do", sc.pending})
+	case "(", "{", "[", "function", "repeat", "if", "for", "while":
+		sc.open = append(sc.open, opening{token, sc.line, headEnds[token], sc.pending})
 	case "elseif":
 		if last >= 0 {
 			sc.open[last].awaits = "then"
