@@ -6,7 +6,7 @@ func (m *Matcher) classAt(start int) string {
 	switch m.at(start) {
 	case '%':
 		if m.at(p) == 0 {
-			m.host.Fail("malformed pattern (ends with '%%')")
+			m.state.Fail("malformed pattern (ends with '%%')")
 		}
 		p++
 	case '[':
@@ -15,7 +15,7 @@ func (m *Matcher) classAt(start int) string {
 		}
 		for first := true; first || m.at(p) != ']'; first = false {
 			if m.at(p) == 0 {
-				m.host.Fail("malformed pattern (missing ']')")
+				m.state.Fail("malformed pattern (missing ']')")
 			}
 			if m.at(p) == '%' {
 				p++
@@ -23,18 +23,18 @@ func (m *Matcher) classAt(start int) string {
 			p++
 		}
 		p++
-		m.spend(p - start)
+		m.state.Charge(p - start)
 	}
 	return m.pattern[start:p]
 }
 
 // accepts reports whether the subject has a byte of the class at s.
 func (m *Matcher) accepts(class string, s int) bool {
-	if s >= len(m.subject) {
+	if s >= len(m.Subject) {
 		return false
 	}
-	m.spend(1 + len(class))
-	switch c := m.subject[s]; class[0] {
+	m.state.Charge(1 + len(class))
+	switch c := m.Subject[s]; class[0] {
 	case '.':
 		return true
 	case '%':

@@ -1,76 +1,82 @@
 // Package pattern matches Lua 5.1's string patterns, and accounts for the work.
 package pattern
 
-import "strings"
+import (
+	"strings"
+
+	"limitd/commands/lua"
+)
 
 const (
 	maxCaptures = 32
 	// maxDepth bounds the Go stack. Each quantifier and capture that has matched takes a level.
-	maxDepth   = 5000
-	unfinished = -2
+	maxDepth = 5000
 )
 
-// Position is the End of a capture that holds only a position.
-const Position = -1
+// capture is a part of the subject.
+type capture struct{ start, end int }
 
-// Capture is a part of the subject.
-type Capture struct{ Start, End int }
+// The end of a capture that holds only a position, and of one that is still open.
+const position, unfinished = -1, -2
 
-// Host pays for a match and hears of bad patterns.
-type Host interface {
-	// Charge is told of work. It may panic to end the match.
-	Charge(steps int)
-	// Fail must not return.
-	Fail(format string, args ...any)
-}
-
-// Matcher matches one pattern at chosen places in one subject.
+// Matcher matches one pattern in one subject.
 type Matcher struct {
-	host             Host
-	subject, pattern string
-	captures         []Capture
-	depth, unpaid    int
+	Subject string
+	// Anchored keeps a match at the place where the search starts.
+	Anchored bool
+	// Start and End are those of the last match.
+	Start, End int
+
+	state    *lua.State
+	pattern  string
+	captures []capture
+	depth    int
 }
 
 // New returns a matcher. As in C, the pattern ends at a zero byte. A leading ^ is not special.
-func New(host Host, subject, pattern string) Matcher {
-	host.Charge(10 + len(pattern)/16)
+func New(s *lua.State, subject, pattern string, anchored bool) Matcher {
+	s.Charge(10 + len(pattern)/lua.BytesPerStep)
 	pattern, _, _ = strings.Cut(pattern, "\x00")
-	return Matcher{host: host, subject: subject, pattern: pattern}
+	return Matcher{Subject: subject, Anchored: anchored, state: s, pattern: pattern}
 }
 
-// MatchAt returns the end of the match that starts at a position, or -1.
-func (m *Matcher) MatchAt(start int) int {
-	m.captures = m.captures[:0]
-	end := m.match(start, 0)
-	m.pay()
-	return end
-}
-
-// Captures returns how many captures the last match has.
-func (m *Matcher) Captures() int { return len(m.captures) }
-
-// Capture returns a capture of the last match, counted from 0.
-func (m *Matcher) Capture(i int) Capture {
-	if i >= len(m.captures) {
-		m.host.Fail("invalid capture index")
+// Find looks for the first match at or after a place.
+func (m *Matcher) Find(from int) bool {
+	for m.Start = from; m.Start <= len(m.Subject); m.Start++ {
+		m.captures, m.depth = m.captures[:0], 0
+		m.End = m.match(m.Start, 0)
+		if m.End >= 0 || m.Anchored {
+			return m.End >= 0
+		}
 	}
-	if m.captures[i].End == unfinished {
-		m.host.Fail("unfinished capture")
-	}
-	return m.captures[i]
+	return false
 }
 
-func (m *Matcher) spend(steps int) {
-	m.unpaid += steps
-	if m.unpaid > 4096 {
-		m.pay()
+// Text returns the last match.
+func (m *Matcher) Text() string { return m.Subject[m.Start:m.End] }
+
+// Capture returns a capture, counted from 0. Without any, the whole match stands for the first.
+func (m *Matcher) Capture(i int) lua.Value {
+	switch {
+	case i == 0 && len(m.captures) == 0:
+		return m.state.String(m.Text())
+	case i >= len(m.captures):
+		m.state.Fail("invalid capture index")
+	case m.captures[i].end == unfinished:
+		m.state.Fail("unfinished capture")
+	case m.captures[i].end == position:
+		return lua.Int(m.captures[i].start + 1)
 	}
+	return m.state.String(m.Subject[m.captures[i].start:m.captures[i].end])
 }
 
-func (m *Matcher) pay() {
-	m.host.Charge(m.unpaid)
-	m.unpaid = 0
+// PushCaptures pushes the captures, but no fewer than least, and returns their number.
+func (m *Matcher) PushCaptures(least int) int {
+	n := max(len(m.captures), least)
+	for i := range n {
+		m.state.Push(m.Capture(i))
+	}
+	return n
 }
 
 // at returns a byte of the pattern, or 0 at its end.
@@ -85,7 +91,7 @@ func (m *Matcher) at(p int) byte {
 func (m *Matcher) match(s, p int) int {
 	m.depth++
 	if m.depth > maxDepth {
-		m.host.Fail("pattern too complex")
+		m.state.Fail("pattern too complex")
 	}
 	end := m.matchItems(s, p)
 	m.depth--
@@ -94,18 +100,18 @@ func (m *Matcher) match(s, p int) int {
 
 func (m *Matcher) matchItems(s, p int) int {
 	for s >= 0 {
-		m.spend(4)
+		m.state.Charge(4)
 		switch c, next := m.at(p), m.at(p+1); {
 		case c == 0:
 			return s
 		case c == '(' && next == ')':
-			return m.open(Capture{s, Position}, p+2)
+			return m.open(capture{s, position}, p+2)
 		case c == '(':
-			return m.open(Capture{s, unfinished}, p+1)
+			return m.open(capture{s, unfinished}, p+1)
 		case c == ')':
 			return m.close(s, p+1)
 		case c == '$' && next == 0:
-			if s == len(m.subject) {
+			if s == len(m.Subject) {
 				return s
 			}
 			return -1
@@ -142,12 +148,12 @@ func (m *Matcher) matchItems(s, p int) int {
 	return -1
 }
 
-func (m *Matcher) open(capture Capture, p int) int {
+func (m *Matcher) open(c capture, p int) int {
 	if len(m.captures) == maxCaptures {
-		m.host.Fail("too many captures")
+		m.state.Fail("too many captures")
 	}
-	m.captures = append(m.captures, capture)
-	end := m.match(capture.Start, p)
+	m.captures = append(m.captures, c)
+	end := m.match(c.start, p)
 	if end < 0 {
 		m.captures = m.captures[:len(m.captures)-1]
 	}
@@ -156,16 +162,16 @@ func (m *Matcher) open(capture Capture, p int) int {
 
 func (m *Matcher) close(s, p int) int {
 	i := len(m.captures) - 1
-	for i >= 0 && m.captures[i].End != unfinished {
+	for i >= 0 && m.captures[i].end != unfinished {
 		i--
 	}
 	if i < 0 {
-		m.host.Fail("invalid pattern capture")
+		m.state.Fail("invalid pattern capture")
 	}
-	m.captures[i].End = s
+	m.captures[i].end = s
 	end := m.match(s, p)
 	if end < 0 {
-		m.captures[i].End = unfinished
+		m.captures[i].end = unfinished
 	}
 	return end
 }
@@ -173,15 +179,15 @@ func (m *Matcher) close(s, p int) int {
 func (m *Matcher) balanced(s, p int) int {
 	opener, closer := m.at(p), m.at(p+1)
 	if closer == 0 {
-		m.host.Fail("unbalanced pattern")
+		m.state.Fail("unbalanced pattern")
 	}
-	if s == len(m.subject) || m.subject[s] != opener {
+	if s == len(m.Subject) || m.Subject[s] != opener {
 		return -1
 	}
-	for depth := 1; s+1 < len(m.subject); {
+	for depth := 1; s+1 < len(m.Subject); {
 		s++
-		m.spend(1)
-		switch m.subject[s] {
+		m.state.Charge(1)
+		switch m.Subject[s] {
 		case closer:
 			depth--
 			if depth == 0 {
@@ -196,15 +202,15 @@ func (m *Matcher) balanced(s, p int) int {
 
 func (m *Matcher) frontier(s, p int) (int, int) {
 	if m.at(p) != '[' {
-		m.host.Fail("missing '[' after '%%f' in pattern")
+		m.state.Fail("missing '[' after '%%f' in pattern")
 	}
 	set := m.classAt(p)
 	var before, after byte
 	if s > 0 {
-		before = m.subject[s-1]
+		before = m.Subject[s-1]
 	}
-	if s < len(m.subject) {
-		after = m.subject[s]
+	if s < len(m.Subject) {
+		after = m.Subject[s]
 	}
 	if inSet(set, before) || !inSet(set, after) {
 		s = -1
@@ -213,18 +219,18 @@ func (m *Matcher) frontier(s, p int) (int, int) {
 }
 
 func (m *Matcher) backReference(s, i int) int {
-	if i < 0 || i >= len(m.captures) || m.captures[i].End == unfinished {
-		m.host.Fail("invalid capture index")
+	if i < 0 || i >= len(m.captures) || m.captures[i].end == unfinished {
+		m.state.Fail("invalid capture index")
 	}
 	c := m.captures[i]
-	if c.End == Position {
+	if c.end == position {
 		return -1
 	}
-	m.spend((c.End - c.Start) / 16)
-	if !strings.HasPrefix(m.subject[s:], m.subject[c.Start:c.End]) {
+	m.state.Charge((c.end - c.start) / lua.BytesPerStep)
+	if !strings.HasPrefix(m.Subject[s:], m.Subject[c.start:c.end]) {
 		return -1
 	}
-	return s + c.End - c.Start
+	return s + c.end - c.start
 }
 
 func (m *Matcher) longest(s, least int, class string, p int) int {
