@@ -2,6 +2,7 @@ package stdlib
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -46,15 +47,13 @@ func format(s *lua.State, args []lua.Value) lua.Value {
 
 // parse reads what follows a percent sign, and returns the rest.
 func (d *directive) parse(s *lua.State, text string) string {
-	flags := 0
-	for flags < len(text) && strings.IndexByte("-+ #0", text[flags]) >= 0 {
-		flags++
-		if flags > 5 {
-			s.Fail("invalid format (repeated flags)")
-		}
+	afterFlags := strings.TrimLeft(text, "-+ #0")
+	d.flags, d.precision = text[:len(text)-len(afterFlags)], -1
+	if len(d.flags) > 5 {
+		s.Charge(len(d.flags))
+		s.Fail("invalid format (repeated flags)")
 	}
-	d.flags, d.precision = text[:flags], -1
-	d.width, text = twoDigits(s, text[flags:])
+	d.width, text = twoDigits(s, afterFlags)
 	if rest, ok := strings.CutPrefix(text, "."); ok {
 		d.precision, text = twoDigits(s, rest)
 	}
@@ -98,7 +97,7 @@ func (d *directive) write(s *lua.State, args []lua.Value, i int) {
 	case 's':
 		s.Write(d.clip(s.StringArg(args, i)))
 	case 'q':
-		writeQuoted(s, s.StringArg(args, i))
+		writeEscaped(s, s.StringArg(args, i), &quotedEscapes)
 		return
 	default:
 		s.Fail("invalid option '%%%s' to 'format'", []byte{d.verb})
@@ -187,36 +186,20 @@ func (d *directive) appendFloat(b []byte, n float64) (_ []byte, digitsAt int) {
 	if math.IsNaN(n) || math.IsInf(n, 0) {
 		return lua.AppendNumber(b, n), -1
 	}
-	verb, precision, digitsAt := d.verb|0x20, d.precision, len(b)
+	verb, precision := d.verb|0x20, d.precision
 	if precision < 0 {
 		precision = 6
 	}
 	if verb == 'g' {
 		precision = max(precision, 1)
-		if d.has('#') {
-			verb, precision = keepingZeros(n, precision)
-		}
 	}
-	b = strconv.AppendFloat(b, n, verb, precision, 64)
-	if precision == 0 && d.has('#') {
-		whole, _, _ := bytes.Cut(b[digitsAt:], []byte("e"))
-		b = slices.Insert(b, digitsAt+len(whole), '.')
+	if d.has('#') {
+		return fmt.Appendf(b, "%#.*"+string(rune(verb)), precision, n), len(b)
 	}
-	return b, digitsAt
-}
-
-// keepingZeros returns the %e or %f that is %#g for n.
-func keepingZeros(n float64, digits int) (verb byte, precision int) {
-	_, tail, _ := strings.Cut(strconv.FormatFloat(n, 'e', digits-1, 64), "e")
-	if exponent, _ := strconv.Atoi(tail); exponent >= -4 && exponent < digits {
-		return 'f', digits - 1 - exponent
-	}
-	return 'e', digits - 1
+	return strconv.AppendFloat(b, n, verb, precision, 64), len(b)
 }
 
 var quotedEscapes = [256]string{'"': `\"`, '\\': `\\`, '\n': "\\\n", '\r': `\r`, 0: `\000`}
-
-func writeQuoted(s *lua.State, text string) { writeEscaped(s, text, &quotedEscapes) }
 
 // writeEscaped writes text in double quotes, replacing the bytes that have an escape.
 func writeEscaped(s *lua.State, text string, escapes *[256]string) {

@@ -9,24 +9,33 @@ import (
 	"limitd/commands/lua"
 )
 
-// switchState is a setting that is off, on or, for invalid numbers, "null".
-type switchState int
-
+// The settings of cjson.
 const (
-	off switchState = iota
+	convertSparse = iota
+	sparseRatio
+	sparseSafe
+	encodeDepth
+	decodeDepth
+	numberPrecision
+	keepBuffer
+	encodeInvalid
+	decodeInvalid
+	markArrays
+	settingCount
+)
+
+type jsonSettings [settingCount]int
+
+// The values of a setting that is a switch. Only encodeInvalid can be "null".
+const (
+	off = iota
 	on
 	asNull
 )
 
-type jsonSettings struct {
-	convertSparse, encodeInvalid, decodeInvalid, keepBuffer, markArrays switchState
-
-	sparseRatio, sparseSafe, encodeDepth, decodeDepth, precision int
-}
-
 var defaultJSONSettings = jsonSettings{
 	decodeInvalid: on, keepBuffer: on,
-	sparseRatio: 2, sparseSafe: 10, encodeDepth: 1000, decodeDepth: 1000, precision: 14,
+	sparseRatio: 2, sparseSafe: 10, encodeDepth: 1000, decodeDepth: 1000, numberPrecision: 14,
 }
 
 // maxCodecDepth bounds the Go stack, whatever depth a script asks for.
@@ -46,32 +55,15 @@ func jsonFunctions() map[string]jsonFunction {
 		"encode": encodeJSON,
 		"decode": decodeJSON,
 		"new":    newJSONModule,
-		"encode_sparse_array": setting(3, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			c.convertSparse.configure(s, args, "off", "on")
-			configureInt(s, args, 1, &c.sparseRatio, 0, math.MaxInt32)
-			configureInt(s, args, 2, &c.sparseSafe, 0, math.MaxInt32)
-		}),
-		"encode_max_depth": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			configureInt(s, args, 0, &c.encodeDepth, 1, math.MaxInt32)
-		}),
-		"decode_max_depth": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			configureInt(s, args, 0, &c.decodeDepth, 1, math.MaxInt32)
-		}),
-		"encode_number_precision": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			configureInt(s, args, 0, &c.precision, 1, 14)
-		}),
-		"encode_keep_buffer": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			c.keepBuffer.configure(s, args, "off", "on")
-		}),
-		"encode_invalid_numbers": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			c.encodeInvalid.configure(s, args, "off", "on", "null")
-		}),
-		"decode_invalid_numbers": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			c.decodeInvalid.configure(s, args, "off", "on")
-		}),
-		"decode_array_with_array_mt": setting(1, func(s *lua.State, c *jsonSettings, args []lua.Value) {
-			c.markArrays.configure(s, args, "off", "on")
-		}),
+
+		"encode_sparse_array":        configure(toggle(convertSparse, on), ranged(sparseRatio, 0, math.MaxInt32), ranged(sparseSafe, 0, math.MaxInt32)),
+		"encode_max_depth":           configure(ranged(encodeDepth, 1, math.MaxInt32)),
+		"decode_max_depth":           configure(ranged(decodeDepth, 1, math.MaxInt32)),
+		"encode_number_precision":    configure(ranged(numberPrecision, 1, 14)),
+		"encode_keep_buffer":         configure(toggle(keepBuffer, on)),
+		"encode_invalid_numbers":     configure(toggle(encodeInvalid, asNull)),
+		"decode_invalid_numbers":     configure(toggle(decodeInvalid, on)),
+		"decode_array_with_array_mt": configure(toggle(markArrays, on)),
 	}
 }
 
@@ -97,39 +89,47 @@ func newJSONModule(s *lua.State, _ *jsonSettings, _ []lua.Value) int {
 	return 1
 }
 
-// setting returns a function that takes up to n new values and returns the n current ones.
-func setting(n int, configure func(*lua.State, *jsonSettings, []lua.Value)) jsonFunction {
+// setter changes a setting to an argument, unless that is nil, and returns the setting.
+type setter func(s *lua.State, c *jsonSettings, args []lua.Value, i int) lua.Value
+
+// configure returns a function that has an argument and a result for each setter.
+func configure(setters ...setter) jsonFunction {
 	return func(s *lua.State, c *jsonSettings, args []lua.Value) int {
-		if len(args) > n {
-			s.FailArg(n, "found too many arguments")
+		if len(args) > len(setters) {
+			s.FailArg(len(setters), "found too many arguments")
 		}
-		configure(s, c, args)
-		return n
+		for i, set := range setters {
+			s.Push(set(s, c, args, i))
+		}
+		return len(setters)
 	}
 }
 
-func (state *switchState) configure(s *lua.State, args []lua.Value, names ...string) {
-	switch v := lua.Arg(args, 0); v {
-	case lua.Nil:
-	case lua.True:
-		*state = on
-	case lua.False:
-		*state = off
-	default:
-		*state = switchState(option(s, args, 0, names...))
-	}
-	if *state == asNull {
-		s.Push(s.String(names[asNull]))
-	} else {
-		s.Push(lua.Bool(*state == on))
+func toggle(setting, most int) setter {
+	return func(s *lua.State, c *jsonSettings, args []lua.Value, i int) lua.Value {
+		switch lua.Arg(args, i) {
+		case lua.Nil:
+		case lua.True:
+			c[setting] = on
+		case lua.False:
+			c[setting] = off
+		default:
+			c[setting] = option(s, args, i, []string{"off", "on", "null"}[:most+1]...)
+		}
+		if c[setting] == asNull {
+			return s.String("null")
+		}
+		return lua.Bool(c[setting] == on)
 	}
 }
 
-func configureInt(s *lua.State, args []lua.Value, i int, value *int, least, most int) {
-	n := s.OptionalIntArg(args, i, *value)
-	if n < least || n > most {
-		s.FailArg(0, fmt.Sprintf("expected integer between %d and %d", least, most))
+func ranged(setting, least, most int) setter {
+	return func(s *lua.State, c *jsonSettings, args []lua.Value, i int) lua.Value {
+		n := s.OptionalIntArg(args, i, c[setting])
+		if n < least || n > most {
+			s.FailArg(0, fmt.Sprintf("expected integer between %d and %d", least, most))
+		}
+		c[setting] = n
+		return lua.Int(n)
 	}
-	*value = n
-	s.Push(lua.Int(n))
 }

@@ -34,10 +34,10 @@ var (
 )
 
 type jsonDecoder struct {
-	s *lua.State
-	*jsonSettings
-	text string
-	at   int
+	s        *lua.State
+	settings *jsonSettings
+	text     string
+	at       int
 
 	// The current token. Only a scalar has a value.
 	kind   string
@@ -49,7 +49,7 @@ func decodeJSON(s *lua.State, settings *jsonSettings, args []lua.Value) int {
 	if len(args) != 1 {
 		s.FailArg(0, "expected 1 argument")
 	}
-	d := jsonDecoder{s: s, jsonSettings: settings, text: s.StringArg(args, 0)}
+	d := jsonDecoder{s: s, settings: settings, text: s.StringArg(args, 0)}
 	if len(d.text) >= 2 && (d.text[0] == 0 || d.text[1] == 0) {
 		s.Fail("JSON parser does not support UTF-16 or UTF-32")
 	}
@@ -79,7 +79,7 @@ func (d *jsonDecoder) value(depth int) lua.Value {
 	if d.kind != tokenObject && d.kind != tokenArray {
 		d.failExpecting("value")
 	}
-	if depth > min(d.decodeDepth, maxCodecDepth) {
+	if depth > min(d.settings[decodeDepth], maxCodecDepth) {
 		d.s.Fail("Found too many nested data structures (%d) at character %d", depth, d.at)
 	}
 	t := d.s.NewTable(0, 0)
@@ -88,7 +88,7 @@ func (d *jsonDecoder) value(depth int) lua.Value {
 		d.members(tokenObjectEnd, "comma or object end", func(int) { d.field(t, depth) })
 		return d.s.Pop()
 	}
-	if d.markArrays == on {
+	if d.settings[markArrays] == on {
 		d.s.SetMetatable(t, arrayMeta)
 	}
 	d.members(tokenArrayEnd, "comma or array end", func(i int) { d.s.SetAt(t, i, d.value(depth+1)) })
@@ -162,9 +162,9 @@ func (d *jsonDecoder) readBare() (kind string) {
 	d.s.ChargeReading(n, length)
 	numeric := rest[0] == '-' || rest[0]-'0' < 10
 	switch {
-	case !numeric && (d.decodeInvalid == off || rest[0] == '.' || length == 0 && rest[0] != '+'):
+	case !numeric && (d.settings[decodeInvalid] == off || rest[0] == '.' || length == 0 && rest[0] != '+'):
 		return "invalid token"
-	case length == 0 || d.decodeInvalid == off && !isStrictNumber(rest[:length]):
+	case length == 0 || d.settings[decodeInvalid] == off && !isStrictNumber(rest[:length]):
 		return "invalid number"
 	}
 	d.at, d.scalar = d.at+length, lua.Number(n)

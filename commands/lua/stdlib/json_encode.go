@@ -21,8 +21,8 @@ var jsonEscapes = func() [256]string {
 }()
 
 type jsonEncoder struct {
-	s *lua.State
-	*jsonSettings
+	s        *lua.State
+	settings *jsonSettings
 }
 
 func encodeJSON(s *lua.State, settings *jsonSettings, args []lua.Value) int {
@@ -50,7 +50,7 @@ func (e jsonEncoder) value(v lua.Value, depth int) {
 	case lua.KindString:
 		writeEscaped(e.s, v.Str(), &jsonEscapes)
 	case lua.KindTable:
-		if depth > min(e.encodeDepth, maxCodecDepth) {
+		if depth > min(e.settings[encodeDepth], maxCodecDepth) {
 			e.s.Fail("Cannot serialise, excessive nesting (%d)", depth)
 		}
 		if length, isArray := e.arrayLength(v.Table()); isArray {
@@ -67,14 +67,14 @@ func (e jsonEncoder) number(v lua.Value) {
 	n := v.Num()
 	finite := !math.IsNaN(n) && !math.IsInf(n, 0)
 	switch {
-	case finite && e.precision != defaultJSONSettings.precision:
+	case finite && e.settings[numberPrecision] != defaultJSONSettings[numberPrecision]:
 		e.s.Charge(lua.NumberSteps)
-		e.s.Write(strconv.FormatFloat(n, 'g', e.precision, 64))
+		e.s.Write(strconv.FormatFloat(n, 'g', e.settings[numberPrecision], 64))
 	case finite:
 		e.s.WriteValue(v)
-	case e.encodeInvalid == off:
+	case e.settings[encodeInvalid] == off:
 		e.refuse(v, "must not be NaN or Inf")
-	case e.encodeInvalid == asNull:
+	case e.settings[encodeInvalid] == asNull:
 		e.s.Write("null")
 	case math.IsNaN(n):
 		e.s.Write("nan")
@@ -100,8 +100,8 @@ func (e jsonEncoder) arrayLength(t *lua.Table) (length int, isArray bool) {
 		return t.Len(), true
 	}
 	count, largest, _ := countItems(t)
-	if e.sparseRatio > 0 && largest > count*e.sparseRatio && largest > e.sparseSafe {
-		if e.convertSparse == off {
+	if e.settings[sparseRatio] > 0 && largest > count*e.settings[sparseRatio] && largest > e.settings[sparseSafe] {
+		if e.settings[convertSparse] == off {
 			e.refuse(t.Value(), "excessively sparse array")
 		}
 		return 0, false

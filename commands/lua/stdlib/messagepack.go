@@ -140,25 +140,21 @@ func unpackMessages(s *lua.State, data string, limit, offset int) int {
 	if offset > len(data) {
 		s.Fail("Start offset %d greater than input length %d.", offset, len(data))
 	}
-	all, u, count := limit == 0 && offset == 0, unpacker{s, data[offset:]}, 0
-	values := s.NewTable(0, 0)
-	s.Push(values.Value())
-	for ; u.rest != "" && (all || count < limit); count++ {
-		u.checkRoom(count, lua.MaxResults)
-		s.SetAt(values, count+1, u.value(0))
-	}
-	if u.rest == "" {
-		s.Push(lua.Int(-1))
-	} else {
-		s.Push(lua.Int(len(data) - len(u.rest)))
-	}
-	for i := range count {
-		s.Push(values.At(i + 1))
+	all, u := limit == 0 && offset == 0, unpacker{s, data[offset:]}
+	var values []lua.Value
+	for i := 0; u.rest != "" && (all || i < limit); i++ {
+		u.checkRoom(i, lua.MaxResults)
+		values = append(values, u.value(0))
+		s.Push(values[i])
 	}
 	if all {
-		return count
+		return len(values)
 	}
-	return count + 1
+	next := len(data) - len(u.rest)
+	if u.rest == "" {
+		next = -1
+	}
+	return s.PushAll(lua.Int(next)) + s.PushAll(values...)
 }
 
 type unpacker struct {
