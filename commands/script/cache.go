@@ -3,9 +3,9 @@ package script
 import (
 	"crypto/sha1"
 	"fmt"
-	"hash/maphash"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -36,6 +36,15 @@ type Cache struct {
 	evaluated   []*entry // in the order in which they come up for eviction
 }
 
+// index finds entries by a text. Readers take no lock.
+type index struct{ sync.Map }
+
+func (x *index) find(key string) *entry {
+	found, _ := x.Load(key)
+	e, _ := found.(*entry)
+	return e
+}
+
 type entry struct {
 	*Script
 	used   atomic.Bool // since it last came up for eviction
@@ -53,11 +62,7 @@ func (e *entry) use() *Script {
 }
 
 // NewCache returns an empty cache that charges b.
-func NewCache(b *budget.Budget) *Cache {
-	c := &Cache{budget: b}
-	c.bySource.seed, c.bySHA.seed = maphash.MakeSeed(), maphash.MakeSeed()
-	return c
-}
+func NewCache(b *budget.Budget) *Cache { return &Cache{budget: b} }
 
 // Eval finds or compiles a script, which Find then knows too.
 func (c *Cache) Eval(source []byte) (*Script, error) {
@@ -150,15 +155,15 @@ func (c *Cache) Load(source []byte) (*Script, error) {
 }
 
 func (c *Cache) add(e *entry) {
-	c.bySource.add(e.source, e)
-	c.bySHA.add(e.sha, e)
+	c.bySource.Store(e.source, e)
+	c.bySHA.Store(e.sha, e)
 	c.bytes.Add(e.size())
 	c.budget.Add(budget.Work, int(e.size()))
 }
 
 func (c *Cache) remove(e *entry) {
-	c.bySource.remove(e.source)
-	c.bySHA.remove(e.sha)
+	c.bySource.Delete(e.source)
+	c.bySHA.Delete(e.sha)
 	c.bytes.Add(-e.size())
 	c.budget.Add(budget.Work, -int(e.size()))
 }
@@ -167,14 +172,7 @@ func (c *Cache) remove(e *entry) {
 func (c *Cache) Find(sha []byte) *Script {
 	e := c.bySHA.find(sys.String(sha))
 	if e == nil && len(sha) == 2*sha1.Size {
-		var lower [2 * sha1.Size]byte
-		for i, digit := range sha {
-			lower[i] = digit
-			if digit-'A' < 26 {
-				lower[i] |= 0x20
-			}
-		}
-		e = c.bySHA.find(sys.String(lower[:]))
+		e = c.bySHA.find(strings.ToLower(sys.String(sha)))
 	}
 	if e == nil {
 		return nil

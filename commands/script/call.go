@@ -91,11 +91,7 @@ func checkCommand(s *lua.State, args []lua.Value) lua.Value {
 	if problem := r.setCommand(s, args); problem != "" {
 		raise(s, problem)
 	}
-	checker, ok := r.caller.(Checker)
-	if !ok {
-		return lua.True
-	}
-	allowed, err := checker.Check(r.args)
+	allowed, err := r.caller.Check(r.args)
 	if err != nil {
 		raise(s, err.Error())
 	}

@@ -83,6 +83,8 @@ type callerFunc func(args [][]byte, reply *resp.Writer) error
 
 func (f callerFunc) Call(args [][]byte, reply *resp.Writer) error { return f(args, reply) }
 
+func (callerFunc) Check([][]byte) (bool, error) { return true, nil }
+
 // evaluate answers as EVAL does.
 func evaluate(r *Runner, source string, caller Caller, resp3 bool) (string, error) {
 	out := resp.Writer{RESP3: resp3}

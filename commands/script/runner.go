@@ -16,11 +16,6 @@ type Caller interface {
 	// Call runs one command and writes exactly one reply, which may be an error. args
 	// are valid only during the call. An error ends the script, whatever it catches.
 	Call(args [][]byte, reply *resp.Writer) error
-}
-
-// Checker is a Caller that can answer redis.acl_check_cmd. Under any other, every command
-// is allowed.
-type Checker interface {
 	// Check says whether the user may run a command. The text of an error, such as
 	// "ERR Invalid command passed to redis.acl_check_cmd()", is raised in the script.
 	Check(args [][]byte) (allowed bool, err error)
