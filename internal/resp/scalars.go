@@ -24,12 +24,8 @@ func (w *Writer) Bool(b bool) {
 
 // Double writes a floating-point number: in RESP2, a string.
 func (w *Writer) Double(n float64) {
-	if w.RESP3 {
-		w.Buf = append(AppendDouble(append(w.Buf, ','), n), "\r\n"...)
-		return
-	}
 	var room [32]byte
-	w.Bulk(AppendDouble(room[:0], n))
+	w.DoubleText(AppendDouble(room[:0], n))
 }
 
 // BigNumber writes the digits of an integer of any size: in RESP2, a string.
