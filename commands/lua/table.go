@@ -289,7 +289,7 @@ func (t *Table) firstBorder() int {
 func (t *Table) pairs(from int) iter.Seq2[Value, Value] {
 	return func(yield func(key, value Value) bool) {
 		for at := from; at < len(t.array)+len(t.nodes); at++ {
-			t.charge(2)
+			t.charge(1)
 			var n node
 			if at < len(t.array) {
 				n = node{key: Int(at + 1), value: t.array[at]}

@@ -39,34 +39,25 @@ func ScanNumber(text string) (n float64, length int) {
 			sign = -1
 		}
 	}
-	rest := text[start:]
+	rest, suffix := text[start:], ""
 	switch {
 	case hasFoldedPrefix(rest, "infinity"):
-		return math.Inf(int(sign)), start + len("infinity")
-	case hasFoldedPrefix(rest, "inf"):
-		return math.Inf(int(sign)), start + len("inf")
-	case hasFoldedPrefix(rest, "nan"):
-		return math.Copysign(math.NaN(), sign), start + len("nan")
-	}
-	suffix := ""
-	if hasFoldedPrefix(rest, "0x") {
-		if mantissa := scanMantissa(rest[2:], isHexDigit); mantissa > 0 {
-			exponent := scanExponent(rest[2+mantissa:], 'p')
-			length = 2 + mantissa + exponent
-			if exponent == 0 {
-				suffix = "p0"
-			}
+		length = len("infinity")
+	case hasFoldedPrefix(rest, "inf"), hasFoldedPrefix(rest, "nan"):
+		length = len("inf")
+	case hasFoldedPrefix(rest, "0x") && scanMantissa(rest[2:], isHexDigit) > 0:
+		length = 2 + scanMantissa(rest[2:], isHexDigit)
+		exponent := scanExponent(rest[length:], 'p')
+		length += exponent
+		if exponent == 0 {
+			suffix = "p0"
 		}
-	}
-	if length == 0 {
+	default:
 		length = scanMantissa(rest, isDigit)
 		length += scanExponent(rest[length:], 'e')
 	}
-	if length == 0 {
-		return math.NaN(), 0
-	}
 	n, err := strconv.ParseFloat(rest[:length]+suffix, 64)
-	if err != nil && !errors.Is(err, strconv.ErrRange) {
+	if errors.Is(err, strconv.ErrSyntax) {
 		return math.NaN(), 0
 	}
 	return math.Copysign(n, sign), start + length
