@@ -31,7 +31,7 @@ func (f *Framer) nextInline(input []byte, limits *Limits, args [][]byte) (_ [][]
 	case length >= maxInline:
 		return args, 0, errInlineSize
 	case length == len(input):
-		f.checked = length
+		f.checked, f.args = length, 0
 		return args, 0, nil
 	}
 	f.checked = 0

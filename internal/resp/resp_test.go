@@ -135,3 +135,13 @@ func TestInts(t *testing.T) {
 		}
 	}
 }
+
+// A connection is charged for the arguments that its unfinished command has announced.
+func TestAnUnfinishedLineAnnouncesNoArguments(t *testing.T) {
+	var f Framer
+	for _, input := range []string{"*2\r\n$1\r\na\r\n$1\r\nb\r\n", "PIN"} {
+		if _, _, err := f.Next([]byte(input), &Authenticated, nil); err != nil || f.Args() != 0 {
+			t.Errorf("after %q: %d arguments, error %v", input, f.Args(), err)
+		}
+	}
+}
