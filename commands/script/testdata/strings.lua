@@ -56,3 +56,4 @@ return string.format('%100d', 1)
 return string.format('%.100f', 1)
 return string.format('%------d', 1)
 return {string.format('plain', 1), string.format(12)}
+local o = {} for _, n in ipairs{0, 1, -0.5, 100, 0.0001234, 0.00001234, 99999.95, 123456789, 1e100, 1/0} do o[#o + 1] = string.format('%#g %#.0g %#.3G %#.17g %#.0e %#.0f %#+012.2g %#e', n, n, n, n, n, n, n, n) end return o
