@@ -152,55 +152,44 @@ func (c *compiler) callForOne(e *ast.FuncCallExpr, unused bool) expression {
 	c.steps += callSteps / 2
 	at, args := c.siteOf(e.Func, e.Line()), c.list(e.Args)
 	at.unused = unused
-	if args.rest == nil && len(args.values) == 1 && native.unary != nil {
-		return callUnary(native, at, args.values[0])
-	}
-	if args.rest == nil && len(args.values) == 2 && native.binary != nil {
-		return callBinary(native, at, args.values[0], args.values[1])
+	switch {
+	case args.rest == nil && len(args.values) == 1 && native.unary != nil:
+		arg := args.values[0]
+		return func(s *State) Value {
+			v := arg.value(s)
+			if n, ok := s.ToNumber(v); ok {
+				return Number(native.unary(n))
+			}
+			s.Push(v)
+			return s.callNative(native.one, at, s.top-1)
+		}
+	case args.rest == nil && len(args.values) == 2 && native.binary != nil:
+		first, second := args.values[0], args.values[1]
+		return func(s *State) Value {
+			a := first.value(s)
+			s.Push(a)
+			b := second.value(s)
+			if numbers(a, b) {
+				s.top--
+				return Number(native.binary(a.num, b.num))
+			}
+			s.Push(b)
+			return s.callNative(native.one, at, s.top-2)
+		}
 	}
 	return func(s *State) Value {
 		start := s.top
 		args.push(s)
-		return s.callNative(native, at, start)
+		return s.callNative(native.one, at, start)
 	}
 }
 
 // callNative calls a function with one result, and pops its arguments, which lie from start on.
-func (s *State) callNative(f *native, at *site, start int) Value {
+func (s *State) callNative(f func(*State, []Value) Value, at *site, start int) Value {
 	s.site = at
-	v := f.one(s, s.stack[start:s.top])
+	v := f(s, s.stack[start:s.top])
 	s.top = start
 	return v
-}
-
-func callUnary(f *native, at *site, arg operand) expression {
-	return func(s *State) Value {
-		v := arg.value(s)
-		if v.IsNumber() {
-			return Number(f.unary(v.num))
-		}
-		if v.IsString() {
-			if n, ok := s.ToNumber(v); ok {
-				return Number(f.unary(n))
-			}
-		}
-		s.Push(v)
-		return s.callNative(f, at, s.top-1)
-	}
-}
-
-func callBinary(f *native, at *site, first, second operand) expression {
-	return func(s *State) Value {
-		a := first.value(s)
-		s.Push(a)
-		b := second.value(s)
-		if numbers(a, b) {
-			s.top--
-			return Number(f.binary(a.num, b.num))
-		}
-		s.Push(b)
-		return s.callNative(f, at, s.top-2)
-	}
 }
 
 // itemsPerFlush is how many items of a constructor wait before they enter the table.
