@@ -285,26 +285,36 @@ func (t *Table) firstBorder() int {
 	return border
 }
 
-// pairs yields the keys that have a value, from a position on. The array's positions come first.
-func (t *Table) pairs(from int) iter.Seq2[Value, Value] {
-	return func(yield func(key, value Value) bool) {
-		for at := from; at < len(t.array)+len(t.nodes); at++ {
-			t.charge(1)
-			var n node
-			if at < len(t.array) {
-				n = node{key: Int(at + 1), value: t.array[at]}
-			} else {
-				n = t.nodes[at-len(t.array)]
-			}
-			if !n.value.IsNil() && !yield(n.key, n.value) {
-				return
-			}
+// next returns the first pair at or after a position, and its position. The array's positions
+// come first, from 0. The key is nil at the end.
+func (t *Table) next(from int) (key, value Value, at int) {
+	for at = from; at < len(t.array)+len(t.nodes); at++ {
+		if at < len(t.array) {
+			key, value = Int(at+1), t.array[at]
+		} else {
+			n := &t.nodes[at-len(t.array)]
+			key, value = n.key, n.value
+		}
+		if !value.IsNil() {
+			break
 		}
 	}
+	t.charge(at - from + 2)
+	if value.IsNil() {
+		key = Value{}
+	}
+	return key, value, at
 }
 
 // All yields the keys and values in the order of Lua's pairs.
-func (t *Table) All() iter.Seq2[Value, Value] { return t.pairs(0) }
+func (t *Table) All() iter.Seq2[Value, Value] {
+	return func(yield func(key, value Value) bool) {
+		key, value, at := t.next(0)
+		for !key.IsNil() && yield(key, value) {
+			key, value, at = t.next(at + 1)
+		}
+	}
+}
 
 // Count returns the number of keys.
 func (t *Table) Count() (n int) {
@@ -324,8 +334,6 @@ func (s *State) Following(t *Table, key Value) (Value, Value) {
 	} else if !key.IsNil() {
 		s.failAt(nil, "invalid key to 'next'")
 	}
-	for key, value := range t.pairs(from) {
-		return key, value
-	}
-	return Nil, Nil
+	key, value, _ := t.next(from)
+	return key, value
 }
