@@ -1,8 +1,6 @@
 package lua
 
 import (
-	"slices"
-
 	"github.com/yuin/gopher-lua/ast"
 
 	"limitd/commands/lua/syntax"
@@ -100,9 +98,7 @@ func (c *compiler) spread(e ast.Expr) func(*State) {
 		c.useVarargs(varargs)
 		return func(s *State) {
 			s.Charge(s.varargs)
-			for i := s.base - s.varargs; i < s.base; i++ {
-				s.Push(s.stack[i])
-			}
+			s.PushAll(s.stack[s.base-s.varargs : s.base]...)
 		}
 	}
 	prepare := c.prepareCall(e.(*ast.FuncCallExpr))
@@ -156,55 +152,44 @@ func (c *compiler) callForOne(e *ast.FuncCallExpr, unused bool) expression {
 	c.steps += callSteps / 2
 	at, args := c.siteOf(e.Func, e.Line()), c.list(e.Args)
 	at.unused = unused
-	if args.rest == nil && len(args.values) == 1 && native.unary != nil {
-		return callUnary(native, at, args.values[0])
-	}
-	if args.rest == nil && len(args.values) == 2 && native.binary != nil {
-		return callBinary(native, at, args.values[0], args.values[1])
+	switch {
+	case args.rest == nil && len(args.values) == 1 && native.unary != nil:
+		arg := args.values[0]
+		return func(s *State) Value {
+			v := arg.value(s)
+			if n, ok := s.ToNumber(v); ok {
+				return Number(native.unary(n))
+			}
+			s.Push(v)
+			return s.callNative(native.one, at, s.top-1)
+		}
+	case args.rest == nil && len(args.values) == 2 && native.binary != nil:
+		first, second := args.values[0], args.values[1]
+		return func(s *State) Value {
+			a := first.value(s)
+			s.Push(a)
+			b := second.value(s)
+			if numbers(a, b) {
+				s.top--
+				return Number(native.binary(a.num, b.num))
+			}
+			s.Push(b)
+			return s.callNative(native.one, at, s.top-2)
+		}
 	}
 	return func(s *State) Value {
 		start := s.top
 		args.push(s)
-		return s.callNative(native, at, start)
+		return s.callNative(native.one, at, start)
 	}
 }
 
 // callNative calls a function with one result, and pops its arguments, which lie from start on.
-func (s *State) callNative(f *native, at *site, start int) Value {
+func (s *State) callNative(f func(*State, []Value) Value, at *site, start int) Value {
 	s.site = at
-	v := f.one(s, s.stack[start:s.top])
+	v := f(s, s.stack[start:s.top])
 	s.top = start
 	return v
-}
-
-func callUnary(f *native, at *site, arg operand) expression {
-	return func(s *State) Value {
-		v := arg.value(s)
-		if v.IsNumber() {
-			return Number(f.unary(v.num))
-		}
-		if v.IsString() {
-			if n, ok := s.ToNumber(v); ok {
-				return Number(f.unary(n))
-			}
-		}
-		s.Push(v)
-		return s.callNative(f, at, s.top-1)
-	}
-}
-
-func callBinary(f *native, at *site, first, second operand) expression {
-	return func(s *State) Value {
-		a := first.value(s)
-		s.Push(a)
-		b := second.value(s)
-		if numbers(a, b) {
-			s.top--
-			return Number(f.binary(a.num, b.num))
-		}
-		s.Push(b)
-		return s.callNative(f, at, s.top-2)
-	}
 }
 
 // itemsPerFlush is how many items of a constructor wait before they enter the table.
@@ -213,11 +198,9 @@ const itemsPerFlush = 50
 
 func (c *compiler) table(e *ast.TableExpr) expression {
 	type field struct {
-		key, value expression // no key for an item
-		at         *site
-	}
-	if !slices.ContainsFunc(e.Fields, func(f *ast.Field) bool { return f.Key != nil || c.spreads(f.Value) }) {
-		return c.array(e)
+		key   expression // nil for an item
+		value operand
+		at    *site
 	}
 	var fields []field
 	var rest func(*State)
@@ -225,12 +208,12 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 	for i, f := range e.Fields {
 		switch {
 		case f.Key != nil:
-			fields = append(fields, field{c.expression(f.Key), c.expression(f.Value), c.site(f.Value.Line())})
+			fields = append(fields, field{c.expression(f.Key), c.operand(f.Value), c.site(f.Value.Line())})
 			c.steps += 4
 		case i == len(e.Fields)-1 && c.spreads(f.Value):
 			rest = c.spread(f.Value)
 		default:
-			fields = append(fields, field{value: c.expression(f.Value)})
+			fields = append(fields, field{value: c.operand(f.Value)})
 			items++
 		}
 	}
@@ -245,11 +228,11 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 				stored = s.flushItems(t, start, stored)
 			}
 			if f.key == nil {
-				s.Push(f.value(s))
+				s.Push(f.value.value(s))
 				continue
 			}
 			s.Push(f.key(s))
-			v := f.value(s)
+			v := f.value.value(s)
 			*s.writableSlot(f.at, t, s.Pop()) = v
 		}
 		if rest != nil {
@@ -257,21 +240,6 @@ func (c *compiler) table(e *ast.TableExpr) expression {
 		}
 		s.flushItems(t, start, stored)
 		return s.Pop()
-	}
-}
-
-// array compiles a constructor that has a fixed number of items and nothing else.
-func (c *compiler) array(e *ast.TableExpr) expression {
-	items, size := &list{}, roundSize(len(e.Fields))
-	for _, f := range e.Fields {
-		items.values = append(items.values, c.operand(f.Value))
-	}
-	return func(s *State) Value {
-		start := s.top
-		items.push(s)
-		t := s.NewTable(size, 0)
-		s.flushItems(t, start, 0)
-		return t.Value()
 	}
 }
 

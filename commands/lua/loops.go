@@ -42,9 +42,9 @@ func (l *loop) forever(s *State) flow {
 
 func (c *compiler) while(stmt *ast.WhileStmt) statement {
 	return c.loop(stmt.Line(), func() statement {
-		holds, body := c.condition(stmt.Condition), c.sequence(stmt.Stmts)
+		holds, body := c.expression(stmt.Condition), c.sequence(stmt.Stmts)
 		return func(s *State) flow {
-			if !holds(s) {
+			if !holds(s).Truthy() {
 				return flowBreak
 			}
 			return body(s)
@@ -54,10 +54,10 @@ func (c *compiler) while(stmt *ast.WhileStmt) statement {
 
 func (c *compiler) repeat(stmt *ast.RepeatStmt) statement {
 	return c.loop(stmt.Line(), func() statement {
-		body, done := c.sequence(stmt.Stmts), c.condition(stmt.Condition)
+		body, done := c.sequence(stmt.Stmts), c.expression(stmt.Condition)
 		return func(s *State) flow {
 			outcome := body(s)
-			if outcome == flowNext && done(s) {
+			if outcome == flowNext && done(s).Truthy() {
 				return flowBreak
 			}
 			return outcome
@@ -119,9 +119,7 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 		at, control := values.pushExactly(s, 3), s.base+slot
 		copy(s.stack[control:], s.stack[at:s.top])
 		for s.top = at; ; {
-			for i := range 3 {
-				s.Push(s.stack[control+i])
-			}
+			s.PushAll(s.stack[control : control+3]...)
 			s.site = call
 			if s.stack[at].Kind() != KindFunction {
 				s.site = l.at
@@ -133,9 +131,7 @@ func (c *compiler) iterate(stmt *ast.GenericForStmt) statement {
 				return flowNext
 			}
 			s.stack[control+2] = s.stack[at]
-			for i := range names {
-				s.stack[control+3+i] = s.stack[at+i]
-			}
+			copy(s.stack[control+3:], s.stack[at:at+names])
 			if outcome, over := l.turn(s); over {
 				return outcome
 			}
