@@ -1,11 +1,13 @@
 // Package commands is the command table and the dispatcher. It knows no sockets, and no kinds of node.
 //
-// Each command is a row of the table, which declares its keys, its locks and what it needs. From that the dispatcher checks
+// Each command is a row of the table, which declares its syntax, its locks and what it needs. From that the dispatcher checks
 // it, asks the backend where it runs, and either forwards it or takes its locks and calls its handler. The rows and their
 // handlers are in the packages under this one, a few families in each.
 package commands
 
 import (
+	"cmp"
+	"regexp"
 	"strings"
 
 	"limitd/replication/backend"
@@ -16,14 +18,13 @@ type Command struct {
 	// Name is in lower case. A subcommand's is its own word only.
 	Name string
 	// Syntax is the arguments: a lower-case word is a value, an upper-case one a keyword, [] is optional, <> groups,
-	// | offers a choice, and ... repeats what came before.
+	// | offers a choice, and ... repeats what came before. The keys and the arity follow from it.
 	Syntax  string
 	Summary string
 	// Notes is Markdown for the reference page.
 	Notes string
-	// Arity counts the name too. A negative one is a minimum.
+	// Arity counts the name too. A negative one is a minimum. A row gives it only where Syntax implies another.
 	Arity int
-	Keys  KeyRange
 	Locks Locks
 	Flags Flags
 	// Run is nil if a subcommand is required. It writes one reply or returns an error.
@@ -44,6 +45,7 @@ type Command struct {
 	Effects func(*Call, *backend.Effects)
 
 	// NewTable fills these in.
+	Keys   KeyRange
 	Parent *Command
 	Family *Family
 }
@@ -54,11 +56,8 @@ type Handler func(*Call) error
 // KeyRange gives the positions of the keys. A negative Last counts from the end.
 type KeyRange struct{ First, Last, Step int }
 
-// The usual ranges of keys.
-var (
-	FirstKey = KeyRange{1, 1, 1}
-	EveryKey = KeyRange{1, -1, 1}
-)
+// keyRanges has the ways in which a syntax can start with keys.
+var keyRanges = map[string]KeyRange{"key": {1, 1, 1}, "key ...": {1, -1, 1}, "key newkey": {1, 2, 1}, "<key value> ...": {1, -1, 2}}
 
 // Locks says which shards a command needs. There is no default, because a wrong one can deadlock a transaction.
 type Locks uint8
@@ -192,6 +191,11 @@ func NewTable(families ...*Family) *Table {
 
 func (c *Command) complete(parent *Command, family *Family) {
 	c.Parent, c.Family = parent, family
+	c.Arity = cmp.Or(c.Arity, c.impliedArity())
+	if parent == nil {
+		firstWord, _, _ := strings.Cut(c.Syntax, " ")
+		c.Keys = cmp.Or(keyRanges[c.Syntax], keyRanges[firstWord])
+	}
 	if c.Run != nil && (c.Locks == 0 || c.Locks == KeyLocks && !c.HasKeys()) {
 		panic(c.Title() + " does not declare its locks")
 	}
@@ -201,6 +205,24 @@ func (c *Command) complete(parent *Command, family *Family) {
 	for _, sub := range c.Subcommands {
 		sub.complete(c, family)
 	}
+}
+
+// omissible matches an innermost optional part of a syntax, all choices of a group but the first, and a repetition.
+var omissible = regexp.MustCompile(`\[[^][]*]|\|[^][>]*>|\.\.\.`)
+
+func (c *Command) impliedArity() int {
+	required := c.Usage()
+	if c.Run == nil {
+		required += " subcommand"
+	}
+	for omissible.MatchString(required) {
+		required = omissible.ReplaceAllString(required, "")
+	}
+	words := len(strings.Fields(required))
+	if c.Subcommands != nil || strings.ContainsAny(c.Syntax, "[.") {
+		return -words
+	}
+	return words
 }
 
 func nameHash(name []byte) int {
@@ -244,7 +266,7 @@ func (t *Table) Resolve(args [][]byte) (*Command, error) {
 }
 
 func helpSubcommand() *Command {
-	return &Command{Name: "help", Summary: "Lists the subcommands.", Arity: 2, Locks: NoLocks, Flags: WhileLoading, Run: func(c *Call) error {
+	return &Command{Name: "help", Summary: "Lists the subcommands.", Locks: NoLocks, Flags: WhileLoading, Run: func(c *Call) error {
 		siblings := c.Command.Parent.Subcommands
 		c.Out.Array(2 * len(siblings))
 		for _, sub := range siblings {

@@ -30,13 +30,13 @@ var Transactions = &Family{
 // The rows are added here, because their handlers refer back to the family.
 func init() {
 	Transactions.Commands = []*Command{
-		{Name: "multi", Arity: 1, Locks: NoLocks, Flags: transactionFlags | NotQueued, Run: multi, Summary: "Starts to queue commands."},
-		{Name: "exec", Arity: 1, Locks: OwnLocks, Flags: transactionFlags | NotQueued, Run: exec, Summary: "Runs the queued commands at once.",
+		{Name: "multi", Locks: NoLocks, Flags: transactionFlags | NotQueued, Run: multi, Summary: "Starts to queue commands."},
+		{Name: "exec", Locks: OwnLocks, Flags: transactionFlags | NotQueued, Run: exec, Summary: "Runs the queued commands at once.",
 			Notes: "If full memory refuses the first write, it gives `OOM` and makes none."},
-		{Name: "discard", Arity: 1, Locks: OwnLocks, Flags: transactionFlags | NotQueued, Run: discard, Summary: "Drops the queued commands."},
-		{Name: "watch", Syntax: "key ...", Arity: -2, Keys: EveryKey, Locks: OwnLocks, Flags: NoScript | Fast | NotQueued, Run: watch,
+		{Name: "discard", Locks: OwnLocks, Flags: transactionFlags | NotQueued, Run: discard, Summary: "Drops the queued commands."},
+		{Name: "watch", Syntax: "key ...", Locks: OwnLocks, Flags: NoScript | Fast | NotQueued, Run: watch,
 			Summary: "Makes the next EXEC fail if a key changes first."},
-		{Name: "unwatch", Arity: 1, Locks: OwnLocks, Flags: transactionFlags, Run: unwatch, Summary: "Forgets the watched keys."},
+		{Name: "unwatch", Locks: OwnLocks, Flags: transactionFlags, Run: unwatch, Summary: "Forgets the watched keys."},
 	}
 }
 

@@ -26,7 +26,7 @@ type digestWatch struct {
 }
 
 // digestCommand is what one node sends another to get the digest of a key. Clients cannot reach it.
-var digestCommand = Command{Name: "digest", Keys: FirstKey, Locks: KeyLocks, Flags: Reads | Fast, Run: func(c *Call) error {
+var digestCommand = Command{Name: "digest", Keys: keyRanges["key"], Locks: KeyLocks, Flags: Reads | Fast, Run: func(c *Call) error {
 	c.Out.Int(int64(c.Tx.Open(c.DB, &c.Key).Digest()))
 	return nil
 }}

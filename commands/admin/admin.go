@@ -12,6 +12,11 @@ const RedisVersion = "8.8.0"
 // Families is this package's part of the command table.
 var Families = []*commands.Family{connectionFamily, serverFamily, snapshotFamily, replicationFamily, clusterFamily}
 
+// lockFree returns the row of a command that needs no shard.
+func lockFree(name, syntax string, flags commands.Flags, run commands.Handler, summary string) *commands.Command {
+	return &commands.Command{Name: name, Syntax: syntax, Locks: commands.NoLocks, Flags: flags, Run: run, Summary: summary}
+}
+
 // either returns one of two words.
 func either(condition bool, ifTrue, ifFalse string) string {
 	if condition {

@@ -16,22 +16,20 @@ const (
 )
 
 var clientCommand = commands.Command{
-	Name: "client", Arity: -2, Summary: "Manages connections.",
+	Name: "client", Summary: "Manages connections.",
 	Subcommands: []*commands.Command{
-		{Name: "id", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientID, Summary: "Gives the connection's id."},
-		{Name: "setname", Syntax: "name", Arity: 3, Locks: commands.NoLocks, Flags: clientFlags, Run: clientSetName, Summary: "Names the connection."},
-		{Name: "getname", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientGetName, Summary: "Gives the connection's name."},
-		{Name: "setinfo", Syntax: "<LIB-NAME libname|LIB-VER libver>", Arity: 4, Locks: commands.NoLocks, Flags: clientFlags, Run: clientSetInfo,
-			Summary: "Notes the client's library."},
-		{Name: "info", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientInfo, Summary: "Describes the connection."},
-		{Name: "list", Syntax: "[TYPE type|ID id ...]", Arity: -2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientList, Summary: "Describes the connections."},
-		{Name: "kill", Syntax: "[ip:port] [ID id] [TYPE type] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME yes/no] [MAXAGE seconds]",
-			Arity: -3, Locks: commands.NoLocks, Flags: clientFlags | commands.AdminOnly, Run: clientKill, Summary: "Closes connections."},
+		lockFree("id", "", clientFlags, clientID, "Gives the connection's id."),
+		lockFree("setname", "name", clientFlags, clientSetName, "Names the connection."),
+		lockFree("getname", "", clientFlags, clientGetName, "Gives the connection's name."),
+		lockFree("setinfo", "<LIB-NAME libname|LIB-VER libver>", clientFlags, clientSetInfo, "Notes the client's library."),
+		lockFree("info", "", clientFlags, clientInfo, "Describes the connection."),
+		lockFree("list", "[TYPE type|ID id ...]", clientFlags, clientList, "Describes the connections."),
+		lockFree("kill", "[ip:port] [ID id] [TYPE type] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME yes/no] [MAXAGE seconds]", clientFlags|commands.AdminOnly, clientKill,
+			"Closes connections."),
 		{Name: "tracking", Syntax: "<ON OPTIN|OFF>", Arity: -3, Locks: commands.NoLocks, Flags: clientFlags, Run: clientTracking,
 			Summary: "Accepts the two forms that promise no invalidations.",
 			Notes:   "Some clients do not connect otherwise. limitd has no client-side caching."},
-		{Name: "caching", Syntax: "<YES|NO>", Arity: 3, Locks: commands.NoLocks, Flags: clientFlags, Run: func(*commands.Call) error { return errNoCaching },
-			Summary: "Gives an error, because limitd has no client-side caching."},
+		lockFree("caching", "<YES|NO>", clientFlags, func(*commands.Call) error { return errNoCaching }, "Gives an error, because limitd has no client-side caching."),
 	},
 }
 

@@ -14,19 +14,19 @@ var clusterFamily = &commands.Family{
 	Group: "cluster", Title: "Cluster",
 	Notes: "[Cluster](cluster.md) explains it. A single server answers these with the error by which clients recognise one.",
 	Commands: []*commands.Command{
-		{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", Subcommands: []*commands.Command{
-			{Name: "health", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterHealth), Summary: "Says how the cluster is, with a line for each node."},
-			{Name: "forget", Syntax: "node-id", Arity: 3, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: clusterForget,
+		{Name: "cluster", Summary: "Describes and changes the cluster.", Subcommands: []*commands.Command{
+			lockFree("health", "", commands.WhileLoading, inCluster(clusterHealth), "Says how the cluster is, with a line for each node."),
+			{Name: "forget", Syntax: "node-id", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: clusterForget,
 				Summary: "Has a node hand over its slots and leave for good.", Notes: "It replies once that has begun."},
-			{Name: "info", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterInfo), Summary: "Gives the cluster's state as fields."},
-			{Name: "slots", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterSlots), Summary: "Gives each range of slots with its owner."},
-			{Name: "shards", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterShards), Summary: "Gives each node with its slots."},
-			{Name: "nodes", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterNodes), Summary: "Gives the same as text."},
-			{Name: "myid", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterMyID), Summary: "Gives this node's id."},
-			{Name: "keyslot", Syntax: "key", Arity: 3, Locks: commands.NoLocks, Run: inCluster(clusterKeySlot), Summary: "Gives a key's slot."},
+			lockFree("info", "", commands.WhileLoading, inCluster(clusterInfo), "Gives the cluster's state as fields."),
+			lockFree("slots", "", 0, inCluster(clusterSlots), "Gives each range of slots with its owner."),
+			lockFree("shards", "", 0, inCluster(clusterShards), "Gives each node with its slots."),
+			lockFree("nodes", "", 0, inCluster(clusterNodes), "Gives the same as text."),
+			lockFree("myid", "", 0, inCluster(clusterMyID), "Gives this node's id."),
+			lockFree("keyslot", "key", 0, inCluster(clusterKeySlot), "Gives a key's slot."),
 		}},
-		{Name: "readonly", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing, since any node takes any command."},
-		{Name: "readwrite", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing either."},
+		lockFree("readonly", "", commands.Fast, inCluster(acknowledge), "Changes nothing, since any node takes any command."),
+		lockFree("readwrite", "", commands.Fast, inCluster(acknowledge), "Changes nothing either."),
 	},
 }
 

@@ -20,11 +20,10 @@ import (
 )
 
 var configCommand = commands.Command{
-	Name: "config", Arity: -2, Summary: "Reads and changes settings.",
+	Name: "config", Summary: "Reads and changes settings.",
 	Subcommands: []*commands.Command{
-		{Name: "get", Syntax: "pattern ...", Arity: -3, Locks: commands.NoLocks, Flags: commands.NoScript | commands.WhileLoading, Run: configGet,
-			Summary: "Gives the settings that match."},
-		{Name: "set", Syntax: "<parameter value> ...", Arity: -4, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: configSet, Variant: setModeVariant,
+		lockFree("get", "pattern ...", commands.NoScript|commands.WhileLoading, configGet, "Gives the settings that match."),
+		{Name: "set", Syntax: "<parameter value> ...", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: configSet, Variant: setModeVariant,
 			Summary: "Changes settings, all or none.", Notes: "[Running limitd](running.md#changing-settings) lists them."},
 	},
 }

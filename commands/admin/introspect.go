@@ -11,17 +11,13 @@ import (
 )
 
 var commandCommand = commands.Command{
-	Name: "command", Arity: -1, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandInfo, Summary: "Describes all commands.",
+	Name: "command", Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandInfo, Summary: "Describes all commands.",
 	Subcommands: []*commands.Command{
-		{Name: "count", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandCount, Summary: "Counts the commands."},
-		{Name: "info", Syntax: "[command-name ...]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandInfo,
-			Summary: "Gives the arity, flags and key positions of commands."},
-		{Name: "docs", Syntax: "[command-name ...]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandDocs,
-			Summary: "Gives the summary and syntax of commands."},
-		{Name: "list", Syntax: "[FILTERBY <MODULE name|ACLCAT category|PATTERN pattern>]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandList,
-			Summary: "Lists the commands' names."},
-		{Name: "getkeys", Syntax: "command [argument ...]", Arity: -3, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: commandGetKeys,
-			Summary: "Picks the keys out of a call, also of a chain."},
+		lockFree("count", "", commands.WhileLoading, commandCount, "Counts the commands."),
+		lockFree("info", "[command-name ...]", commands.WhileLoading, commandInfo, "Gives the arity, flags and key positions of commands."),
+		lockFree("docs", "[command-name ...]", commands.WhileLoading, commandDocs, "Gives the summary and syntax of commands."),
+		lockFree("list", "[FILTERBY <MODULE name|ACLCAT category|PATTERN pattern>]", commands.WhileLoading, commandList, "Lists the commands' names."),
+		lockFree("getkeys", "command [argument ...]", commands.WhileLoading, commandGetKeys, "Picks the keys out of a call, also of a chain."),
 	},
 }
 

@@ -7,13 +7,13 @@ import (
 )
 
 var slowLogCommand = commands.Command{
-	Name: "slowlog", Arity: -2, Summary: "Keeps the commands that took long.",
+	Name: "slowlog", Summary: "Keeps the commands that took long.",
 	Subcommands: []*commands.Command{
-		{Name: "get", Syntax: "[count]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogGet,
+		{Name: "get", Syntax: "[count]", Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogGet,
 			Summary: "Gives the newest slow commands.",
 			Notes:   "Commands that take constant time are timed only as a sample, unless `slowlog-log-slower-than` is below its default of 10000."},
-		{Name: "len", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogLen, Summary: "Counts the entries."},
-		{Name: "reset", Arity: 2, Locks: commands.NoLocks, Flags: commands.AdminOnly | commands.WhileLoading, Run: slowLogReset, Summary: "Empties the log."},
+		lockFree("len", "", commands.WhileLoading, slowLogLen, "Counts the entries."),
+		lockFree("reset", "", commands.AdminOnly|commands.WhileLoading, slowLogReset, "Empties the log."),
 	},
 }
 

@@ -11,13 +11,13 @@ var snapshotFamily = &commands.Family{
 	Group: "server", Title: "Snapshots",
 	Notes: "These need `--data-dir`. [Persistence](persistence.md) explains snapshots and backups.",
 	Commands: []*commands.Command{
-		{Name: "save", Arity: 1, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(save),
+		{Name: "save", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(save),
 			Summary: "Returns once all earlier changes are on disk.", Notes: "Other clients are served meanwhile."},
-		{Name: "bgsave", Syntax: "[SCHEDULE]", Arity: -1, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(saveInBackground),
+		{Name: "bgsave", Syntax: "[SCHEDULE]", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(saveInBackground),
 			Summary: "Starts a snapshot now."},
-		{Name: "lastsave", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: lastSave,
+		{Name: "lastsave", Locks: commands.NoLocks, Flags: commands.Fast, Run: lastSave,
 			Summary: "Gives the Unix time at which the disk last had everything.", Notes: "Without `--data-dir` it is 0."},
-		{Name: "backup", Arity: 1, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(backup),
+		{Name: "backup", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withSnapshots(backup),
 			Summary: "Makes a consistent copy of the data directory, and gives its path."},
 	},
 }

@@ -9,6 +9,11 @@ import (
 // Families is this package's part of the command table.
 var Families = []*commands.Family{keyFamily, stringFamily, hashFamily, sortedSetFamily, listFamily}
 
+// keyed returns the row of a command that locks the keys which its syntax starts with.
+func keyed(name, syntax string, flags commands.Flags, run commands.Handler, summary string) *commands.Command {
+	return &commands.Command{Name: name, Syntax: syntax, Locks: commands.KeyLocks, Flags: flags, Run: run, Summary: summary}
+}
+
 // open opens the first key, which must have that type or not exist.
 func open(c *commands.Call, t engine.Type) (*engine.Item, error) { return c.Tx.OpenAs(c.DB, &c.Key, t) }
 

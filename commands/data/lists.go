@@ -13,18 +13,15 @@ import (
 var listFamily = &commands.Family{
 	Group: "list", Category: "list", Title: "Lists",
 	Commands: []*commands.Command{
-		{Name: "lpush", Syntax: "key element ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.List, push(collection.PushFront)),
-			Summary: "Adds elements at the front."},
-		{Name: "rpush", Syntax: "key element ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.List, push(collection.PushBack)),
-			Summary: "Adds elements at the back."},
-		{Name: "lpop", Syntax: "key [count]", Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: pop(false), Summary: "Takes elements off the front."},
-		{Name: "rpop", Syntax: "key [count]", Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: pop(true), Summary: "Takes elements off the back."},
-		{Name: "llen", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.List, length), Summary: "Counts the elements."},
-		{Name: "lindex", Syntax: "key index", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.List, elementAt), Summary: "Gives an element."},
-		{Name: "lrange", Syntax: "key start stop", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads, Run: byPosition(engine.List, elementRange),
-			Summary: "Gives a range of elements."},
-		{Name: "ltrim", Syntax: "key start stop", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Writes, Run: byPosition(engine.List, trim), Summary: "Keeps only a range."},
-		{Name: "lrem", Syntax: "key count element", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Writes, Run: removeElements, Summary: "Removes elements that are equal."},
+		keyed("lpush", "key element ...", fastGrowth, as(engine.List, push(collection.PushFront)), "Adds elements at the front."),
+		keyed("rpush", "key element ...", fastGrowth, as(engine.List, push(collection.PushBack)), "Adds elements at the back."),
+		keyed("lpop", "key [count]", fastWrite, pop(false), "Takes elements off the front."),
+		keyed("rpop", "key [count]", fastWrite, pop(true), "Takes elements off the back."),
+		keyed("llen", "key", fastRead, as(engine.List, length), "Counts the elements."),
+		keyed("lindex", "key index", fastRead, as(engine.List, elementAt), "Gives an element."),
+		keyed("lrange", "key start stop", commands.Reads, byPosition(engine.List, elementRange), "Gives a range of elements."),
+		keyed("ltrim", "key start stop", commands.Writes, byPosition(engine.List, trim), "Keeps only a range."),
+		keyed("lrem", "key count element", commands.Writes, removeElements, "Removes elements that are equal."),
 	},
 }
 

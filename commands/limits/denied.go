@@ -8,7 +8,7 @@ import (
 const defaultDeniedShown = 10
 
 var topDeniedCommand = commands.Command{
-	Name: "topdenied", Syntax: "[count]", Arity: -1, Locks: commands.AllLocks, Flags: commands.AdminOnly | commands.NoScript, Run: topDenied,
+	Name: "topdenied", Syntax: "[count]", Locks: commands.AllLocks, Flags: commands.AdminOnly | commands.NoScript, Run: topDenied,
 	Summary: "Lists the keys that were denied most in the last five minutes, by default ten.",
 	Notes: "Each is a map of `key` (its first 128 bytes), `db`, `policy` (null for none), `limit`, `result` (`denied` or " +
 		"`shadow_denied`), `count` and `idle_ms`. [Monitoring](monitoring.md#the-most-denied-keys) says how exact the counts are.",

@@ -20,7 +20,7 @@ func algorithmCommands() (rows []*commands.Command) {
 	for _, c := range limiter.Commands() {
 		rows = append(rows, &commands.Command{
 			Name: c.Name, Syntax: c.Syntax, Summary: c.Summary, Notes: c.Notes,
-			Arity: -4, Keys: commands.FirstKey, FindKeys: chainKeys, Locks: commands.KeyLocks, Flags: limitFlags, Run: decideCall,
+			FindKeys: chainKeys, Locks: commands.KeyLocks, Flags: limitFlags, Run: decideCall,
 		})
 	}
 	return rows
@@ -30,21 +30,21 @@ var limitFamily = &commands.Family{
 	Group: "limit", Category: "limit", Title: "Limits", Own: true,
 	Notes: "[Limits](limits.md) gives the reply, the options and the values that these commands share.",
 	Commands: append(algorithmCommands(), []*commands.Command{{
-		Name: "release", Syntax: "key id", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Writes | commands.Fast | commands.Decides, Run: release,
+		Name: "release", Syntax: "key id", Locks: commands.KeyLocks, Flags: commands.Writes | commands.Fast | commands.Decides, Run: release,
 		Summary: "Ends a lease.",
 		Notes:   "Replies 1 if the lease was live, in the key's own limit or a policy's, and otherwise 0.",
 	}, {
-		Name: "limit", Syntax: "key policy" + limiter.CommonOptions, Arity: -3, Keys: commands.FirstKey, FindKeys: chainKeys,
+		Name: "limit", Syntax: "key policy" + limiter.CommonOptions, FindKeys: chainKeys,
 		Locks: commands.KeyLocks, Flags: limitFlags | commands.NamesPolicy, Run: decideCall,
 		Summary: "Charges all the limits of a policy, or none.",
 	}, {
-		Name: "cl.throttle", Syntax: "key max_burst count period [quantity]", Arity: -5, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: limitFlags, Run: cellThrottle,
+		Name: "cl.throttle", Syntax: "key max_burst count period [quantity]", Locks: commands.KeyLocks, Flags: limitFlags, Run: cellThrottle,
 		Summary: "Takes from a token bucket, with the arguments and the reply of redis-cell.",
 		Notes: "The capacity is max_burst + 1, and the rate is count per period seconds. The reply is limited (1 on a denial), " +
 			"limit, remaining, retry_after and reset_after. Times are whole seconds, rounded up. retry_after is -1 " +
 			"when the call is allowed or can never pass.",
 	}, {
-		Name: "inspect", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads | commands.Fast, Run: inspect,
+		Name: "inspect", Syntax: "key", Locks: commands.KeyLocks, Flags: commands.Reads | commands.Fast, Run: inspect,
 		Summary: "Lists the live states of a key.",
 		Notes: "Each is a map of `algorithm`, `policy` (null for none), `period_ms`, `used` (rounded up) and `reset_ms`. " +
 			"A sliding counter adds `buckets`. A calendar window adds `calendar` and `tz`, and its `period_ms` counts a " +

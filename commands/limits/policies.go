@@ -17,31 +17,31 @@ var policyFamily = &commands.Family{
 	Group: "policy", Category: "policy", Title: "Policies", Own: true,
 	Notes: "[Policies](policies.md) explains limits, overrides, modes and the file.",
 	Commands: []*commands.Command{{
-		Name: "policy", Arity: -2, Summary: "Manages named limits.",
+		Name: "policy", Summary: "Manages named limits.",
 		Subcommands: []*commands.Command{{
-			Name: "set", Syntax: "name [FOR key] <limit [AND limit ...]|USE other>", Arity: -4, Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
+			Name: "set", Syntax: "name [FOR key] <limit [AND limit ...]|USE other>", Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
 			Effects: commands.ChangesSettings, Run: policySet,
 			Summary: "Gives a policy its limits, or overrides them for one key.",
 			Notes:   "Each limit is written as its command without the key. `USE` needs `FOR`.",
 		}, {
-			Name: "mode", Syntax: "name <ENFORCE|SHADOW|OFF>", Arity: 4, Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
+			Name: "mode", Syntax: "name <ENFORCE|SHADOW|OFF>", Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
 			Effects: commands.ChangesSettings, Run: policyMode,
 			Summary: "Changes a policy's mode.",
 		}, {
-			Name: "get", Syntax: "name [FOR key]", Arity: -3, Locks: commands.Unlocked, Flags: commands.Shared, Run: policyGet,
+			Name: "get", Syntax: "name [FOR key]", Locks: commands.Unlocked, Flags: commands.Shared, Run: policyGet,
 			Summary: "Describes a policy, or what applies to one key.",
 			Notes: "The reply is a map of `name`, `mode`, `limits` and their `source` (`file` or `command`). Without `FOR` it " +
 				"adds `override_count`, and up to 1,000 `overrides`. With `FOR` it adds `overridden`, 1 or 0.",
 		}, {
-			Name: "list", Arity: 2, Locks: commands.Unlocked, Flags: commands.Shared, Run: policyList,
+			Name: "list", Locks: commands.Unlocked, Flags: commands.Shared, Run: policyList,
 			Summary: "Lists the policies' names.",
 		}, {
-			Name: "del", Syntax: "name [FOR key]", Arity: -3, Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
+			Name: "del", Syntax: "name [FOR key]", Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Setting,
 			Effects: commands.ChangesSettings, Run: policyDel,
 			Summary: "Removes what commands set for a policy, or for one key.",
 			Notes:   "Replies 1 if it removed anything, and otherwise 0. What the policy file says applies again.",
 		}, {
-			Name: "reload", Arity: 2, Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Shared,
+			Name: "reload", Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.Shared,
 			Effects: commands.ChangesSettings, Run: policyReload,
 			Summary: "Reads the policy file again.",
 			Notes:   "A bad file gives an error with its line and cause, and the old policies stay.",

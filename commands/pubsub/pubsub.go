@@ -12,11 +12,11 @@ const subscriptionFlags = commands.WhileLoading | commands.WhileSubscribed
 var Family = &commands.Family{
 	Group: "pubsub", Category: "pubsub", Title: "Pub/sub",
 	Commands: []*commands.Command{
-		{Name: "subscribe", Syntax: "channel ...", Arity: -2, Locks: commands.Unlocked, Flags: subscriptionFlags, Run: subscribe,
+		{Name: "subscribe", Syntax: "channel ...", Locks: commands.Unlocked, Flags: subscriptionFlags, Run: subscribe,
 			Summary: "Starts to receive channels' messages."},
-		{Name: "unsubscribe", Syntax: "[channel ...]", Arity: -1, Locks: commands.Unlocked, Flags: subscriptionFlags, Run: unsubscribe,
+		{Name: "unsubscribe", Syntax: "[channel ...]", Locks: commands.Unlocked, Flags: subscriptionFlags, Run: unsubscribe,
 			Summary: "Stops receiving them."},
-		{Name: "publish", Syntax: "channel message", Arity: 3, Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast | commands.Publishes,
+		{Name: "publish", Syntax: "channel message", Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast | commands.Publishes,
 			Run: publish, Summary: "Sends a message, and counts its receivers."},
 	},
 }

@@ -20,15 +20,15 @@ var Family = &commands.Family{
 		evalCommand("evalsha", "Runs a script by its digest."),
 		evalCommand("eval_ro", "Runs a script that only reads."),
 		evalCommand("evalsha_ro", "Runs a script that only reads, by its digest."),
-		{Name: "script", Arity: -2, Summary: "Manages scripts.", Subcommands: []*commands.Command{
-			{Name: "load", Syntax: "script", Arity: 3, Locks: commands.NoLocks, Flags: commands.NoScript | commands.Setting, Run: scriptLoad,
+		{Name: "script", Summary: "Manages scripts.", Subcommands: []*commands.Command{
+			{Name: "load", Syntax: "script", Locks: commands.NoLocks, Flags: commands.NoScript | commands.Setting, Run: scriptLoad,
 				Summary: "Keeps a script, and gives its digest.",
 				Notes:   "With `--data-dir`, it is on disk before the reply, unless the disk is failing."},
-			{Name: "exists", Syntax: "sha1 ...", Arity: -3, Locks: commands.NoLocks, Flags: commands.NoScript | commands.Shared, Run: scriptExists,
+			{Name: "exists", Syntax: "sha1 ...", Locks: commands.NoLocks, Flags: commands.NoScript | commands.Shared, Run: scriptExists,
 				Summary: "Says which scripts are kept."},
-			{Name: "flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Locks: commands.NoLocks, Flags: commands.NoScript | commands.AdminOnly | commands.Setting,
+			{Name: "flush", Syntax: "[ASYNC|SYNC]", Locks: commands.NoLocks, Flags: commands.NoScript | commands.AdminOnly | commands.Setting,
 				Run: scriptFlush, Summary: "Forgets all scripts."},
-			{Name: "kill", Arity: 2, Locks: commands.Unlocked, Flags: commands.Shared, Run: scriptKill,
+			{Name: "kill", Locks: commands.Unlocked, Flags: commands.Shared, Run: scriptKill,
 				Summary: "Stops the running scripts that have not written yet."},
 		}},
 	},
@@ -39,7 +39,7 @@ func evalCommand(name, summary string) *commands.Command {
 	suffix, bySHA := strings.CutPrefix(name, "evalsha")
 	readOnly := strings.HasSuffix(name, "_ro")
 	row := &commands.Command{
-		Name: name, Summary: summary, Syntax: "script numkeys [key ...] [argument ...]", Arity: -3,
+		Name: name, Summary: summary, Syntax: "script numkeys [key ...] [argument ...]",
 		Locks: commands.OwnLocks, Flags: commands.NoScript | commands.RunsScript, FindKeys: declaredKeys, ForOwner: keepSource,
 		Run: func(c *commands.Call) error { return eval(c, bySHA, readOnly) },
 	}
