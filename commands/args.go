@@ -2,12 +2,18 @@ package commands
 
 import (
 	"math"
+	"slices"
 
 	"limitd/engine/limiter"
 )
 
 // Is says whether arg is the lower-case word, in any letter case.
 func Is(arg []byte, word string) bool { return limiter.IsWord(arg, word) }
+
+// NoneOrOneOf says whether args is empty, or is just one of the lower-case words.
+func NoneOrOneOf(args [][]byte, words ...string) bool {
+	return len(args) == 0 || len(args) == 1 && slices.ContainsFunc(words, func(word string) bool { return Is(args[0], word) })
+}
 
 // ParseInt reads an integer as strictly as Redis: no plus, no leading zero, no space.
 func ParseInt(arg []byte) (int64, error) {

@@ -22,10 +22,10 @@ type Invocation struct {
 }
 
 // NewInvocation resolves a command.
-func NewInvocation(table *Table, args [][]byte) *Invocation {
+func NewInvocation(table *Table, args [][]byte) (*Invocation, error) {
 	in := &Invocation{Args: args}
 	in.resolve(table)
-	return in
+	return in, in.err
 }
 
 // firstKey returns the position of the first key, or of what is one if a script has any, or 0.

@@ -14,11 +14,11 @@ func (c *Call) dispatch() error {
 	case !cmd.Has(routed):
 		c.flush()
 		return c.Execute()
-	case cmd.RunApart != nil:
-		c.locateKeys()
-		return c.route(backend.PerKey, &oneCommand)
 	}
 	c.locateKeys()
+	if c.Command.RunApart != nil {
+		return c.route(backend.PerKey, &oneCommand)
+	}
 	return c.route(backend.Atomic, &oneCommand)
 }
 
@@ -126,8 +126,9 @@ func ReplyOK(c *Call, _ *backend.Change, _ backend.Outcome) { c.Out.OK() }
 
 // Change changes a setting on all nodes that share it. The reply may be written later, when they have agreed.
 func (c *Call) Change(change backend.Change, reply ChangeReply) error {
-	if !c.atomic {
-		c.awaitChange(change, reply)
+	if w := &c.waiting; !c.atomic {
+		w.changes = append(w.changes, change)
+		w.replies = append(w.replies, awaited{position: len(c.Out.Buf), toChange: reply})
 		return nil
 	}
 	outcomes, err := c.Host.Backend.Change([]backend.Change{change})

@@ -72,25 +72,24 @@ func Echo(text []byte) []byte {
 	return text
 }
 
-// UnsupportedError is the error of a command that limitd does not have.
-type UnsupportedError struct {
-	reply Error
-	name  string
+// unsupportedError is the error of a command that limitd does not have.
+type unsupportedError struct {
+	error
+	name string
 }
 
-func (e *UnsupportedError) Error() string { return string(e.reply) }
-func (e *UnsupportedError) Unwrap() error { return e.reply }
+func (e *unsupportedError) Unwrap() error { return e.error }
 
-// IsUnsupported says whether err is an UnsupportedError.
+// IsUnsupported says whether err is that of a command that limitd does not have.
 func IsUnsupported(err error) bool {
-	_, unsupported := errors.AsType[*UnsupportedError](err)
+	_, unsupported := errors.AsType[*unsupportedError](err)
 	return unsupported
 }
 
-// CountUnsupported counts err if it is an UnsupportedError.
+// CountUnsupported counts err if it is that of a command that limitd does not have.
 func (s *Session) CountUnsupported(err error) {
 	// Clients try this one on every connection, and do without.
-	if missing, ok := errors.AsType[*UnsupportedError](err); ok && missing.name != "CLIENT MAINT_NOTIFICATIONS" {
+	if missing, ok := errors.AsType[*unsupportedError](err); ok && missing.name != "CLIENT MAINT_NOTIFICATIONS" {
 		s.Host.CountUnsupported(missing.name, s.Peer.Addr)
 	}
 }
@@ -106,13 +105,13 @@ func unknownCommand(args [][]byte) error {
 		}
 		reply += Errorf(", with args beginning with: %s", shown)
 	}
-	return &UnsupportedError{reply, strings.ToUpper(string(name))}
+	return &unsupportedError{reply, strings.ToUpper(string(name))}
 }
 
 func unknownSubcommand(c *Command, name []byte) error {
 	name = Echo(name)
 	reply := Errorf("ERR unknown subcommand '%s'. Try %s HELP.", name, c.Title())
-	return &UnsupportedError{reply, c.Title() + " " + strings.ToUpper(string(name))}
+	return &unsupportedError{reply, c.Title() + " " + strings.ToUpper(string(name))}
 }
 
 // WrongArity returns the error of a command with too few or too many arguments.

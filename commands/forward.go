@@ -127,7 +127,9 @@ func (c *Call) forward(place backend.Place, w *work) error {
 		return err
 	}
 	command.Effects = r.effects
-	c.awaitCommand(command, shards)
+	c.waiting.commands = append(c.waiting.commands, command)
+	c.waiting.commandShards |= shards
+	c.waiting.replies = append(c.waiting.replies, awaited{position: len(c.Out.Buf)})
 	return nil
 }
 

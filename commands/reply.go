@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"fmt"
 	"slices"
 
 	"limitd/engine/budget"
@@ -38,6 +39,18 @@ type span struct{ start, end int }
 // OK replies OK, and returns nil for the handler to return.
 func (c *Call) OK() error {
 	c.Out.OK()
+	return nil
+}
+
+// Int replies an integer, and returns nil for the handler to return.
+func (c *Call) Int[T int | int64](n T) error {
+	c.Out.Int(int64(n))
+	return nil
+}
+
+// Reply replies a value that WriteValue takes, and returns nil for the handler to return.
+func (c *Call) Reply(value any) error {
+	WriteValue(c.Out, value)
 	return nil
 }
 
@@ -103,17 +116,35 @@ func (s *Session) Commit(b *Batch) {
 	r.awaitsDisk = false
 }
 
-// WriteValue writes a string, an int64, or an array of such values.
+// Map is a reply of names and values, in turn.
+type Map []any
+
+// WriteValue writes a reply from its parts, of which a function writes itself. Building those allocates, so it is not for hot paths.
 func WriteValue(out *resp.Writer, value any) {
+	var items []any
 	switch value := value.(type) {
+	case nil:
+		out.Null()
 	case string:
 		out.String(value)
 	case int64:
 		out.Int(value)
+	case []string:
+		out.Strings(value...)
+	case []int64:
+		out.Ints(value...)
+	case func(*resp.Writer):
+		value(out)
 	case []any:
 		out.Array(len(value))
-		for _, item := range value {
-			WriteValue(out, item)
-		}
+		items = value
+	case Map:
+		out.Map(len(value) / 2)
+		items = value
+	default:
+		panic(fmt.Sprintf("a reply cannot hold a %T", value))
+	}
+	for _, item := range items {
+		WriteValue(out, item)
 	}
 }

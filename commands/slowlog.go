@@ -17,20 +17,14 @@ const (
 	maxSlowArgs = 32
 )
 
-// SlowEntry is a command that took long.
-type SlowEntry struct {
-	ID, UnixSeconds, Micros int64
-	Args                    []string
-	Addr, ClientName        string
-}
-
 // SlowLog is safe for concurrent use.
 type SlowLog struct {
 	// Threshold is in microseconds. A negative one turns the log off.
 	Threshold, MaxLength atomic.Int64
 
-	mu      sync.Mutex
-	entries []SlowEntry
+	mu sync.Mutex
+	// entries are as SLOWLOG GET replies them.
+	entries []any
 	nextID  int64
 }
 
@@ -44,7 +38,7 @@ func (l *SlowLog) consider(c *Call, elapsed time.Duration) {
 	if threshold := l.Threshold.Load(); threshold < 0 || elapsed.Microseconds() < threshold {
 		return
 	}
-	entry := SlowEntry{UnixSeconds: int64(c.At.Wall / limiter.Second), Micros: elapsed.Microseconds(), Addr: c.Peer.Addr, ClientName: c.Name}
+	var args []string
 	for i, arg := range c.Args[:min(len(c.Args), maxSlowArgs)] {
 		text := string(arg[:min(len(arg), maxEcho)])
 		switch {
@@ -55,18 +49,18 @@ func (l *SlowLog) consider(c *Call, elapsed time.Duration) {
 		case len(arg) > maxEcho:
 			text += fmt.Sprintf("... (%d more bytes)", len(arg)-maxEcho)
 		}
-		entry.Args = append(entry.Args, text)
+		args = append(args, text)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry.ID = l.nextID
+	entry := []any{l.nextID, int64(c.At.Wall / limiter.Second), elapsed.Microseconds(), args, c.Peer.Addr, c.Name}
 	l.nextID++
 	l.entries = append(l.entries, entry)
 	l.entries = l.entries[max(0, len(l.entries)-int(l.MaxLength.Load())):]
 }
 
 // Entries returns the entries, oldest first.
-func (l *SlowLog) Entries() []SlowEntry {
+func (l *SlowLog) Entries() []any {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.entries)

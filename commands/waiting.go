@@ -59,19 +59,6 @@ func (c *Call) awaitDecision(reply DecisionReply, tried bool) {
 	w.replies = append(w.replies, awaited{position: len(c.Out.Buf), toDecision: reply})
 }
 
-func (c *Call) awaitCommand(command backend.Command, shards engine.ShardSet) {
-	w := &c.waiting
-	w.commands = append(w.commands, command)
-	w.commandShards |= shards
-	w.replies = append(w.replies, awaited{position: len(c.Out.Buf)})
-}
-
-func (c *Call) awaitChange(change backend.Change, reply ChangeReply) {
-	w := &c.waiting
-	w.changes = append(w.changes, change)
-	w.replies = append(w.replies, awaited{position: len(c.Out.Buf), toChange: reply})
-}
-
 // flushIfBehind flushes if the present command shares those shards with waiting ones, or if settings are about to change.
 func (c *Call) flushIfBehind(shared engine.ShardSet) {
 	if shared != 0 || len(c.waiting.changes) > 0 {

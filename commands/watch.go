@@ -27,8 +27,7 @@ type digestWatch struct {
 
 // digestCommand is what one node sends another to get the digest of a key. Clients cannot reach it.
 var digestCommand = Command{Name: "digest", Keys: keyRanges["key"], Locks: KeyLocks, Flags: Reads | Fast, Run: func(c *Call) error {
-	c.Out.Int(int64(c.Tx.Open(c.DB, &c.Key).Digest()))
-	return nil
+	return c.Int(int64(c.Tx.Open(c.DB, &c.Key).Digest()))
 }}
 
 func watch(c *Call) error {

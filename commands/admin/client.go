@@ -50,8 +50,7 @@ func clientLabel(arg []byte, unfit error) (string, error) {
 }
 
 func clientID(c *commands.Call) error {
-	c.Out.Int(c.ID)
-	return nil
+	return c.Int(c.ID)
 }
 
 func setLabel(c *commands.Call, field *string, arg []byte, unfit error) error {
@@ -66,11 +65,9 @@ func clientSetName(c *commands.Call) error { return setLabel(c, &c.Name, c.Args[
 
 func clientGetName(c *commands.Call) error {
 	if c.Name == "" {
-		c.Out.Null()
-	} else {
-		c.Out.String(c.Name)
+		return c.Reply(nil)
 	}
-	return nil
+	return c.Reply(c.Name)
 }
 
 func clientSetInfo(c *commands.Call) error {
@@ -99,7 +96,7 @@ func ageOf(c *commands.Call, s *commands.Session) int64 {
 }
 
 // describeClients replies a line for each session.
-func describeClients(c *commands.Call, sessions ...*commands.Session) {
+func describeClients(c *commands.Call, sessions ...*commands.Session) error {
 	c.LastActive = c.At.Mono
 	c.ShowProfile()
 	var text strings.Builder
@@ -118,12 +115,10 @@ func describeClients(c *commands.Call, sessions ...*commands.Session) {
 			flags, p.DB, p.Subscriptions, last, p.User, 2+commands.OneIf(p.RESP3), p.LibName, p.LibVersion, p.Commands)
 	}
 	c.Out.Text(text.String())
-}
-
-func clientInfo(c *commands.Call) error {
-	describeClients(c, c.Session)
 	return nil
 }
+
+func clientInfo(c *commands.Call) error { return describeClients(c, c.Session) }
 
 type clientFilter func(*commands.Session) bool
 
@@ -168,8 +163,7 @@ func clientList(c *commands.Call) error {
 	case len(options) > 0:
 		return commands.ErrSyntax
 	}
-	describeClients(c, clientsThat(c, filters...)...)
-	return nil
+	return describeClients(c, clientsThat(c, filters...)...)
 }
 
 func killFilter(c *commands.Call, option, value []byte) (clientFilter, error) {
@@ -195,13 +189,11 @@ func killFilter(c *commands.Call, option, value []byte) (clientFilter, error) {
 		return nil, commands.Errorf("ERR No such user '%s'", commands.Echo(value))
 	case commands.Is(option, "user"):
 		return func(s *commands.Session) bool { return s.ShownProfile().User == text }, nil
-	case commands.Is(option, "skipme") && (commands.Is(value, "yes") || commands.Is(value, "no")):
-		return func(*commands.Session) bool { return true }, nil
 	}
 	return nil, commands.ErrSyntax
 }
 
-func kill(c *commands.Call, sessions []*commands.Session) int64 {
+func kill(c *commands.Call, sessions []*commands.Session) int {
 	for _, s := range sessions {
 		if s == c.Session {
 			c.Quit(nil)
@@ -209,7 +201,7 @@ func kill(c *commands.Call, sessions []*commands.Session) int64 {
 			s.Peer.Kill()
 		}
 	}
-	return int64(len(sessions))
+	return len(sessions)
 }
 
 func clientKill(c *commands.Call) error {
@@ -222,19 +214,19 @@ func clientKill(c *commands.Call) error {
 	}
 	skipMe := true
 	filters := []clientFilter{func(s *commands.Session) bool { return !skipMe || s != c.Session }}
-	for ; len(options) > 0; options = options[2:] {
-		if len(options) == 1 {
+	for pair := range slices.Chunk(options, 2) {
+		if len(pair) == 1 {
 			return commands.ErrSyntax
 		}
-		filter, err := killFilter(c, options[0], options[1])
+		if commands.Is(pair[0], "skipme") && commands.NoneOrOneOf(pair[1:], "yes", "no") {
+			skipMe = commands.Is(pair[1], "yes")
+			continue
+		}
+		filter, err := killFilter(c, pair[0], pair[1])
 		if err != nil {
 			return err
 		}
 		filters = append(filters, filter)
-		if commands.Is(options[0], "skipme") {
-			skipMe = commands.Is(options[1], "yes")
-		}
 	}
-	c.Out.Int(kill(c, clientsThat(c, filters...)))
-	return nil
+	return c.Int(kill(c, clientsThat(c, filters...)))
 }

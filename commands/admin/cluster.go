@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -74,28 +75,16 @@ func slotRanges(shards engine.ShardSet) (bounds []int64) {
 }
 
 func clusterSlots(c *commands.Call, m *backend.Members) {
-	type run struct {
-		bounds []int64
-		node   backend.Member
-	}
-	var runs []run
+	byFirstSlot := map[int64][]any{}
 	for _, n := range m.Nodes {
+		host, port := backend.SplitAddress(n.ClientAddress)
 		for bounds := range slices.Chunk(slotRanges(n.Owned), 2) {
-			runs = append(runs, run{bounds, n})
+			byFirstSlot[bounds[0]] = []any{bounds[0], bounds[1], []any{host, port, n.ID, commands.Map{}}}
 		}
 	}
-	slices.SortFunc(runs, func(a, b run) int { return int(a.bounds[0] - b.bounds[0]) })
-	c.Out.Array(len(runs))
-	for _, r := range runs {
-		host, port := backend.SplitAddress(r.node.ClientAddress)
-		c.Out.Array(3)
-		c.Out.Int(r.bounds[0])
-		c.Out.Int(r.bounds[1])
-		c.Out.Array(4)
-		c.Out.String(host)
-		c.Out.Int(port)
-		c.Out.String(r.node.ID)
-		c.Out.Map(0)
+	c.Out.Array(len(byFirstSlot))
+	for _, first := range slices.Sorted(maps.Keys(byFirstSlot)) {
+		commands.WriteValue(c.Out, byFirstSlot[first])
 	}
 }
 
@@ -103,19 +92,11 @@ func clusterShards(c *commands.Call, m *backend.Members) {
 	c.Out.Array(len(m.Nodes))
 	for _, n := range m.Nodes {
 		host, port := backend.SplitAddress(n.ClientAddress)
-		c.Out.Map(2)
-		c.Out.String("slots")
-		c.Out.Ints(slotRanges(n.Owned)...)
-		c.Out.String("nodes")
-		c.Out.Array(1)
-		c.Out.Map(7)
-		c.Out.StringField("id", n.ID)
-		c.Out.IntField(either(m.TLS, "tls-port", "port"), port)
-		c.Out.StringField("ip", host)
-		c.Out.StringField("endpoint", host)
-		c.Out.StringField("role", "master")
-		c.Out.IntField("replication-offset", 0)
-		c.Out.StringField("health", either(n.Down, "fail", "online"))
+		node := commands.Map{
+			"id", n.ID, either(m.TLS, "tls-port", "port"), port, "ip", host, "endpoint", host,
+			"role", "master", "replication-offset", int64(0), "health", either(n.Down, "fail", "online"),
+		}
+		commands.WriteValue(c.Out, commands.Map{"slots", slotRanges(n.Owned), "nodes", []any{node}})
 	}
 }
 

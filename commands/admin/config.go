@@ -120,17 +120,13 @@ func configGet(c *commands.Call) error {
 	for _, arg := range c.Args[2:] {
 		patterns = append(patterns, strings.ToLower(string(arg)))
 	}
-	var matching []*parameter
-	for i := range parameters {
-		if slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, parameters[i].name) }) {
-			matching = append(matching, &parameters[i])
+	var matching commands.Map
+	for _, p := range parameters {
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, p.name) }) {
+			matching = append(matching, p.name, p.get(c.Host))
 		}
 	}
-	c.Out.Map(len(matching))
-	for _, p := range matching {
-		c.Out.StringField(p.name, p.get(c.Host))
-	}
-	return nil
+	return c.Reply(matching)
 }
 
 func configSet(c *commands.Call) error {

@@ -89,16 +89,10 @@ func hello(c *commands.Call) (err error) {
 	c.RESP3 = version == 3
 	c.Out.RESP3 = c.RESP3
 
-	c.Out.Map(7)
-	c.Out.StringField("server", "redis")
-	c.Out.StringField("version", RedisVersion)
-	c.Out.IntField("proto", version)
-	c.Out.IntField("id", c.ID)
-	c.Out.StringField("mode", c.Host.Backend.Role().RedisMode)
-	c.Out.StringField("role", redisRole(c.Host, "replica"))
-	c.Out.String("modules")
-	c.Out.Array(0)
-	return nil
+	return c.Reply(commands.Map{
+		"server", "redis", "version", RedisVersion, "proto", version, "id", c.ID,
+		"mode", c.Host.Backend.Role().RedisMode, "role", redisRole(c.Host, "replica"), "modules", []any{},
+	})
 }
 
 func ping(c *commands.Call) error {

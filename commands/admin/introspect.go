@@ -69,34 +69,45 @@ func namedCommands(c *commands.Call) (named []*commands.Command) {
 }
 
 func commandCount(c *commands.Call) error {
-	c.Out.Int(int64(len(c.Host.Table.All)))
+	return c.Int(len(c.Host.Table.All))
+}
+
+// describeEach minds the memory, since a short call can name a command many times.
+func describeEach(c *commands.Call, rows []*commands.Command, write func(*resp.Writer, *commands.Command)) error {
+	for _, row := range rows {
+		write(c.Out, row)
+		if err := c.AdmitReply(0); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 func commandInfo(c *commands.Call) error {
-	writeInfo(c.Out, namedCommands(c))
-	return nil
+	rows := namedCommands(c)
+	c.Out.Array(len(rows))
+	return describeEach(c, rows, writeInfo)
 }
 
-func writeInfo(out *resp.Writer, rows []*commands.Command) {
+func writeInfo(out *resp.Writer, c *commands.Command) {
+	if c == nil {
+		out.Null()
+		return
+	}
 	var words [9]string
-	out.Array(len(rows))
-	for _, c := range rows {
-		if c == nil {
-			out.Null()
-			continue
-		}
-		out.Array(10)
-		out.String(c.FullName())
-		out.Int(int64(c.Arity))
-		writeWords(out, appendFlags(c, words[:0])...)
-		out.Int(int64(c.Keys.First))
-		out.Int(int64(c.Keys.Last))
-		out.Int(int64(c.Keys.Step))
-		writeWords(out, appendCategories(c, words[:0])...)
-		writeWords(out) // tips
-		writeKeySpecs(out, c)
-		writeInfo(out, c.Subcommands)
+	out.Array(10)
+	out.String(c.FullName())
+	out.Int(int64(c.Arity))
+	writeWords(out, appendFlags(c, words[:0])...)
+	out.Int(int64(c.Keys.First))
+	out.Int(int64(c.Keys.Last))
+	out.Int(int64(c.Keys.Step))
+	writeWords(out, appendCategories(c, words[:0])...)
+	writeWords(out) // tips
+	writeKeySpecs(out, c)
+	out.Array(len(c.Subcommands))
+	for _, sub := range c.Subcommands {
+		writeInfo(out, sub)
 	}
 }
 
@@ -139,26 +150,27 @@ func writeKeySpecs(out *resp.Writer, c *commands.Command) {
 }
 
 func commandDocs(c *commands.Call) error {
-	writeDocs(c.Out, slices.DeleteFunc(namedCommands(c), func(c *commands.Command) bool { return c == nil }))
-	return nil
+	rows := slices.DeleteFunc(namedCommands(c), func(row *commands.Command) bool { return row == nil })
+	c.Out.Map(len(rows))
+	return describeEach(c, rows, func(out *resp.Writer, row *commands.Command) {
+		out.String(row.FullName())
+		commands.WriteValue(out, docsOf(row))
+	})
 }
 
-func writeDocs(out *resp.Writer, rows []*commands.Command) {
-	out.Map(len(rows))
-	for _, c := range rows {
-		out.String(c.FullName())
-		out.Map(2 + int(commands.OneIf(c.Syntax != "")+commands.OneIf(c.Subcommands != nil)))
-		out.StringField("summary", c.Summary)
-		out.StringField("group", c.Family.Group)
-		if c.Syntax != "" {
-			out.String("arguments")
-			writeArguments(out, parseSyntax(c.Syntax))
-		}
-		if c.Subcommands != nil {
-			out.String("subcommands")
-			writeDocs(out, c.Subcommands)
-		}
+func docsOf(c *commands.Command) commands.Map {
+	docs := commands.Map{"summary", c.Summary, "group", c.Family.Group}
+	if c.Syntax != "" {
+		docs = append(docs, "arguments", describeArguments(parseSyntax(c.Syntax)))
 	}
+	var subcommands commands.Map
+	for _, sub := range c.Subcommands {
+		subcommands = append(subcommands, sub.FullName(), docsOf(sub))
+	}
+	if subcommands != nil {
+		docs = append(docs, "subcommands", subcommands)
+	}
+	return docs
 }
 
 func commandList(c *commands.Call) error {
@@ -186,13 +198,12 @@ func commandList(c *commands.Call) error {
 			}
 		}
 	}
-	c.Out.Strings(names...)
-	return nil
+	return c.Reply(names)
 }
 
 func commandGetKeys(c *commands.Call) error {
 	args := c.Args[2:]
-	_, err := c.Host.Table.Resolve(args)
+	named, err := commands.NewInvocation(c.Host.Table, args)
 	if commands.IsUnsupported(err) {
 		return commands.Error("ERR Invalid command specified")
 	}
@@ -202,10 +213,7 @@ func commandGetKeys(c *commands.Call) error {
 	if err != nil {
 		return commands.Error("ERR Invalid number of arguments specified for command")
 	}
-	self := c.Invocation
-	c.Invocation = commands.NewInvocation(c.Host.Table, args)
-	keys := c.AppendKeys(nil)
-	c.Invocation = self
+	keys := (&commands.Call{Invocation: named}).AppendKeys(nil)
 	c.Out.Array(len(keys))
 	for _, key := range keys {
 		c.Out.Bulk(key.Name)

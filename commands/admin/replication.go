@@ -75,8 +75,7 @@ func wait(c *commands.Call, role backend.Replication) error {
 	defer done()
 	ctx, cancel := context.WithTimeout(connected, time.Duration(timeout)*time.Millisecond)
 	defer cancel()
-	c.Out.Int(int64(role.Wait(ctx, int(min(enough, math.MaxInt32)))))
-	return nil
+	return c.Int(role.Wait(ctx, int(min(enough, math.MaxInt32))))
 }
 
 func startStream(c *commands.Call, role backend.Replication) error {
@@ -92,7 +91,7 @@ func startEdgeLink(c *commands.Call) error {
 	if err != nil {
 		return commands.NotAllowed(c.Command, err)
 	}
-	if len(c.Args) > 2 || len(c.Args) == 2 && !commands.Is(c.Args[1], "admin") {
+	if !commands.NoneOrOneOf(c.Args[1:], "admin") {
 		return commands.ErrSyntax
 	}
 	passwords := c.Host.Passwords
@@ -110,6 +109,5 @@ func role(c *commands.Call) error {
 	if reply == nil {
 		reply = []any{"master", int64(0), []any{}}
 	}
-	commands.WriteValue(c.Out, reply)
-	return nil
+	return c.Reply(reply)
 }

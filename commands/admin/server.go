@@ -44,12 +44,11 @@ func dbSize(c *commands.Call) error {
 	if err != nil {
 		return err
 	}
-	c.Out.Int(int64(c.Tx.Size(c.DB, covered)))
-	return nil
+	return c.Int(c.Tx.Size(c.DB, covered))
 }
 
 func flush(c *commands.Call, first, end int) error {
-	if len(c.Args) > 2 || len(c.Args) == 2 && !commands.Is(c.Args[1], "sync") && !commands.Is(c.Args[1], "async") {
+	if !commands.NoneOrOneOf(c.Args[1:], "sync", "async") {
 		return commands.ErrSyntax
 	}
 	if _, err := c.Host.Backend.Keyspace(); err != nil {

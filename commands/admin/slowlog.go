@@ -29,25 +29,15 @@ func slowLogGet(c *commands.Call) (err error) {
 		}
 	}
 	entries := c.Host.SlowLog.Entries()
+	slices.Reverse(entries)
 	if count >= 0 && count < int64(len(entries)) {
-		entries = entries[len(entries)-int(count):]
+		entries = entries[:count]
 	}
-	c.Out.Array(len(entries))
-	for _, e := range slices.Backward(entries) {
-		c.Out.Array(6)
-		c.Out.Int(e.ID)
-		c.Out.Int(e.UnixSeconds)
-		c.Out.Int(e.Micros)
-		c.Out.Strings(e.Args...)
-		c.Out.String(e.Addr)
-		c.Out.String(e.ClientName)
-	}
-	return nil
+	return c.Reply(entries)
 }
 
 func slowLogLen(c *commands.Call) error {
-	c.Out.Int(int64(len(c.Host.SlowLog.Entries())))
-	return nil
+	return c.Int(len(c.Host.SlowLog.Entries()))
 }
 
 func slowLogReset(c *commands.Call) error {

@@ -44,7 +44,7 @@ func save(c *commands.Call) error {
 }
 
 func saveInBackground(c *commands.Call) error {
-	if len(c.Args) > 2 || len(c.Args) == 2 && !commands.Is(c.Args[1], "schedule") {
+	if !commands.NoneOrOneOf(c.Args[1:], "schedule") {
 		return commands.ErrSyntax
 	}
 	c.Host.Snapshots.SaveSoon()
@@ -54,11 +54,9 @@ func saveInBackground(c *commands.Call) error {
 
 func lastSave(c *commands.Call) error {
 	if c.Host.Snapshots == nil {
-		c.Out.Int(0)
-	} else {
-		c.Out.Int(c.Host.Snapshots.Status().LastSave.Unix())
+		return c.Int(0)
 	}
-	return nil
+	return c.Int(c.Host.Snapshots.Status().LastSave.Unix())
 }
 
 func backup(c *commands.Call) error {
@@ -66,6 +64,5 @@ func backup(c *commands.Call) error {
 	if err != nil {
 		return fmt.Errorf("the backup failed: %w", err)
 	}
-	c.Out.String(path)
-	return nil
+	return c.Reply(path)
 }

@@ -11,15 +11,14 @@ import (
 // argument is a node of a command's syntax, as COMMAND DOCS describes it. redis-cli makes its
 // hints and help from these.
 type argument struct {
-	name, kind, token  string
-	optional, multiple bool
-	children           []argument
+	name, kind, token string
+	flags             []string
+	children          []argument
 }
 
 var syntaxWord = regexp.MustCompile(`[\[\]<>|]|[^\[\]<>| ]+`)
 
-// parseSyntax reads the notation of the table: a lower-case word is a value, an upper-case one
-// a keyword, [] is optional, <> groups, | offers a choice, and ... repeats what came before.
+// parseSyntax reads the notation of Command.Syntax.
 func parseSyntax(syntax string) []argument {
 	sequence, _ := parseSequence(syntaxWord.FindAllString(syntax, -1))
 	return sequence
@@ -31,15 +30,17 @@ func parseSequence(words []string) (sequence []argument, rest []string) {
 		words = words[1:]
 		switch {
 		case word == "...":
-			sequence[last].multiple = true
+			sequence[last].flags = append(sequence[last].flags, "multiple")
 		case word == "[" || word == "<":
 			var group argument
 			group, words = parseChoice(words)
-			group.optional = word == "["
+			if word == "[" {
+				group.flags = append([]string{"optional"}, group.flags...)
+			}
 			sequence = append(sequence, group)
 		case word == strings.ToUpper(word):
 			sequence = append(sequence, argument{name: strings.ToLower(word), kind: "pure-token", token: word})
-		case last >= 0 && sequence[last].kind == "pure-token" && !sequence[last].optional:
+		case last >= 0 && sequence[last].kind == "pure-token" && sequence[last].flags == nil:
 			sequence[last].name, sequence[last].kind = word, "string"
 		case strings.HasSuffix(word, "key"):
 			sequence = append(sequence, argument{name: word, kind: "key"})
@@ -68,36 +69,26 @@ func combine(kind string, parts []argument) argument {
 	return argument{name: parts[0].name + "-" + kind, kind: kind, children: parts}
 }
 
-// writeArguments keeps to the types that redis-cli insists on: bulk strings for texts, and
+// describeArguments keeps to the types that redis-cli insists on: bulk strings for texts, and
 // simple strings for flags.
-func writeArguments(out *resp.Writer, arguments []argument) {
-	out.Array(len(arguments))
+func describeArguments(arguments []argument) (described []any) {
 	for _, a := range arguments {
-		var flags []string
-		if a.optional {
-			flags = append(flags, "optional")
-		}
-		if a.multiple {
-			flags = append(flags, "multiple")
-		}
-		out.Map(2 + int(commands.OneIf(a.kind == "key")+commands.OneIf(a.token != "")+commands.OneIf(flags != nil)+commands.OneIf(a.children != nil)))
-		out.StringField("name", a.name)
-		out.StringField("type", a.kind)
+		fields := commands.Map{"name", a.name, "type", a.kind}
 		if a.kind == "key" {
-			out.IntField("key_spec_index", 0)
+			fields = append(fields, "key_spec_index", int64(0))
 		}
 		if a.token != "" {
-			out.StringField("token", a.token)
+			fields = append(fields, "token", a.token)
 		}
-		if flags != nil {
-			out.String("flags")
-			writeWords(out, flags...)
+		if a.flags != nil {
+			fields = append(fields, "flags", func(out *resp.Writer) { writeWords(out, a.flags...) })
 		}
 		if a.children != nil {
-			out.String("arguments")
-			writeArguments(out, a.children)
+			fields = append(fields, "arguments", describeArguments(a.children))
 		}
+		described = append(described, fields)
 	}
+	return described
 }
 
 func writeWords(out *resp.Writer, words ...string) {

@@ -11,8 +11,7 @@ import (
 
 // length is HLEN, ZCARD and LLEN.
 func length(c *commands.Call, it *engine.Item) error {
-	c.Out.Int(int64(it.Len()))
-	return nil
+	return c.Int(it.Len())
 }
 
 // deleteNamed is HDEL and ZREM.
@@ -51,37 +50,42 @@ func spanOf(start, stop int64, length int) span {
 	return span{int(start), int(min(stop, int64(length)-1)) + 1}
 }
 
-// endOf returns up to count positions at one end.
-func endOf(length int, count int64, back bool) span {
-	n := int(min(count, int64(length)))
-	if back {
-		return span{length - n, length}
-	}
-	return span{0, n}
-}
-
-func parsePositions(args [][]byte) (start, stop int64, err error) {
-	if start, err = commands.ParseInt(args[0]); err == nil {
-		stop, err = commands.ParseInt(args[1])
+func parsePositions(first, second []byte) (start, stop int64, err error) {
+	if start, err = commands.ParseInt(first); err == nil {
+		stop, err = commands.ParseInt(second)
 	}
 	return start, stop, err
 }
 
-// spanHandler runs a command on a range of a collection.
-type spanHandler func(*commands.Call, *engine.Item, span) error
+// openSpan opens the first key, and finds the range from low to high in it.
+func openSpan(c *commands.Call, t engine.Type, by boundKind, low, high []byte) (it *engine.Item, s span, err error) {
+	var b bounds
+	var start, stop int64
+	if by == positionBounds {
+		start, stop, err = parsePositions(low, high)
+	} else {
+		err = b.parse(by, low, high)
+	}
+	if err == nil {
+		it, err = open(c, t)
+	}
+	switch {
+	case err != nil:
+		return nil, s, err
+	case by == positionBounds:
+		return it, spanOf(start, stop, it.Len()), nil
+	}
+	return it, b.spanIn(it), nil
+}
 
-// byPosition makes a command whose arguments are key, start and stop.
-func byPosition(t engine.Type, run spanHandler) commands.Handler {
+// onSpan makes a command whose arguments are a key and the two ends of a range.
+func onSpan(t engine.Type, by boundKind, run func(*commands.Call, *engine.Item, span) error) commands.Handler {
 	return func(c *commands.Call) error {
-		start, stop, err := parsePositions(c.Args[2:])
+		it, s, err := openSpan(c, t, by, c.Args[2], c.Args[3])
 		if err != nil {
 			return err
 		}
-		it, err := open(c, t)
-		if err != nil {
-			return err
-		}
-		return run(c, it, spanOf(start, stop, it.Len()))
+		return run(c, it, s)
 	}
 }
 
@@ -128,14 +132,21 @@ func replyNames(c *commands.Call, it *engine.Item, s span, backwards bool) {
 	})
 }
 
-// popCount reads the optional count of a command that pops.
-func popCount(c *commands.Call) (count int64, given bool, err error) {
-	if len(c.Args) == 2 {
-		return 1, false, nil
+// openEnd opens the first key for a command that pops, and finds as many entries at one end as its optional count says.
+func openEnd(c *commands.Call, t engine.Type, back bool) (it *engine.Item, s span, err error) {
+	count := int64(1)
+	if len(c.Args) > 2 {
+		count, err = commands.ParseInt(c.Args[2])
+		if err != nil || count < 0 {
+			return nil, s, commands.Error("ERR value is out of range, must be positive")
+		}
 	}
-	count, err = commands.ParseInt(c.Args[2])
-	if err != nil || count < 0 {
-		return 0, true, commands.Error("ERR value is out of range, must be positive")
+	if it, err = open(c, t); err != nil {
+		return nil, s, err
 	}
-	return count, true, nil
+	n := int(min(count, int64(it.Len())))
+	if back {
+		return it, span{it.Len() - n, it.Len()}, nil
+	}
+	return it, span{0, n}, nil
 }

@@ -53,8 +53,7 @@ func increment(sign int64) commands.Handler {
 			return errOverflow
 		}
 		it.SetText(intText(c, n), it.Expiry)
-		c.Out.Int(n)
-		return nil
+		return c.Int(n)
 	}
 }
 

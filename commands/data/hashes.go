@@ -111,14 +111,12 @@ func listFields(names, values bool) func(*commands.Call, *engine.Item) error {
 
 func fieldExists(c *commands.Call, it *engine.Item) error {
 	_, found := namedEntry(c, it)
-	c.Out.Int(commands.OneIf(found))
-	return nil
+	return c.Int(commands.OneIf(found))
 }
 
 func fieldLength(c *commands.Call, it *engine.Item) error {
 	e, _ := namedEntry(c, it)
-	c.Out.Int(int64(len(e.Value)))
-	return nil
+	return c.Int(len(e.Value))
 }
 
 // fieldOrZero opens the hash, and returns a copy of the field that the command names.
@@ -153,8 +151,7 @@ func incrementField(c *commands.Call) error {
 	}
 	setField(it, c.Args[2], intText(c, n))
 	it.Save()
-	c.Out.Int(n)
-	return nil
+	return c.Int(n)
 }
 
 func incrementFieldByFloat(c *commands.Call) error {

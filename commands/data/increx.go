@@ -11,51 +11,46 @@ import (
 
 // boundedIncrement is the options of INCREX. Values that were not given are nil.
 type boundedIncrement struct {
-	byInt, byFloat, lower, upper []byte
+	byInt   int64
+	byFloat *big.Float
+	// The bounds are read later, as the kind of number that the increment is.
+	lower, upper                 *[]byte
 	saturate, persist, onlyIfNew bool
 	option                       expiryOption
 	expiry                       engine.Expiry
 }
 
-func (o *boundedIncrement) parse(c *commands.Call) error {
-	for args := c.Args[2:]; len(args) > 0; args = args[1:] {
-		var value *[]byte
-		switch word, noIncrement := args[0], o.byInt == nil && o.byFloat == nil; {
-		case commands.Is(word, "byint") && noIncrement:
-			value = &o.byInt
-		case commands.Is(word, "byfloat") && noIncrement:
-			value = &o.byFloat
-		case commands.Is(word, "lbound") && o.lower == nil:
-			value = &o.lower
-		case commands.Is(word, "ubound") && o.upper == nil:
-			value = &o.upper
+// parse checks an increment as soon as it is read, which is when Redis does.
+func (o *boundedIncrement) parse(args [][]byte) (err error) {
+	hasIncrement := false
+	for len(args) > 0 && err == nil {
+		used := 2
+		switch word, hasValue := args[0], len(args) > 1; {
+		case commands.Is(word, "byint") && hasValue && !hasIncrement:
+			hasIncrement = true
+			o.byInt, err = intOption(&args[1], 1, "Increment")
+		case commands.Is(word, "byfloat") && hasValue && !hasIncrement:
+			hasIncrement = true
+			o.byFloat, err = floatOption(&args[1], nil, "Increment")
+			if err == nil && o.byFloat.IsInf() {
+				return commands.Error("ERR BYFLOAT increment cannot be Infinity")
+			}
+		case commands.Is(word, "lbound") && hasValue && o.lower == nil:
+			o.lower = &args[1]
+		case commands.Is(word, "ubound") && hasValue && o.upper == nil:
+			o.upper = &args[1]
 		case commands.Is(word, "saturate") && !o.saturate:
-			o.saturate = true
+			o.saturate, used = true, 1
 		case commands.Is(word, "enx") && !o.onlyIfNew && !o.persist:
-			o.onlyIfNew = true
+			o.onlyIfNew, used = true, 1
 		case commands.Is(word, "persist") && !o.persist && !o.onlyIfNew && !o.option.given():
-			o.persist = true
-		case !o.persist && !o.option.given() && o.option.take(args):
-			args = args[1:]
-		default:
+			o.persist, used = true, 1
+		case o.persist || o.option.given() || !o.option.take(args):
 			return commands.ErrSyntax
 		}
-		if value == nil {
-			continue
-		}
-		args = args[1:]
-		if len(args) == 0 {
-			return commands.ErrSyntax
-		}
-		*value = args[0]
-		if *value == nil {
-			*value = []byte{}
-		}
-		if err := o.checkIncrement(value); err != nil {
-			return err
-		}
+		args = args[used:]
 	}
-	return nil
+	return err
 }
 
 // checkRest makes the checks that follow those of each bound by itself.
@@ -70,38 +65,22 @@ func (o *boundedIncrement) checkRest(c *commands.Call, boundsCross bool) (err er
 	return err
 }
 
-// checkIncrement checks an increment as soon as it is read, which is when Redis does.
-func (o *boundedIncrement) checkIncrement(value *[]byte) error {
-	switch value {
-	case &o.byInt:
-		_, err := intOption(o.byInt, 1, "Increment")
-		return err
-	case &o.byFloat:
-		by, err := floatOption(o.byFloat, nil, "Increment")
-		if err == nil && by.IsInf() {
-			return commands.Error("ERR BYFLOAT increment cannot be Infinity")
-		}
-		return err
-	}
-	return nil
-}
-
-func intOption(arg []byte, otherwise int64, name string) (int64, error) {
+func intOption(arg *[]byte, otherwise int64, name string) (int64, error) {
 	if arg == nil {
 		return otherwise, nil
 	}
-	n, err := commands.ParseInt(arg)
+	n, err := commands.ParseInt(*arg)
 	if err != nil {
 		return 0, commands.Errorf("ERR %s is not an integer or out of range", name)
 	}
 	return n, nil
 }
 
-func floatOption(arg []byte, otherwise *big.Float, name string) (*big.Float, error) {
+func floatOption(arg *[]byte, otherwise *big.Float, name string) (*big.Float, error) {
 	if arg == nil {
 		return otherwise, nil
 	}
-	n, ok := parseLongDouble(arg)
+	n, ok := parseLongDouble(*arg)
 	if !ok {
 		return nil, commands.Errorf("ERR %s is not a valid float", name)
 	}
@@ -118,8 +97,8 @@ func (o *boundedIncrement) store(c *commands.Call, it *engine.Item, text []byte)
 }
 
 func incrementWithin(c *commands.Call) error {
-	var o boundedIncrement
-	if err := o.parse(c); err != nil {
+	o := boundedIncrement{byInt: 1}
+	if err := o.parse(c.Args[2:]); err != nil {
 		return err
 	}
 	if o.byFloat != nil {
@@ -129,7 +108,7 @@ func incrementWithin(c *commands.Call) error {
 }
 
 func (o *boundedIncrement) addInt(c *commands.Call) error {
-	by, _ := intOption(o.byInt, 1, "")
+	by := o.byInt
 	lower, lowerErr := intOption(o.lower, math.MinInt64, "LBOUND")
 	upper, upperErr := intOption(o.upper, math.MaxInt64, "UBOUND")
 	if err := cmp.Or(lowerErr, upperErr); err != nil {
@@ -166,7 +145,6 @@ func (o *boundedIncrement) addInt(c *commands.Call) error {
 var largestLongDouble = newLongDouble().SetMantExp(newLongDouble().SetUint64(math.MaxUint64), longDoubleMaxExp-longDoubleBits)
 
 func (o *boundedIncrement) addFloat(c *commands.Call) error {
-	by, _ := parseLongDouble(o.byFloat)
 	lower, lowerErr := floatOption(o.lower, newLongDouble().Neg(largestLongDouble), "LBOUND")
 	upper, upperErr := floatOption(o.upper, largestLongDouble, "UBOUND")
 	if err := cmp.Or(lowerErr, upperErr); err != nil {
@@ -184,7 +162,7 @@ func (o *boundedIncrement) addFloat(c *commands.Call) error {
 	} else if old.IsInf() {
 		return commands.Error("ERR value cannot be Infinity")
 	}
-	n, fits := addLongDoubles(old, by)
+	n, fits := addLongDoubles(old, o.byFloat)
 	if !fits || n.Cmp(lower) < 0 || n.Cmp(upper) > 0 {
 		if !o.saturate {
 			replyLongDoubles(c, old, newLongDouble())

@@ -55,8 +55,7 @@ func del(c *commands.Call) error {
 	for i := range c.Keys {
 		deleted += commands.OneIf(c.Tx.Delete(c.DB, &c.Keys[i]))
 	}
-	c.Out.Int(deleted)
-	return nil
+	return c.Int(deleted)
 }
 
 // sumApart adds up the replies for each key by itself.
@@ -81,8 +80,7 @@ func exists(c *commands.Call) error {
 	for i := range c.Keys {
 		found += commands.OneIf(c.Tx.Open(c.DB, &c.Keys[i]).Type != engine.None)
 	}
-	c.Out.Int(found)
-	return nil
+	return c.Int(found)
 }
 
 func keyType(c *commands.Call) error {
@@ -98,34 +96,39 @@ func timeToLive(form timeForm) commands.Handler {
 		millis := int64(it.Expiry) - unixMillis(c)*commands.OneIf(!form.unix)
 		switch {
 		case it.Type == engine.None:
-			c.Out.Int(-2)
-			return nil
+			return c.Int(-2)
 		case it.Expiry == engine.NoExpiry:
-			c.Out.Int(-1)
-			return nil
+			return c.Int(-1)
 		case it.Type == engine.Limiter && !form.unix:
 			millis = it.TimeLeft().CeilTo(limiter.Millisecond)
 		}
-		c.Out.Int(int64(uint64(millis+form.millis/2) / uint64(form.millis)))
-		return nil
+		return c.Int(int64(uint64(millis+form.millis/2) / uint64(form.millis)))
 	}
 }
 
-// expireCondition is the options of EXPIRE.
-type expireCondition struct{ nx, xx, gt, lt bool }
+// conditions is the options that EXPIRE and ZADD share.
+type conditions struct{ nx, xx, gt, lt bool }
 
-func parseExpireCondition(args [][]byte) (when expireCondition, err error) {
+// take says whether arg is one of them.
+func (when *conditions) take(arg []byte) bool {
+	switch {
+	case commands.Is(arg, "nx"):
+		when.nx = true
+	case commands.Is(arg, "xx"):
+		when.xx = true
+	case commands.Is(arg, "gt"):
+		when.gt = true
+	case commands.Is(arg, "lt"):
+		when.lt = true
+	default:
+		return false
+	}
+	return true
+}
+
+func parseExpireCondition(args [][]byte) (when conditions, err error) {
 	for _, arg := range args {
-		switch {
-		case commands.Is(arg, "nx"):
-			when.nx = true
-		case commands.Is(arg, "xx"):
-			when.xx = true
-		case commands.Is(arg, "gt"):
-			when.gt = true
-		case commands.Is(arg, "lt"):
-			when.lt = true
-		default:
+		if !when.take(arg) {
 			return when, commands.Errorf("ERR Unsupported option %s", commands.Echo(arg))
 		}
 	}
@@ -153,8 +156,7 @@ func expire(form timeForm) commands.Handler {
 		switch {
 		case it.Type == engine.None, when.nx && expires, when.xx && !expires,
 			when.gt && (!expires || at <= current), when.lt && expires && at >= current:
-			c.Out.Int(0)
-			return nil
+			return c.Int(0)
 		case at <= unixMillis(c):
 			c.Tx.Delete(c.DB, &c.Key)
 		case it.Type == engine.Limiter:
@@ -162,8 +164,7 @@ func expire(form timeForm) commands.Handler {
 		default:
 			it.SetExpiry(engine.Expiry(at))
 		}
-		c.Out.Int(1)
-		return nil
+		return c.Int(1)
 	}
 }
 

@@ -19,8 +19,8 @@ var listFamily = &commands.Family{
 		keyed("rpop", "key [count]", fastWrite, pop(true), "Takes elements off the back."),
 		keyed("llen", "key", fastRead, as(engine.List, length), "Counts the elements."),
 		keyed("lindex", "key index", fastRead, as(engine.List, elementAt), "Gives an element."),
-		keyed("lrange", "key start stop", commands.Reads, byPosition(engine.List, elementRange), "Gives a range of elements."),
-		keyed("ltrim", "key start stop", commands.Writes, byPosition(engine.List, trim), "Keeps only a range."),
+		keyed("lrange", "key start stop", commands.Reads, onSpan(engine.List, positionBounds, elementRange), "Gives a range of elements."),
+		keyed("ltrim", "key start stop", commands.Writes, onSpan(engine.List, positionBounds, trim), "Keeps only a range."),
 		keyed("lrem", "key count element", commands.Writes, removeElements, "Removes elements that are equal."),
 	},
 }
@@ -41,15 +41,11 @@ func pop(back bool) commands.Handler {
 		if len(c.Args) > 3 {
 			return commands.WrongArity(c.Command)
 		}
-		count, counted, err := popCount(c)
+		it, popped, err := openEnd(c, engine.List, back)
 		if err != nil {
 			return err
 		}
-		it, err := open(c, engine.List)
-		if err != nil {
-			return err
-		}
-		popped := endOf(it.Len(), count, back)
+		counted := len(c.Args) > 2
 		switch {
 		case it.Type == engine.None && counted:
 			c.Out.NullArray()
@@ -122,6 +118,5 @@ func removeElements(c *commands.Call) error {
 		removeSpan(it, span{i, i + 1})
 	}
 	it.Save()
-	c.Out.Int(int64(len(found)))
-	return nil
+	return c.Int(len(found))
 }

@@ -101,21 +101,6 @@ func (b *bounds) spanIn(it *engine.Item) span {
 	return span{from, max(from, to)}
 }
 
-// byScore makes a command whose arguments are key, min and max.
-func byScore(run spanHandler) commands.Handler {
-	return func(c *commands.Call) error {
-		var b bounds
-		if err := b.parse(scoreBounds, c.Args[2], c.Args[3]); err != nil {
-			return err
-		}
-		it, err := open(c, engine.SortedSet)
-		if err != nil {
-			return err
-		}
-		return run(c, it, b.spanIn(it))
-	}
-}
-
 // rangeQuery is ZRANGE or one of its older forms.
 type rangeQuery struct {
 	by                   boundKind
@@ -131,7 +116,7 @@ func (q *rangeQuery) parseOptions(args [][]byte) (err error) {
 		case commands.Is(args[0], "withscores"):
 			q.withScores = true
 		case commands.Is(args[0], "limit") && len(args) > 2:
-			q.offset, q.count, err = parsePositions(args[1:])
+			q.offset, q.count, err = parsePositions(args[1], args[2])
 			args = args[2:]
 		case q.chooses && !q.reversed && commands.Is(args[0], "rev"):
 			q.reversed = true
@@ -171,27 +156,19 @@ func (q *rangeQuery) limit(s span) span {
 	return q.within(s, positions)
 }
 
-func (q *rangeQuery) find(c *commands.Call) (it *engine.Item, s span, err error) {
-	var b bounds
-	var start, stop int64
+func (q *rangeQuery) find(c *commands.Call) (*engine.Item, span, error) {
+	low, high := c.Args[2], c.Args[3]
+	if q.reversed && q.by != positionBounds {
+		low, high = high, low
+	}
+	it, s, err := openSpan(c, engine.SortedSet, q.by, low, high)
 	switch {
+	case err != nil:
+		return nil, s, err
 	case q.by == positionBounds:
-		start, stop, err = parsePositions(c.Args[2:])
-	case q.reversed:
-		err = b.parse(q.by, c.Args[3], c.Args[2])
-	default:
-		err = b.parse(q.by, c.Args[2], c.Args[3])
+		return it, q.within(span{0, it.Len()}, s), nil
 	}
-	if err != nil {
-		return nil, s, err
-	}
-	if it, err = open(c, engine.SortedSet); err != nil {
-		return nil, s, err
-	}
-	if q.by == positionBounds {
-		return it, q.within(span{0, it.Len()}, spanOf(start, stop, it.Len())), nil
-	}
-	return it, q.limit(b.spanIn(it)), nil
+	return it, q.limit(s), nil
 }
 
 func memberRange(base rangeQuery) commands.Handler {

@@ -18,7 +18,7 @@ var sortedSetFamily = &commands.Family{
 		keyed("zincrby", "key increment member", fastGrowth, addMembers, "Adds to a member's score."),
 		keyed("zrem", "key member ...", fastWrite, as(engine.SortedSet, deleteNamed), "Removes members."),
 		keyed("zcard", "key", fastRead, as(engine.SortedSet, length), "Counts the members."),
-		keyed("zcount", "key min max", fastRead, byScore(countSpan), "Counts the members within scores."),
+		keyed("zcount", "key min max", fastRead, onSpan(engine.SortedSet, scoreBounds, countSpan), "Counts the members within scores."),
 		keyed("zscore", "key member", fastRead, as(engine.SortedSet, score), "Gives a member's score."),
 		keyed("zrank", "key member [WITHSCORE]", fastRead, rank, "Gives a member's position."),
 		keyed("zrange", "key start stop [BYSCORE|BYLEX] [REV]"+rangeOptions, commands.Reads, memberRange(rangeQuery{chooses: true}), "Gives a range of members."),
@@ -26,29 +26,25 @@ var sortedSetFamily = &commands.Family{
 		keyed("zrangebyscore", "key min max"+rangeOptions, commands.Reads, memberRange(rangeQuery{by: scoreBounds}), "Gives the members within scores."),
 		keyed("zrevrangebyscore", "key max min"+rangeOptions, commands.Reads, memberRange(rangeQuery{by: scoreBounds, reversed: true}),
 			"Gives the members within scores, highest first."),
-		keyed("zremrangebyscore", "key min max", commands.Writes, byScore(removeMembers), "Removes the members within scores."),
-		keyed("zremrangebyrank", "key start stop", commands.Writes, byPosition(engine.SortedSet, removeMembers), "Removes members by position."),
+		keyed("zremrangebyscore", "key min max", commands.Writes, onSpan(engine.SortedSet, scoreBounds, removeMembers), "Removes the members within scores."),
+		keyed("zremrangebyrank", "key start stop", commands.Writes, onSpan(engine.SortedSet, positionBounds, removeMembers), "Removes members by position."),
 		keyed("zpopmin", "key [count]", fastWrite, popMembers(false), "Takes the lowest members."),
 		keyed("zpopmax", "key [count]", fastWrite, popMembers(true), "Takes the highest members."),
 	},
 }
 
 // addOptions is the options of ZADD.
-type addOptions struct{ nx, xx, gt, lt, countChanged, increment bool }
+type addOptions struct {
+	conditions
+	countChanged, increment bool
+}
 
 // parse returns the scores and members after the options.
 func (o *addOptions) parse(args [][]byte) (pairs [][]byte, err error) {
 options:
 	for ; len(args) > 0; args = args[1:] {
 		switch {
-		case commands.Is(args[0], "nx"):
-			o.nx = true
-		case commands.Is(args[0], "xx"):
-			o.xx = true
-		case commands.Is(args[0], "gt"):
-			o.gt = true
-		case commands.Is(args[0], "lt"):
-			o.lt = true
+		case o.take(args[0]):
 		case commands.Is(args[0], "ch"):
 			o.countChanged = true
 		case commands.Is(args[0], "incr"):
@@ -147,23 +143,20 @@ func rank(c *commands.Call) error {
 	switch {
 	case !found && withScore:
 		c.Out.NullArray()
-		return nil
 	case !found:
 		c.Out.Null()
-		return nil
 	case withScore:
 		c.Out.Array(2)
-	}
-	c.Out.Int(int64(position))
-	if withScore {
+		c.Out.Int(int64(position))
 		c.Out.Double(score)
+	default:
+		c.Out.Int(int64(position))
 	}
 	return nil
 }
 
 func countSpan(c *commands.Call, _ *engine.Item, s span) error {
-	c.Out.Int(int64(s.len()))
-	return nil
+	return c.Int(s.len())
 }
 
 func removeMembers(c *commands.Call, it *engine.Item, s span) error {
@@ -190,16 +183,11 @@ func popMembers(highest bool) commands.Handler {
 		if len(c.Args) > 3 {
 			return commands.ErrSyntax
 		}
-		count, counted, err := popCount(c)
+		it, popped, err := openEnd(c, engine.SortedSet, highest)
 		if err != nil {
 			return err
 		}
-		it, err := open(c, engine.SortedSet)
-		if err != nil {
-			return err
-		}
-		popped := endOf(it.Len(), count, highest)
-		replyScored(c, it, popped, highest, counted && c.Out.RESP3)
+		replyScored(c, it, popped, highest, len(c.Args) > 2 && c.Out.RESP3)
 		removeSpan(it, popped)
 		it.Save()
 		return nil

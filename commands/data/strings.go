@@ -69,8 +69,7 @@ func getDel(c *commands.Call, it *engine.Item) error {
 }
 
 func stringLength(c *commands.Call, it *engine.Item) error {
-	c.Out.Int(int64(len(it.Text)))
-	return nil
+	return c.Int(len(it.Text))
 }
 
 func getMany(c *commands.Call) error {

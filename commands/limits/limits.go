@@ -105,8 +105,7 @@ func release(c *commands.Call) error {
 		return err
 	}
 	if limiter.CheckKey(c.Args[1]) != nil {
-		c.Out.Int(0) // no limit has such a key
-		return nil
+		return c.Int(0) // no limit has such a key
 	}
 	c.Request.SetRelease(c.Args[1], c.Args[2])
 	return c.Decide(writeReleased)

@@ -85,35 +85,26 @@ func policyGet(c *commands.Call) error {
 	if len(rest) > 0 {
 		return commands.WrongArity(c.Command)
 	}
-	describe := func(info policy.Info, moreFields int) {
-		c.Out.Map(4 + moreFields)
-		c.Out.StringField("name", info.Name)
-		c.Out.StringField("mode", info.Mode.String())
-		c.Out.String("limits")
-		c.Out.Strings(info.Plan.Lines()...)
-		c.Out.StringField("source", info.Source.String())
+	describe := func(info policy.Info, more ...any) error {
+		fields := commands.Map{"name", info.Name, "mode", info.Mode.String(), "limits", info.Plan.Lines(), "source", info.Source.String()}
+		return c.Reply(append(fields, more...))
 	}
 	if forKey {
 		info, overridden, err := c.Store.Policies().GetFor(string(c.Args[2]), key)
-		if err == nil {
-			describe(info, 1)
-			c.Out.IntField("overridden", commands.OneIf(overridden))
+		if err != nil {
+			return err
 		}
-		return err
+		return describe(info, "overridden", commands.OneIf(overridden))
 	}
 	info, overrides, err := c.Store.Policies().Get(string(c.Args[2]), maxOverridesShown)
 	if err != nil {
 		return err
 	}
-	describe(info, 2)
-	c.Out.IntField("override_count", int64(info.Overrides))
-	c.Out.String("overrides")
-	c.Out.Map(len(overrides))
+	var shown commands.Map
 	for _, o := range overrides {
-		c.Out.String(o.Key)
-		c.Out.Strings(o.Plan.Lines()...)
+		shown = append(shown, o.Key, o.Plan.Lines())
 	}
-	return nil
+	return describe(info, "override_count", int64(info.Overrides), "overrides", shown)
 }
 
 func policyList(c *commands.Call) error {

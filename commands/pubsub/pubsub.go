@@ -25,29 +25,23 @@ func publish(c *commands.Call) error {
 	channel, text := c.Args[1], c.Args[2]
 	switch {
 	case c.Outbox == nil:
-		c.Out.Int(int64(c.Host.Publish(channel, text)))
+		return c.Int(c.Host.Publish(channel, text))
 	case c.Outbox.Add(channel, text):
-		c.Out.Int(int64(c.Host.Broker.Count(channel)))
-	default:
-		return commands.Error("ERR a script may publish at most 32 MiB")
+		return c.Int(c.Host.Broker.Count(channel))
 	}
-	return nil
+	return commands.Error("ERR a script may publish at most 32 MiB")
 }
 
 // confirm replies that a subscription has begun or ended. A nil channel stands for none.
-func confirm(c *commands.Call, kind string, channel *string) {
+func confirm(c *commands.Call, kind string, channel any) {
 	c.Out.Push(3)
 	c.Out.String(kind)
-	if channel == nil {
-		c.Out.Null()
-	} else {
-		c.Out.String(*channel)
-	}
+	commands.WriteValue(c.Out, channel)
 	c.Out.Int(int64(c.Subscriber.Count()))
 }
 
 func subscribe(c *commands.Call) error {
-	return c.Subscriber.Subscribe(c.Args[1:], func(channel []byte) { confirm(c, "subscribe", new(sys.String(channel))) })
+	return c.Subscriber.Subscribe(c.Args[1:], func(channel []byte) { confirm(c, "subscribe", sys.String(channel)) })
 }
 
 func unsubscribe(c *commands.Call) error {
@@ -64,7 +58,7 @@ func unsubscribe(c *commands.Call) error {
 	for _, channel := range channels {
 		c.Subscriber.Unsubscribe(channel)
 		c.Subscriber.Flush(c.Out)
-		confirm(c, "unsubscribe", &channel)
+		confirm(c, "unsubscribe", channel)
 	}
 	return nil
 }

@@ -151,7 +151,7 @@ func scriptExists(c *commands.Call) error {
 }
 
 func scriptFlush(c *commands.Call) error {
-	if len(c.Args) > 3 || len(c.Args) == 3 && !commands.Is(c.Args[2], "sync") && !commands.Is(c.Args[2], "async") {
+	if !commands.NoneOrOneOf(c.Args[2:], "sync", "async") {
 		return commands.Error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
 	return c.Change(backend.Change{Kind: backend.FlushScripts}, commands.ReplyOK)
