@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 
-	"limitd/cmd/limitd/app"
 	"limitd/replication/edge"
 	"limitd/replication/rpc"
 )
@@ -38,20 +37,20 @@ func (o *options) checkEdge() error {
 		return errors.New("an edge cannot be a replica or a cluster's node; give --upstream alone")
 	case o.dataDir != "":
 		return errors.New("an edge keeps nothing on disk; give --data-dir to its upstream")
-	case o.policies != "":
+	case o.PolicyFile != "":
 		return errors.New("an edge follows its upstream's policies; give --policies to that")
 	}
 	return nil
 }
 
-func (o *options) edgeConfig(config *app.Config) (*edge.Config, error) {
+func (o *options) edgeConfig() (*edge.Config, error) {
 	password, err := o.edge.password.read()
 	if err != nil {
 		return nil, err
 	}
-	own := config.Passwords
+	own := o.Passwords
 	security := rpc.Security{Secret: cmp.Or(password, own.Admin, own.User)}
-	if config.TLS != nil || o.edge.tls {
+	if o.TLS != nil || o.edge.tls {
 		security.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 		security.TLS.RootCAs, err = o.authorities()
 	}

@@ -2,12 +2,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
+
+	"github.com/peterbourgon/ff/v3"
 )
 
 // version is set at link time for a release.
@@ -25,7 +28,7 @@ type usageError struct{ error }
 
 func main() {
 	err := run(os.Args[1:])
-	if err == nil || errors.Is(err, flag.ErrHelp) {
+	if err == nil {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "limitd:", err)
@@ -57,10 +60,20 @@ func run(args []string) error {
 }
 
 func withOptions(args []string, do func(*options) error, moreFlags ...func(*flag.FlagSet)) error {
-	o, err := parseOptions(args, moreFlags...)
+	o := &options{}
+	flags := o.flagSet()
+	for _, define := range moreFlags {
+		define(flags)
+	}
+	err := ff.Parse(flags, args, ff.WithEnvVarPrefix("LIMITD"))
 	if errors.Is(err, flag.ErrHelp) {
-		return err
-	} else if err != nil {
+		printUsage(flags)
+		return nil
+	}
+	if err != nil {
+		return usageError{fmt.Errorf("%w (limitd --help lists the flags)", err)}
+	}
+	if err := cmp.Or(o.check(flags.Args()), o.checkEdge(), o.checkPeering()); err != nil {
 		return usageError{err}
 	}
 	return do(o)

@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/peterbourgon/ff/v3"
 
+	"limitd/cmd/limitd/app"
 	"limitd/commands/admin"
-	"limitd/engine"
 	"limitd/server/web"
 )
 
@@ -32,22 +31,15 @@ Each flag is also an environment variable: --max-memory is LIMITD_MAX_MEMORY.
 Flags:
 `
 
-// options is the flags and the environment.
+// options is the flags and the environment. Those that need no further work go straight into the node's Config.
 type options struct {
-	listen, http           string
+	app.Config
+	listen, http, dataDir  string
 	password, admin        secret
 	noAuth                 bool
 	tlsCert, tlsKey, tlsCA string
-	// maxMemory is 0 for the default until measureMemory, and available is 0 if the system does not tell.
-	maxMemory, available int64
-	whenFull             engine.WhenFull
-	maxClients           int
-	policies             string
-	dataDir              string
-	snapshotInterval     time.Duration
-	peering              peerOptions
-	edge                 edgeOptions
-	web                  web.Options
+	peering                peerOptions
+	edge                   edgeOptions
 }
 
 func (o *options) flagSet() *flag.FlagSet {
@@ -62,45 +54,36 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.tlsKey, "tls-key", "", "the certificate's PEM key `file`")
 	flags.StringVar(&o.tlsCA, "tls-ca", "", "a PEM `file` of the authorities that sign limitd's certificates")
 	flags.Func("max-memory", "the memory cap, an `amount` such as 512mb or 2GiB (default 75% of the cgroup's or machine's, and on an edge at most 256mb)", func(text string) (err error) {
-		o.maxMemory, err = admin.ParseMaxMemory(text)
+		o.Engine.MaxMemory, err = admin.ParseMaxMemory(text)
 		return err
 	})
-	flags.Var(&o.whenFull, "when-full", "the `choice` at the cap: refuse new keys, or evict those nearest to new")
-	flags.IntVar(&o.maxClients, "max-clients", 20_000, "the `number` of RESP connections allowed")
-	flags.StringVar(&o.policies, "policies", "", "a YAML `file` of policies")
+	flags.Var(&o.Engine.WhenFull, "when-full", "the `choice` at the cap: refuse new keys, or evict those nearest to new")
+	flags.IntVar(&o.MaxClients, "max-clients", 20_000, "the `number` of RESP connections allowed")
+	flags.StringVar(&o.PolicyFile, "policies", "", "a YAML `file` of policies")
 	flags.StringVar(&o.dataDir, "data-dir", "", "the `directory` for snapshots; without it nothing touches the disk")
-	flags.DurationVar(&o.snapshotInterval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
-	defineHTTPFlags(flags, &o.web)
+	flags.DurationVar(&o.Snapshots.Interval, "snapshot-interval", 500*time.Millisecond, "the `time` from one snapshot to the next")
+	flags.IntVar(&o.Web.MaxClients, "max-http-clients", 4096, "the `number` of HTTP connections allowed")
+	flags.Func("trusted-proxies", "addresses or CIDR `ranges`, with commas, to skip in X-Forwarded-For", o.Web.TrustedProxies.Add)
+	flags.BoolVar(&o.Web.OpenGate, "gate-no-auth", false, "serve /v1/gate without the password, for a proxy that cannot send it")
 	o.peering.define(flags)
 	o.edge.define(flags)
 	return flags
 }
 
-func parseOptions(args []string, moreFlags ...func(*flag.FlagSet)) (*options, error) {
-	o := &options{}
-	flags := o.flagSet()
-	for _, define := range moreFlags {
-		define(flags)
-	}
-	err := ff.Parse(flags, args, ff.WithEnvVarPrefix("LIMITD"))
+func (o *options) check(args []string) error {
 	switch {
-	case errors.Is(err, flag.ErrHelp):
-		printUsage(flags)
-		return nil, err
-	case err != nil:
-		return nil, fmt.Errorf("%w (limitd --help lists the flags)", err)
-	case flags.NArg() > 0:
-		return nil, fmt.Errorf("unexpected argument %q (limitd --help lists the commands and flags)", flags.Arg(0))
-	case o.snapshotInterval < time.Millisecond:
-		return nil, errors.New("--snapshot-interval must be at least 1ms, such as 500ms")
-	case o.maxClients < 1:
-		return nil, errors.New("--max-clients must be at least 1")
-	case o.web.MaxClients < web.MinClients:
-		return nil, fmt.Errorf("--max-http-clients must be at least %d", web.MinClients)
+	case len(args) > 0:
+		return fmt.Errorf("unexpected argument %q (limitd --help lists the commands and flags)", args[0])
+	case o.Snapshots.Interval < time.Millisecond:
+		return errors.New("--snapshot-interval must be at least 1ms, such as 500ms")
+	case o.MaxClients < 1:
+		return errors.New("--max-clients must be at least 1")
+	case o.Web.MaxClients < web.MinClients:
+		return fmt.Errorf("--max-http-clients must be at least %d", web.MinClients)
 	case (o.tlsCert == "") != (o.tlsKey == "") || o.tlsCA != "" && o.tlsCert == "" && !o.edge.tls:
-		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+		return errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	return o, cmp.Or(o.checkEdge(), o.checkPeering())
+	return nil
 }
 
 func printUsage(flags *flag.FlagSet) {
@@ -117,7 +100,7 @@ func printUsage(flags *flag.FlagSet) {
 // measureMemory finds how much memory the process can have, and the default of --max-memory.
 func (o *options) measureMemory() error {
 	available, err := memlimit.FromSystem()
-	if err != nil && o.maxMemory == 0 {
+	if err != nil && o.Engine.MaxMemory == 0 {
 		return fmt.Errorf("cannot tell how much memory there is; set --max-memory: %w", err)
 	}
 	if limit, err := memlimit.FromCgroup(); err == nil {
@@ -127,6 +110,7 @@ func (o *options) measureMemory() error {
 	if o.edge.upstream != nil {
 		byDefault = min(byDefault, edgeMemory)
 	}
-	o.available, o.maxMemory = int64(available), cmp.Or(o.maxMemory, byDefault)
+	o.Engine.Available = int64(available)
+	o.Engine.MaxMemory = cmp.Or(o.Engine.MaxMemory, byDefault)
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"limitd/cmd/limitd/app"
 	"limitd/replication/cluster"
 	"limitd/replication/rpc"
 )
@@ -72,25 +71,25 @@ func (o *options) checkPeering() error {
 }
 
 // setUpPeering gives config its part in replication, in a cluster or as an edge.
-func (o *options) setUpPeering(config *app.Config, open bool) (err error) {
+func (o *options) setUpPeering(open bool) (err error) {
 	if o.edge.upstream != nil {
-		config.Edge, err = o.edgeConfig(config)
+		o.Edge, err = o.edgeConfig()
 		return err
 	}
-	config.Security = rpc.Security{Secret: cmp.Or(config.Passwords.Admin, config.Passwords.User)}
-	if config.TLS != nil {
-		config.Security.TLS = &tls.Config{MinVersion: config.TLS.MinVersion, RootCAs: config.TLS.ClientCAs}
+	o.Security = rpc.Security{Secret: cmp.Or(o.Passwords.Admin, o.Passwords.User)}
+	if o.TLS != nil {
+		o.Security.TLS = &tls.Config{MinVersion: o.TLS.MinVersion, RootCAs: o.TLS.ClientCAs}
 	}
-	config.Primary = o.peering.primary
+	o.Primary = o.peering.primary
 	if o.peering.listen != "" {
-		config.Cluster, err = o.clusterConfig(config, open)
+		o.Cluster, err = o.clusterConfig(open)
 	} else if o.dataDir != "" && cluster.IsMember(o.dataDir) {
 		err = fmt.Errorf("%s is a cluster node's, and holds only a part of the keys; give --cluster-listen", o.dataDir)
 	}
 	return err
 }
 
-func (o *options) clusterConfig(config *app.Config, open bool) (*cluster.Config, error) {
+func (o *options) clusterConfig(open bool) (*cluster.Config, error) {
 	listener, port, err := listen("--cluster-listen", o.peering.listen, open)
 	if err != nil {
 		return nil, err
@@ -101,11 +100,11 @@ func (o *options) clusterConfig(config *app.Config, open bool) (*cluster.Config,
 	} else if host == "" {
 		host, _, err = net.SplitHostPort(o.peering.listen)
 	}
-	if config.TLS != nil {
-		listener = tls.NewListener(listener, config.TLS)
+	if o.TLS != nil {
+		listener = tls.NewListener(listener, o.TLS)
 	}
 	return &cluster.Config{
-		Dir: o.dataDir, Listener: listener, Join: o.peering.join, Founders: o.peering.founders, Security: config.Security,
-		PeerAddress: net.JoinHostPort(host, strconv.Itoa(port)), ClientAddress: net.JoinHostPort(host, strconv.Itoa(config.Port)),
+		Dir: o.dataDir, Listener: listener, Join: o.peering.join, Founders: o.peering.founders, Security: o.Security,
+		PeerAddress: net.JoinHostPort(host, strconv.Itoa(port)), ClientAddress: net.JoinHostPort(host, strconv.Itoa(o.Port)),
 	}, err
 }

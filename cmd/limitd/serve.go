@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"limitd/cmd/limitd/app"
@@ -26,70 +27,70 @@ func serve(o *options) error {
 	// A log pipe that closes must not end the server.
 	signal.Ignore(syscall.SIGPIPE)
 
-	config := app.Config{Version: buildVersion(), PolicyFile: o.policies, Web: o.web, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
-	cert, err := o.configure(&config)
+	cert, err := o.configure()
 	if err != nil {
 		return err
 	}
-	node, err := app.New(ctx, config)
+	node, err := app.New(ctx, o.Config)
 	if err != nil {
 		return err
 	}
-	go collector.Run(ctx, node.Store, o.available)
+	go collector.Run(ctx, node.Store, o.Engine.Available)
 	go func() {
 		for range hangups {
 			node.ReloadPolicies()
-			cert.reload(config.Log)
+			cert.reload(o.Log)
 		}
 	}()
 	return node.Run()
 }
 
 // configure reads the files and opens the ports that the options name. The certificate is nil if TLS is off.
-func (o *options) configure(config *app.Config) (cert *certificate, err error) {
-	if config.Passwords, err = o.passwords(); err != nil {
+func (o *options) configure() (cert *certificate, err error) {
+	o.Version = buildVersion()
+	o.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	o.Engine.Clock = engine.SystemClock()
+	if o.Passwords, err = o.passwords(); err != nil {
 		return nil, err
 	}
-	if config.TLS, cert, err = o.serverTLS(); err != nil {
+	if o.TLS, cert, err = o.serverTLS(); err != nil {
 		return nil, err
 	}
 	if err := o.measureMemory(); err != nil {
 		return nil, err
 	}
-	config.Engine = engine.Config{Clock: engine.SystemClock(), MaxMemory: o.maxMemory, Available: o.available, WhenFull: o.whenFull}
 	if o.dataDir != "" {
-		config.Snapshots.Interval = o.snapshotInterval
-		if config.Snapshots.Path, err = filepath.Abs(o.dataDir); err != nil {
+		if o.Snapshots.Path, err = filepath.Abs(o.dataDir); err != nil {
 			return nil, err
 		}
 	}
-	open := config.Passwords.User != "" || o.noAuth
-	if config.RESP, config.Port, err = listen("--listen", o.listen, open); err != nil {
+	open := o.Passwords.User != "" || o.noAuth
+	if o.RESP, o.Port, err = listen("--listen", o.listen, open); err != nil {
 		return nil, err
 	}
 	if o.http != "off" {
-		if config.HTTP, _, err = listen("--http", o.http, open); err != nil {
+		if o.HTTP, _, err = listen("--http", o.http, open); err != nil {
 			return nil, err
 		}
 	}
-	o.shareDescriptors(config)
-	return cert, o.setUpPeering(config, open)
+	o.shareDescriptors()
+	return cert, o.setUpPeering(open)
 }
 
 // shareDescriptors bounds the connections by the limit on open files, of which HTTP gets at most a quarter.
-func (o *options) shareDescriptors(config *app.Config) {
+func (o *options) shareDescriptors() {
+	bound := func(flag string, clients *int, most int) {
+		if *clients > most {
+			*clients = most
+			o.Log.Warn("the limit on open files (ulimit -n) allows fewer connections than --"+flag, strings.ReplaceAll(flag, "-", "_"), most)
+		}
+	}
 	all := descriptorLimit()
 	left := all - reservedDescriptors
-	if config.HTTP != nil {
-		config.Web.MaxClients = min(o.web.MaxClients, all/4)
-		left -= config.Web.MaxClients
+	if o.HTTP != nil {
+		bound("max-http-clients", &o.Web.MaxClients, all/4)
+		left -= o.Web.MaxClients
 	}
-	config.ClientCeiling = max(left, all/2)
-	config.MaxClients = min(o.maxClients, config.ClientCeiling)
-	if config.Web.MaxClients < o.web.MaxClients {
-		config.Log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-http-clients", "max_http_clients", config.Web.MaxClients)
-	}
-	if config.MaxClients < o.maxClients {
-		config.Log.Warn("the limit on open files (ulimit -n) allows fewer connections than --max-clients", "max_clients", config.MaxClients)
-	}
+	o.ClientCeiling = max(left, all/2)
+	bound("max-clients", &o.MaxClients, o.ClientCeiling)
 }

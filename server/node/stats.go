@@ -92,17 +92,14 @@ func (c *Clients) Commands() (sum uint64) {
 }
 
 // Decisions returns the counts of decisions so far. The caller must hold no shard.
-func (n *Node) Decisions() decide.Counts {
-	var tx engine.Tx
-	n.Store.Begin(&tx, engine.AllShards, n.Store.Now())
-	defer tx.End()
-	return n.Decider.Counts(&tx)
-}
+func (n *Node) Decisions() decide.Counts { return n.withAllShards(n.Decider.Counts) }
 
 // MostDenied returns the keys that were denied lately, the most denied first. The caller must hold no shard.
-func (n *Node) MostDenied() []decide.DeniedKey {
+func (n *Node) MostDenied() []decide.DeniedKey { return n.withAllShards(n.Decider.MostDenied) }
+
+func (n *Node) withAllShards[T any](read func(*engine.Tx) T) T {
 	var tx engine.Tx
 	n.Store.Begin(&tx, engine.AllShards, n.Store.Now())
 	defer tx.End()
-	return n.Decider.MostDenied(&tx)
+	return read(&tx)
 }

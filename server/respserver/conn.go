@@ -76,7 +76,8 @@ type conn struct {
 func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{server: s, socket: socket, probation: s.loops.minProbation}
 	c.connected, c.disconnect = context.WithCancel(context.Background())
-	c.out.init(socket, &s.unread)
+	c.out = outbox{Conn: socket, all: &s.unread}
+	c.out.progress.L = &c.out.mu
 	c.stream = &c.out
 	if s.tls != nil {
 		c.secure = &secure{below: ciphertext{Conn: &c.out}}

@@ -257,16 +257,15 @@ func (l *loop) run(m *member, start time.Duration) (end time.Duration) {
 	l.mu.Lock()
 	l.running = nil
 
-	if errors.Is(m.err, errPanic) {
-		l.workspace = new(workspace)
-	} else {
+	panicked := errors.Is(m.err, errPanic)
+	if !panicked {
 		from := len(l.replies)
 		l.replies = append(l.replies, w.batch.Out.Buf...)
 		m.unsent = l.replies[from:]
 		w.batch.Out.Buf = w.batch.Out.Buf[:0]
-		if !w.endUse() {
-			l.workspace = new(workspace)
-		}
+	}
+	if panicked || !w.endUse() {
+		l.workspace = new(workspace)
 	}
 	m.noteBatch(end - start)
 	if l.members == nil || m.err != nil || len(m.unanswered) > 0 || !m.suitsLoop() {

@@ -35,12 +35,9 @@ type loops struct {
 	all []*loop
 }
 
-func (ls *loops) init() {
-	ls.crowd = minCrowd
-	ls.minProbation = minProbation
-	ls.stallCheck = stallCheck
+func newLoops() *loops {
 	start := time.Now()
-	ls.now = func() time.Duration { return time.Since(start) }
+	return &loops{crowd: minCrowd, minProbation: minProbation, stallCheck: stallCheck, now: func() time.Duration { return time.Since(start) }}
 }
 
 func (ls *loops) pause() { ls.pausedUntil.Store(int64(ls.now() + stallPause)) }

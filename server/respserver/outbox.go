@@ -41,12 +41,6 @@ type outbox struct {
 	err        error
 }
 
-func (o *outbox) init(socket net.Conn, unread *backlogs) {
-	o.Conn = socket
-	o.all = unread
-	o.progress.L = &o.mu
-}
-
 // Write is for one goroutine at a time.
 func (o *outbox) Write(b []byte) (sent int, err error) {
 	if !o.backedUp.Load() {

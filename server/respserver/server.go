@@ -39,7 +39,7 @@ type Server struct {
 	budget   *budget.Budget
 	batches  *budget.Queue
 	unread   backlogs
-	loops    loops
+	loops    *loops
 	refusing atomic.Int32
 	// unadmitted has an entry for each connection without a session.
 	unadmitted chan struct{}
@@ -57,13 +57,11 @@ type Server struct {
 // New returns a server for a listener. tlsConfig is nil for plain connections.
 func New(host *commands.Host, listener net.Listener, tlsConfig *tls.Config) *Server {
 	memory := host.Store.Budget()
-	s := &Server{
-		host: host, listener: listener, tls: tlsConfig,
+	return &Server{
+		host: host, listener: listener, tls: tlsConfig, loops: newLoops(),
 		budget: memory, batches: memory.NewQueue(), unread: backlogs{host: host, budget: memory},
 		unadmitted: make(chan struct{}, maxUnadmitted), next: make(chan *conn), conns: map[*conn]struct{}{},
 	}
-	s.loops.init()
-	return s
 }
 
 // Serve accepts connections until Shutdown.
