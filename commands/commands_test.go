@@ -151,6 +151,30 @@ func TestAnyArgumentsGetOneWellFormedReply(t *testing.T) {
 	}
 }
 
+func TestArityAndKeysFollowFromTheSyntax(t *testing.T) {
+	for _, want := range []commands.Command{
+		{Name: "cluster keyslot", Arity: 3},
+		{Name: "client", Arity: -2},
+		{Name: "client kill", Arity: -3},
+		{Name: "command", Arity: -1},
+		{Name: "policy set", Arity: -4},
+		{Name: "replicaof", Arity: 3},
+		{Name: "del", Arity: -2, Keys: commands.KeyRange{First: 1, Last: -1, Step: 1}},
+		{Name: "mset", Arity: -3, Keys: commands.KeyRange{First: 1, Last: -1, Step: 2}},
+		{Name: "rename", Arity: 3, Keys: commands.KeyRange{First: 1, Last: 2, Step: 1}},
+		{Name: "zadd", Arity: -4, Keys: commands.KeyRange{First: 1, Last: 1, Step: 1}},
+	} {
+		words := splitLine(t, want.Name)
+		got := all.Table.Lookup(words[0])
+		if len(words) > 1 {
+			got = got.Subcommand(words[1])
+		}
+		if got.Arity != want.Arity || got.Keys != want.Keys {
+			t.Errorf("%s has the arity %d and the keys %v", want.Name, got.Arity, got.Keys)
+		}
+	}
+}
+
 func TestARowMustDeclareItsLocks(t *testing.T) {
 	for _, locks := range []commands.Locks{0, commands.KeyLocks} {
 		func() {
