@@ -50,6 +50,8 @@ func TestLargeWorkIsRefusedWhileThereIsNoMemoryForIt(t *testing.T) {
 	megabyte := strings.Repeat("x", 1<<20)
 	for _, words := range [][]string{
 		{"GET", "text"}, {"MGET", "text"}, {"HGET", "hash", "a"}, {"HGETALL", "hash"}, {"LRANGE", "list", "0", "-1"}, {"ZRANGE", "zset", "0", "-1"}, {"KEYS", "*"},
+		{"GETEX", "text"}, {"SET", "text", "v", "NX", "GET"}, {"LINDEX", "list", "0"},
+		strings.Fields("COMMAND INFO" + strings.Repeat(" client", 1000)), strings.Fields("COMMAND DOCS" + strings.Repeat(" set", 1000)),
 		{"EVAL", "return #string.rep('x', 3e6)", "0"}, {"EVAL", "local function f(n) return n > 0 and 1 + f(n - 1) or 0 end return f(9000)", "0"},
 		{"EVAL", "--" + megabyte[:100_000], "0"}, {"SCRIPT", "LOAD", "--" + megabyte[:100_000]},
 		{"SUBSCRIBE", megabyte + megabyte + megabyte}, {"WATCH", megabyte + megabyte},

@@ -116,7 +116,7 @@ func removeSpan(it *engine.Item, s span) {
 	}
 }
 
-// admitSpan is admitReply for that many entries of the usual size.
+// admitSpan is AdmitReply for that many entries of the usual size.
 func admitSpan(c *commands.Call, it *engine.Item, s span) error {
 	const framing = 16
 	if it.Large == nil {

@@ -66,11 +66,14 @@ func elementAt(c *commands.Call, it *engine.Item) error {
 	if err != nil && it.Type != engine.None {
 		return err
 	}
-	if s := spanOf(index, index, it.Len()); s.len() == 0 {
-		c.Out.Null()
-	} else {
-		replyNames(c, it, s, false)
+	s := spanOf(index, index, it.Len())
+	if s.len() == 0 {
+		return c.Reply(nil)
 	}
+	if err := admitSpan(c, it, s); err != nil {
+		return err
+	}
+	replyNames(c, it, s, false)
 	return nil
 }
 

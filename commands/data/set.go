@@ -85,7 +85,9 @@ func set(c *commands.Call) error {
 	case err != nil:
 		return err
 	case o.get:
-		replyString(c, it)
+		if err := get(c, it); err != nil {
+			return err
+		}
 	case allowed:
 		c.Out.OK()
 	default:

@@ -144,9 +144,8 @@ func getEx(c *commands.Call) error {
 	if err != nil {
 		return err
 	}
-	replyString(c, it)
-	if it.Type == engine.None {
-		return nil
+	if err := get(c, it); err != nil || it.Type == engine.None {
+		return err
 	}
 	switch expiry, err := option.parse(c); {
 	case err != nil:
