@@ -16,22 +16,20 @@ const (
 )
 
 var clientCommand = commands.Command{
-	Name: "client", Arity: -2, Summary: "Manages connections.",
+	Name: "client", Summary: "Manages connections.",
 	Subcommands: []*commands.Command{
-		{Name: "id", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientID, Summary: "Gives the connection's id."},
-		{Name: "setname", Syntax: "name", Arity: 3, Locks: commands.NoLocks, Flags: clientFlags, Run: clientSetName, Summary: "Names the connection."},
-		{Name: "getname", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientGetName, Summary: "Gives the connection's name."},
-		{Name: "setinfo", Syntax: "<LIB-NAME libname|LIB-VER libver>", Arity: 4, Locks: commands.NoLocks, Flags: clientFlags, Run: clientSetInfo,
-			Summary: "Notes the client's library."},
-		{Name: "info", Arity: 2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientInfo, Summary: "Describes the connection."},
-		{Name: "list", Syntax: "[TYPE type|ID id ...]", Arity: -2, Locks: commands.NoLocks, Flags: clientFlags, Run: clientList, Summary: "Describes the connections."},
+		lockFree("id", "", clientFlags, clientID, "Gives the connection's id."),
+		lockFree("setname", "name", clientFlags, clientSetName, "Names the connection."),
+		lockFree("getname", "", clientFlags, clientGetName, "Gives the connection's name."),
+		lockFree("setinfo", "<LIB-NAME libname|LIB-VER libver>", clientFlags, clientSetInfo, "Notes the client's library."),
+		lockFree("info", "", clientFlags, clientInfo, "Describes the connection."),
+		lockFree("list", "[TYPE type|ID id ...]", clientFlags, clientList, "Describes the connections."),
 		{Name: "kill", Syntax: "[ip:port] [ID id] [TYPE type] [USER username] [ADDR ip:port] [LADDR ip:port] [SKIPME yes/no] [MAXAGE seconds]",
 			Arity: -3, Locks: commands.NoLocks, Flags: clientFlags | commands.AdminOnly, Run: clientKill, Summary: "Closes connections."},
 		{Name: "tracking", Syntax: "<ON OPTIN|OFF>", Arity: -3, Locks: commands.NoLocks, Flags: clientFlags, Run: clientTracking,
 			Summary: "Accepts the two forms that promise no invalidations.",
 			Notes:   "Some clients do not connect otherwise. limitd has no client-side caching."},
-		{Name: "caching", Syntax: "<YES|NO>", Arity: 3, Locks: commands.NoLocks, Flags: clientFlags, Run: func(*commands.Call) error { return errNoCaching },
-			Summary: "Gives an error, because limitd has no client-side caching."},
+		lockFree("caching", "<YES|NO>", clientFlags, func(*commands.Call) error { return errNoCaching }, "Gives an error, because limitd has no client-side caching."),
 	},
 }
 
@@ -52,8 +50,7 @@ func clientLabel(arg []byte, unfit error) (string, error) {
 }
 
 func clientID(c *commands.Call) error {
-	c.Out.Int(c.ID)
-	return nil
+	return c.Int(c.ID)
 }
 
 func setLabel(c *commands.Call, field *string, arg []byte, unfit error) error {
@@ -68,11 +65,9 @@ func clientSetName(c *commands.Call) error { return setLabel(c, &c.Name, c.Args[
 
 func clientGetName(c *commands.Call) error {
 	if c.Name == "" {
-		c.Out.Null()
-	} else {
-		c.Out.String(c.Name)
+		return c.Reply(nil)
 	}
-	return nil
+	return c.Reply(c.Name)
 }
 
 func clientSetInfo(c *commands.Call) error {
@@ -101,7 +96,7 @@ func ageOf(c *commands.Call, s *commands.Session) int64 {
 }
 
 // describeClients replies a line for each session.
-func describeClients(c *commands.Call, sessions ...*commands.Session) {
+func describeClients(c *commands.Call, sessions ...*commands.Session) error {
 	c.LastActive = c.At.Mono
 	c.ShowProfile()
 	var text strings.Builder
@@ -120,12 +115,10 @@ func describeClients(c *commands.Call, sessions ...*commands.Session) {
 			flags, p.DB, p.Subscriptions, last, p.User, 2+commands.OneIf(p.RESP3), p.LibName, p.LibVersion, p.Commands)
 	}
 	c.Out.Text(text.String())
-}
-
-func clientInfo(c *commands.Call) error {
-	describeClients(c, c.Session)
 	return nil
 }
+
+func clientInfo(c *commands.Call) error { return describeClients(c, c.Session) }
 
 type clientFilter func(*commands.Session) bool
 
@@ -170,8 +163,7 @@ func clientList(c *commands.Call) error {
 	case len(options) > 0:
 		return commands.ErrSyntax
 	}
-	describeClients(c, clientsThat(c, filters...)...)
-	return nil
+	return describeClients(c, clientsThat(c, filters...)...)
 }
 
 func killFilter(c *commands.Call, option, value []byte) (clientFilter, error) {
@@ -197,13 +189,11 @@ func killFilter(c *commands.Call, option, value []byte) (clientFilter, error) {
 		return nil, commands.Errorf("ERR No such user '%s'", commands.Echo(value))
 	case commands.Is(option, "user"):
 		return func(s *commands.Session) bool { return s.ShownProfile().User == text }, nil
-	case commands.Is(option, "skipme") && (commands.Is(value, "yes") || commands.Is(value, "no")):
-		return func(*commands.Session) bool { return true }, nil
 	}
 	return nil, commands.ErrSyntax
 }
 
-func kill(c *commands.Call, sessions []*commands.Session) int64 {
+func kill(c *commands.Call, sessions []*commands.Session) int {
 	for _, s := range sessions {
 		if s == c.Session {
 			c.Quit(nil)
@@ -211,7 +201,7 @@ func kill(c *commands.Call, sessions []*commands.Session) int64 {
 			s.Peer.Kill()
 		}
 	}
-	return int64(len(sessions))
+	return len(sessions)
 }
 
 func clientKill(c *commands.Call) error {
@@ -224,19 +214,19 @@ func clientKill(c *commands.Call) error {
 	}
 	skipMe := true
 	filters := []clientFilter{func(s *commands.Session) bool { return !skipMe || s != c.Session }}
-	for ; len(options) > 0; options = options[2:] {
-		if len(options) == 1 {
+	for pair := range slices.Chunk(options, 2) {
+		if len(pair) == 1 {
 			return commands.ErrSyntax
 		}
-		filter, err := killFilter(c, options[0], options[1])
+		if commands.Is(pair[0], "skipme") && commands.NoneOrOneOf(pair[1:], "yes", "no") {
+			skipMe = commands.Is(pair[1], "yes")
+			continue
+		}
+		filter, err := killFilter(c, pair[0], pair[1])
 		if err != nil {
 			return err
 		}
 		filters = append(filters, filter)
-		if commands.Is(options[0], "skipme") {
-			skipMe = commands.Is(options[1], "yes")
-		}
 	}
-	c.Out.Int(kill(c, clientsThat(c, filters...)))
-	return nil
+	return c.Int(kill(c, clientsThat(c, filters...)))
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,19 +15,19 @@ var clusterFamily = &commands.Family{
 	Group: "cluster", Title: "Cluster",
 	Notes: "[Cluster](cluster.md) explains it. A single server answers these with the error by which clients recognise one.",
 	Commands: []*commands.Command{
-		{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", Subcommands: []*commands.Command{
-			{Name: "health", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterHealth), Summary: "Says how the cluster is, with a line for each node."},
-			{Name: "forget", Syntax: "node-id", Arity: 3, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: clusterForget,
+		{Name: "cluster", Summary: "Describes and changes the cluster.", Subcommands: []*commands.Command{
+			lockFree("health", "", commands.WhileLoading, inCluster(clusterHealth), "Says how the cluster is, with a line for each node."),
+			{Name: "forget", Syntax: "node-id", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: clusterForget,
 				Summary: "Has a node hand over its slots and leave for good.", Notes: "It replies once that has begun."},
-			{Name: "info", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: inCluster(clusterInfo), Summary: "Gives the cluster's state as fields."},
-			{Name: "slots", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterSlots), Summary: "Gives each range of slots with its owner."},
-			{Name: "shards", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterShards), Summary: "Gives each node with its slots."},
-			{Name: "nodes", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterNodes), Summary: "Gives the same as text."},
-			{Name: "myid", Arity: 2, Locks: commands.NoLocks, Run: inCluster(clusterMyID), Summary: "Gives this node's id."},
-			{Name: "keyslot", Syntax: "key", Arity: 3, Locks: commands.NoLocks, Run: inCluster(clusterKeySlot), Summary: "Gives a key's slot."},
+			lockFree("info", "", commands.WhileLoading, inCluster(clusterInfo), "Gives the cluster's state as fields."),
+			lockFree("slots", "", 0, inCluster(clusterSlots), "Gives each range of slots with its owner."),
+			lockFree("shards", "", 0, inCluster(clusterShards), "Gives each node with its slots."),
+			lockFree("nodes", "", 0, inCluster(clusterNodes), "Gives the same as text."),
+			lockFree("myid", "", 0, inCluster(clusterMyID), "Gives this node's id."),
+			lockFree("keyslot", "key", 0, inCluster(clusterKeySlot), "Gives a key's slot."),
 		}},
-		{Name: "readonly", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing, since any node takes any command."},
-		{Name: "readwrite", Arity: 1, Locks: commands.NoLocks, Flags: commands.Fast, Run: inCluster(acknowledge), Summary: "Changes nothing either."},
+		lockFree("readonly", "", commands.Fast, inCluster(acknowledge), "Changes nothing, since any node takes any command."),
+		lockFree("readwrite", "", commands.Fast, inCluster(acknowledge), "Changes nothing either."),
 	},
 }
 
@@ -74,28 +75,16 @@ func slotRanges(shards engine.ShardSet) (bounds []int64) {
 }
 
 func clusterSlots(c *commands.Call, m *backend.Members) {
-	type run struct {
-		bounds []int64
-		node   backend.Member
-	}
-	var runs []run
+	byFirstSlot := map[int64][]any{}
 	for _, n := range m.Nodes {
+		host, port := backend.SplitAddress(n.ClientAddress)
 		for bounds := range slices.Chunk(slotRanges(n.Owned), 2) {
-			runs = append(runs, run{bounds, n})
+			byFirstSlot[bounds[0]] = []any{bounds[0], bounds[1], []any{host, port, n.ID, commands.Map{}}}
 		}
 	}
-	slices.SortFunc(runs, func(a, b run) int { return int(a.bounds[0] - b.bounds[0]) })
-	c.Out.Array(len(runs))
-	for _, r := range runs {
-		host, port := backend.SplitAddress(r.node.ClientAddress)
-		c.Out.Array(3)
-		c.Out.Int(r.bounds[0])
-		c.Out.Int(r.bounds[1])
-		c.Out.Array(4)
-		c.Out.String(host)
-		c.Out.Int(port)
-		c.Out.String(r.node.ID)
-		c.Out.Map(0)
+	c.Out.Array(len(byFirstSlot))
+	for _, first := range slices.Sorted(maps.Keys(byFirstSlot)) {
+		commands.WriteValue(c.Out, byFirstSlot[first])
 	}
 }
 
@@ -103,19 +92,11 @@ func clusterShards(c *commands.Call, m *backend.Members) {
 	c.Out.Array(len(m.Nodes))
 	for _, n := range m.Nodes {
 		host, port := backend.SplitAddress(n.ClientAddress)
-		c.Out.Map(2)
-		c.Out.String("slots")
-		c.Out.Ints(slotRanges(n.Owned)...)
-		c.Out.String("nodes")
-		c.Out.Array(1)
-		c.Out.Map(7)
-		c.Out.StringField("id", n.ID)
-		c.Out.IntField(either(m.TLS, "tls-port", "port"), port)
-		c.Out.StringField("ip", host)
-		c.Out.StringField("endpoint", host)
-		c.Out.StringField("role", "master")
-		c.Out.IntField("replication-offset", 0)
-		c.Out.StringField("health", either(n.Down, "fail", "online"))
+		node := commands.Map{
+			"id", n.ID, either(m.TLS, "tls-port", "port"), port, "ip", host, "endpoint", host,
+			"role", "master", "replication-offset", int64(0), "health", either(n.Down, "fail", "online"),
+		}
+		commands.WriteValue(c.Out, commands.Map{"slots", slotRanges(n.Owned), "nodes", []any{node}})
 	}
 }
 

@@ -20,11 +20,10 @@ import (
 )
 
 var configCommand = commands.Command{
-	Name: "config", Arity: -2, Summary: "Reads and changes settings.",
+	Name: "config", Summary: "Reads and changes settings.",
 	Subcommands: []*commands.Command{
-		{Name: "get", Syntax: "pattern ...", Arity: -3, Locks: commands.NoLocks, Flags: commands.NoScript | commands.WhileLoading, Run: configGet,
-			Summary: "Gives the settings that match."},
-		{Name: "set", Syntax: "<parameter value> ...", Arity: -4, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: configSet, Variant: setModeVariant,
+		lockFree("get", "pattern ...", commands.NoScript|commands.WhileLoading, configGet, "Gives the settings that match."),
+		{Name: "set", Syntax: "<parameter value> ...", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: configSet, Variant: setModeVariant,
 			Summary: "Changes settings, all or none.", Notes: "[Running limitd](running.md#changing-settings) lists them."},
 	},
 }
@@ -121,17 +120,13 @@ func configGet(c *commands.Call) error {
 	for _, arg := range c.Args[2:] {
 		patterns = append(patterns, strings.ToLower(string(arg)))
 	}
-	var matching []*parameter
-	for i := range parameters {
-		if slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, parameters[i].name) }) {
-			matching = append(matching, &parameters[i])
+	var matching commands.Map
+	for _, p := range parameters {
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, p.name) }) {
+			matching = append(matching, p.name, p.get(c.Host))
 		}
 	}
-	c.Out.Map(len(matching))
-	for _, p := range matching {
-		c.Out.StringField(p.name, p.get(c.Host))
-	}
-	return nil
+	return c.Reply(matching)
 }
 
 func configSet(c *commands.Call) error {

@@ -14,19 +14,17 @@ const handshake = commands.NoScript | commands.WhileLoading | commands.Fast | co
 var connectionFamily = &commands.Family{
 	Group: "connection", Category: "connection", Title: "Connection",
 	Commands: []*commands.Command{
-		{Name: "hello", Syntax: "[protover [AUTH username password] [SETNAME clientname]]", Arity: -1, Locks: commands.NoLocks, Flags: handshake | commands.Secret, Run: hello,
-			Summary: "Picks RESP2 or RESP3, and describes the server."},
-		{Name: "auth", Syntax: "[username] password", Arity: -2, Locks: commands.NoLocks, Flags: handshake | commands.Secret, Run: auth,
+		lockFree("hello", "[protover [AUTH username password] [SETNAME clientname]]", handshake|commands.Secret, hello,
+			"Picks RESP2 or RESP3, and describes the server."),
+		{Name: "auth", Syntax: "[username] password", Locks: commands.NoLocks, Flags: handshake | commands.Secret, Run: auth,
 			Summary: "Gives a password.", Notes: "The user names are `default` and `admin`."},
-		{Name: "ping", Syntax: "[message]", Arity: -1, Locks: commands.NoLocks, Flags: commands.Fast | commands.WhileSubscribed, Run: ping,
-			Summary: "Replies PONG, or the message."},
-		{Name: "echo", Syntax: "message", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast, Run: echoMessage,
-			Summary: "Replies the message."},
+		lockFree("ping", "[message]", commands.Fast|commands.WhileSubscribed, ping, "Replies PONG, or the message."),
+		lockFree("echo", "message", commands.WhileLoading|commands.Fast, echoMessage, "Replies the message."),
 		{Name: "quit", Arity: -1, Locks: commands.NoLocks, Flags: handshake | commands.NotQueued | commands.WhileSubscribed, Run: quit,
 			Summary: "Closes the connection."},
-		{Name: "reset", Arity: 1, Locks: commands.OwnLocks, Flags: handshake | commands.NotQueued | commands.WhileSubscribed, Run: reset,
+		{Name: "reset", Locks: commands.OwnLocks, Flags: handshake | commands.NotQueued | commands.WhileSubscribed, Run: reset,
 			Summary: "Makes the connection as new."},
-		{Name: "select", Syntax: "index", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast | commands.OfConnection, Run: selectDB,
+		{Name: "select", Syntax: "index", Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast | commands.OfConnection, Run: selectDB,
 			Summary: "Switches to one of 16 separate databases.", Notes: "Policies and modes are the same in all of them."},
 		&clientCommand,
 	},
@@ -91,16 +89,10 @@ func hello(c *commands.Call) (err error) {
 	c.RESP3 = version == 3
 	c.Out.RESP3 = c.RESP3
 
-	c.Out.Map(7)
-	c.Out.StringField("server", "redis")
-	c.Out.StringField("version", RedisVersion)
-	c.Out.IntField("proto", version)
-	c.Out.IntField("id", c.ID)
-	c.Out.StringField("mode", c.Host.Backend.Role().RedisMode)
-	c.Out.StringField("role", redisRole(c.Host, "replica"))
-	c.Out.String("modules")
-	c.Out.Array(0)
-	return nil
+	return c.Reply(commands.Map{
+		"server", "redis", "version", RedisVersion, "proto", version, "id", c.ID,
+		"mode", c.Host.Backend.Role().RedisMode, "role", redisRole(c.Host, "replica"), "modules", []any{},
+	})
 }
 
 func ping(c *commands.Call) error {

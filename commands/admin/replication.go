@@ -16,16 +16,16 @@ var replicationFamily = &commands.Family{
 	Group: "server", Title: "Replication",
 	Notes: "[Replication](replication.md) explains primaries and replicas. A cluster needs none of these.",
 	Commands: []*commands.Command{
-		{Name: "replicaof", Syntax: "<host port|NO ONE>", Arity: 3, Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withReplication(replicaOf),
+		{Name: "replicaof", Syntax: "<host port|NO ONE>", Locks: commands.Unlocked, Flags: commands.AdminOnly, Run: withReplication(replicaOf),
 			Summary: "Makes the server a replica, whose data the primary's replaces, or a primary again."},
-		{Name: "wait", Syntax: "numreplicas timeout", Arity: 3, Locks: commands.Unlocked, Run: withReplication(wait),
+		{Name: "wait", Syntax: "numreplicas timeout", Locks: commands.Unlocked, Run: withReplication(wait),
 			Summary: "Waits until replicas have all earlier changes, and counts those that do.",
 			Notes:   "The timeout is in milliseconds. 0, or any longer one, waits a minute."},
-		{Name: "role", Arity: 1, Locks: commands.NoLocks, Flags: commands.NoScript | commands.WhileLoading | commands.Fast, Run: role, Summary: "Gives the server's role.",
+		{Name: "role", Locks: commands.NoLocks, Flags: commands.NoScript | commands.WhileLoading | commands.Fast, Run: role, Summary: "Gives the server's role.",
 			Notes: "limitd has no replication offsets, and gives 0 for them."},
-		{Name: replication.SyncCommand, Arity: 1, Locks: commands.Unlocked, Flags: commands.BeforeAuth, Run: withReplication(startStream),
+		{Name: replication.SyncCommand, Locks: commands.Unlocked, Flags: commands.BeforeAuth, Run: withReplication(startStream),
 			Summary: "Is how a replica asks for its stream."},
-		{Name: edge.SyncCommand, Syntax: "[ADMIN]", Arity: -1, Locks: commands.Unlocked, Flags: commands.BeforeAuth, Run: startEdgeLink,
+		{Name: edge.SyncCommand, Syntax: "[ADMIN]", Locks: commands.Unlocked, Flags: commands.BeforeAuth, Run: startEdgeLink,
 			Summary: "Is how an edge connects to its upstream."},
 	},
 }
@@ -75,8 +75,7 @@ func wait(c *commands.Call, role backend.Replication) error {
 	defer done()
 	ctx, cancel := context.WithTimeout(connected, time.Duration(timeout)*time.Millisecond)
 	defer cancel()
-	c.Out.Int(int64(role.Wait(ctx, int(min(enough, math.MaxInt32)))))
-	return nil
+	return c.Int(role.Wait(ctx, int(min(enough, math.MaxInt32))))
 }
 
 func startStream(c *commands.Call, role backend.Replication) error {
@@ -92,7 +91,7 @@ func startEdgeLink(c *commands.Call) error {
 	if err != nil {
 		return commands.NotAllowed(c.Command, err)
 	}
-	if len(c.Args) > 2 || len(c.Args) == 2 && !commands.Is(c.Args[1], "admin") {
+	if !commands.NoneOrOneOf(c.Args[1:], "admin") {
 		return commands.ErrSyntax
 	}
 	passwords := c.Host.Passwords
@@ -110,6 +109,5 @@ func role(c *commands.Call) error {
 	if reply == nil {
 		reply = []any{"master", int64(0), []any{}}
 	}
-	commands.WriteValue(c.Out, reply)
-	return nil
+	return c.Reply(reply)
 }

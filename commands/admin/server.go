@@ -12,22 +12,21 @@ import (
 var serverFamily = &commands.Family{
 	Group: "server", Title: "Server",
 	Commands: []*commands.Command{
-		{Name: "info", Syntax: "[section ...]", Arity: -1, Locks: commands.OwnLocks, Flags: commands.WhileLoading, Run: info,
+		{Name: "info", Syntax: "[section ...]", Locks: commands.OwnLocks, Flags: commands.WhileLoading, Run: info,
 			Summary: "Describes the server.", Notes: "The `limits` section has the mode and the counts of decisions."},
-		{Name: "time", Arity: 1, Locks: commands.NoLocks, Flags: commands.WhileLoading | commands.Fast, Run: serverTime,
-			Summary: "Gives the Unix time, as seconds and microseconds."},
-		{Name: "dbsize", Arity: 1, Locks: commands.AllLocks, Flags: commands.Reads | commands.Fast, Run: dbSize,
+		lockFree("time", "", commands.WhileLoading|commands.Fast, serverTime, "Gives the Unix time, as seconds and microseconds."),
+		{Name: "dbsize", Locks: commands.AllLocks, Flags: commands.Reads | commands.Fast, Run: dbSize,
 			Summary: "Counts the database's keys.", Notes: "A key can be counted for about a second after it has expired."},
-		{Name: "flushdb", Syntax: "[ASYNC|SYNC]", Arity: -1, Locks: commands.AllLocks, Flags: commands.Writes | commands.AdminOnly, Run: flushDB,
+		{Name: "flushdb", Syntax: "[ASYNC|SYNC]", Locks: commands.AllLocks, Flags: commands.Writes | commands.AdminOnly, Run: flushDB,
 			Effects: func(c *commands.Call, e *backend.Effects) { e.Flushed |= 1 << c.DB },
 			Summary: "Deletes the database's keys and ids.", Notes: "Policies stay."},
-		{Name: "flushall", Syntax: "[ASYNC|SYNC]", Arity: -1, Locks: commands.AllLocks, Flags: commands.Writes | commands.AdminOnly, Run: flushAll,
+		{Name: "flushall", Syntax: "[ASYNC|SYNC]", Locks: commands.AllLocks, Flags: commands.Writes | commands.AdminOnly, Run: flushAll,
 			Effects: func(_ *commands.Call, e *backend.Effects) { e.Flushed = 1<<engine.Databases - 1 },
 			Summary: "Deletes the keys and ids of all databases.", Notes: "Policies stay."},
 		&configCommand,
 		&commandCommand,
 		&slowLogCommand,
-		{Name: "shutdown", Syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", Arity: -1, Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.WhileLoading, Run: shutdown,
+		{Name: "shutdown", Syntax: "[NOSAVE|SAVE] [NOW] [FORCE]", Locks: commands.Unlocked, Flags: commands.AdminOnly | commands.WhileLoading, Run: shutdown,
 			Summary: "Stops the server, as SIGTERM does.", Notes: "`NOSAVE` leaves out the last snapshot."},
 	},
 }
@@ -45,12 +44,11 @@ func dbSize(c *commands.Call) error {
 	if err != nil {
 		return err
 	}
-	c.Out.Int(int64(c.Tx.Size(c.DB, covered)))
-	return nil
+	return c.Int(c.Tx.Size(c.DB, covered))
 }
 
 func flush(c *commands.Call, first, end int) error {
-	if len(c.Args) > 2 || len(c.Args) == 2 && !commands.Is(c.Args[1], "sync") && !commands.Is(c.Args[1], "async") {
+	if !commands.NoneOrOneOf(c.Args[1:], "sync", "async") {
 		return commands.ErrSyntax
 	}
 	if _, err := c.Host.Backend.Keyspace(); err != nil {

@@ -7,13 +7,13 @@ import (
 )
 
 var slowLogCommand = commands.Command{
-	Name: "slowlog", Arity: -2, Summary: "Keeps the commands that took long.",
+	Name: "slowlog", Summary: "Keeps the commands that took long.",
 	Subcommands: []*commands.Command{
-		{Name: "get", Syntax: "[count]", Arity: -2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogGet,
+		{Name: "get", Syntax: "[count]", Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogGet,
 			Summary: "Gives the newest slow commands.",
 			Notes:   "Commands that take constant time are timed only as a sample, unless `slowlog-log-slower-than` is below its default of 10000."},
-		{Name: "len", Arity: 2, Locks: commands.NoLocks, Flags: commands.WhileLoading, Run: slowLogLen, Summary: "Counts the entries."},
-		{Name: "reset", Arity: 2, Locks: commands.NoLocks, Flags: commands.AdminOnly | commands.WhileLoading, Run: slowLogReset, Summary: "Empties the log."},
+		lockFree("len", "", commands.WhileLoading, slowLogLen, "Counts the entries."),
+		lockFree("reset", "", commands.AdminOnly|commands.WhileLoading, slowLogReset, "Empties the log."),
 	},
 }
 
@@ -29,25 +29,15 @@ func slowLogGet(c *commands.Call) (err error) {
 		}
 	}
 	entries := c.Host.SlowLog.Entries()
+	slices.Reverse(entries)
 	if count >= 0 && count < int64(len(entries)) {
-		entries = entries[len(entries)-int(count):]
+		entries = entries[:count]
 	}
-	c.Out.Array(len(entries))
-	for _, e := range slices.Backward(entries) {
-		c.Out.Array(6)
-		c.Out.Int(e.ID)
-		c.Out.Int(e.UnixSeconds)
-		c.Out.Int(e.Micros)
-		c.Out.Strings(e.Args...)
-		c.Out.String(e.Addr)
-		c.Out.String(e.ClientName)
-	}
-	return nil
+	return c.Reply(entries)
 }
 
 func slowLogLen(c *commands.Call) error {
-	c.Out.Int(int64(len(c.Host.SlowLog.Entries())))
-	return nil
+	return c.Int(len(c.Host.SlowLog.Entries()))
 }
 
 func slowLogReset(c *commands.Call) error {

@@ -11,23 +11,20 @@ import (
 var hashFamily = &commands.Family{
 	Group: "hash", Category: "hash", Title: "Hashes",
 	Commands: []*commands.Command{
-		{Name: "hset", Syntax: "key <field value> ...", Arity: -4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: setFields, Summary: "Sets fields, and counts the new ones."},
-		{Name: "hmset", Syntax: "key <field value> ...", Arity: -4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: setFields, Summary: "Sets fields."},
-		{Name: "hsetnx", Syntax: "key field value", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.Hash, setFieldIfAbsent),
-			Summary: "Sets a field that does not exist."},
-		{Name: "hget", Syntax: "key field", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.Hash, getField), Summary: "Gives a field."},
-		{Name: "hmget", Syntax: "key field ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.Hash, getFields), Summary: "Gives several fields."},
-		{Name: "hgetall", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads, Run: as(engine.Hash, listFields(true, true)),
-			Summary: "Gives all fields with their values."},
-		{Name: "hkeys", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads, Run: as(engine.Hash, listFields(true, false)), Summary: "Gives all fields' names."},
-		{Name: "hvals", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: commands.Reads, Run: as(engine.Hash, listFields(false, true)), Summary: "Gives all fields' values."},
-		{Name: "hdel", Syntax: "key field ...", Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: as(engine.Hash, deleteNamed), Summary: "Deletes fields."},
-		{Name: "hexists", Syntax: "key field", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.Hash, fieldExists), Summary: "Says whether a field exists."},
-		{Name: "hlen", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.Hash, length), Summary: "Counts the fields."},
-		{Name: "hstrlen", Syntax: "key field", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.Hash, fieldLength), Summary: "Gives a field's length."},
-		{Name: "hincrby", Syntax: "key field increment", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: incrementField, Summary: "Adds an integer to a field."},
-		{Name: "hincrbyfloat", Syntax: "key field increment", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: incrementFieldByFloat,
-			Summary: "Adds a float to a field."},
+		keyed("hset", "key <field value> ...", fastGrowth, setFields, "Sets fields, and counts the new ones."),
+		keyed("hmset", "key <field value> ...", fastGrowth, setFields, "Sets fields."),
+		keyed("hsetnx", "key field value", fastGrowth, as(engine.Hash, setFieldIfAbsent), "Sets a field that does not exist."),
+		keyed("hget", "key field", fastRead, as(engine.Hash, getField), "Gives a field."),
+		keyed("hmget", "key field ...", fastRead, as(engine.Hash, getFields), "Gives several fields."),
+		keyed("hgetall", "key", commands.Reads, as(engine.Hash, listFields(true, true)), "Gives all fields with their values."),
+		keyed("hkeys", "key", commands.Reads, as(engine.Hash, listFields(true, false)), "Gives all fields' names."),
+		keyed("hvals", "key", commands.Reads, as(engine.Hash, listFields(false, true)), "Gives all fields' values."),
+		keyed("hdel", "key field ...", fastWrite, as(engine.Hash, deleteNamed), "Deletes fields."),
+		keyed("hexists", "key field", fastRead, as(engine.Hash, fieldExists), "Says whether a field exists."),
+		keyed("hlen", "key", fastRead, as(engine.Hash, length), "Counts the fields."),
+		keyed("hstrlen", "key field", fastRead, as(engine.Hash, fieldLength), "Gives a field's length."),
+		keyed("hincrby", "key field increment", fastGrowth, incrementField, "Adds an integer to a field."),
+		keyed("hincrbyfloat", "key field increment", fastGrowth, incrementFieldByFloat, "Adds a float to a field."),
 	},
 }
 
@@ -114,14 +111,12 @@ func listFields(names, values bool) func(*commands.Call, *engine.Item) error {
 
 func fieldExists(c *commands.Call, it *engine.Item) error {
 	_, found := namedEntry(c, it)
-	c.Out.Int(commands.OneIf(found))
-	return nil
+	return c.Int(commands.OneIf(found))
 }
 
 func fieldLength(c *commands.Call, it *engine.Item) error {
 	e, _ := namedEntry(c, it)
-	c.Out.Int(int64(len(e.Value)))
-	return nil
+	return c.Int(len(e.Value))
 }
 
 // fieldOrZero opens the hash, and returns a copy of the field that the command names.
@@ -156,8 +151,7 @@ func incrementField(c *commands.Call) error {
 	}
 	setField(it, c.Args[2], intText(c, n))
 	it.Save()
-	c.Out.Int(n)
-	return nil
+	return c.Int(n)
 }
 
 func incrementFieldByFloat(c *commands.Call) error {

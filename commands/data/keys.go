@@ -21,42 +21,32 @@ var keyFamily = &commands.Family{
 		"Its expiry follows from its limits. So `PERSIST` and the `EXPIRE` commands give `WRONGTYPE` on it, except " +
 		"that a time in the past deletes it.",
 	Commands: []*commands.Command{
-		{Name: "del", Syntax: "key ...", Arity: -2, Keys: commands.EveryKey, Locks: commands.KeyLocks, Flags: commands.Writes, Run: del,
+		{Name: "del", Syntax: "key ...", Locks: commands.KeyLocks, Flags: commands.Writes, Run: del,
 			RunApart: sumApart, Effects: deletesKeys,
 			Summary: "Deletes keys, which resets their limits and forgets their ids."},
-		{Name: "unlink", Syntax: "key ...", Arity: -2, Keys: commands.EveryKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: del,
+		{Name: "unlink", Syntax: "key ...", Locks: commands.KeyLocks, Flags: fastWrite, Run: del,
 			RunApart: sumApart, Effects: deletesKeys,
 			Summary: "Does the same as DEL."},
-		{Name: "exists", Syntax: "key ...", Arity: -2, Keys: commands.EveryKey, Locks: commands.KeyLocks, Flags: fastRead, Run: exists, RunApart: sumApart,
+		{Name: "exists", Syntax: "key ...", Locks: commands.KeyLocks, Flags: fastRead, Run: exists, RunApart: sumApart,
 			Summary: "Counts the keys that exist."},
-		{Name: "type", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: keyType,
-			Summary: "Gives a key's type."},
-		{Name: "rename", Syntax: "key newkey", Arity: 3, Keys: commands.KeyRange{First: 1, Last: 2, Step: 1}, Locks: commands.KeyLocks, Flags: commands.Writes, Run: rename, Effects: deletesKeys,
+		keyed("type", "key", fastRead, keyType, "Gives a key's type."),
+		{Name: "rename", Syntax: "key newkey", Locks: commands.KeyLocks, Flags: commands.Writes, Run: rename, Effects: deletesKeys,
 			Summary: "Moves a value to another key, in place of what was there."},
-		{Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Locks: commands.OwnLocks, Flags: commands.Reads, Run: scan,
+		{Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Locks: commands.OwnLocks, Flags: commands.Reads, Run: scan,
 			Summary: "Goes through the keys, some at a time.",
 			Notes:   "A key that exists throughout comes exactly once. A call can give a few hundred keys more than `COUNT`."},
-		{Name: "keys", Syntax: "pattern", Arity: 2, Locks: commands.OwnLocks, Flags: commands.Reads, Run: keys,
+		{Name: "keys", Syntax: "pattern", Locks: commands.OwnLocks, Flags: commands.Reads, Run: keys,
 			Summary: "Lists the keys that match a pattern.",
 			Notes:   "Other clients are served meanwhile, so a key that comes or goes during the call may be listed or not."},
-		{Name: "ttl", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: timeToLive(seconds),
-			Summary: "Gives the seconds until a key expires."},
-		{Name: "pttl", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: timeToLive(milliseconds),
-			Summary: "Gives the milliseconds until a key expires."},
-		{Name: "expiretime", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: timeToLive(unixSeconds),
-			Summary: "Gives the Unix time in seconds at which a key expires."},
-		{Name: "pexpiretime", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: timeToLive(unixMilliseconds),
-			Summary: "Gives the Unix time in milliseconds at which a key expires."},
-		{Name: "expire", Syntax: "key seconds" + expireOptions, Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: expire(seconds),
-			Summary: "Makes a key expire after some seconds."},
-		{Name: "pexpire", Syntax: "key milliseconds" + expireOptions, Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: expire(milliseconds),
-			Summary: "Makes a key expire after some milliseconds."},
-		{Name: "expireat", Syntax: "key unix-time-seconds" + expireOptions, Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: expire(unixSeconds),
-			Summary: "Makes a key expire at a Unix time in seconds."},
-		{Name: "pexpireat", Syntax: "key unix-time-milliseconds" + expireOptions, Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: expire(unixMilliseconds),
-			Summary: "Makes a key expire at a Unix time in milliseconds."},
-		{Name: "persist", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: removeExpiry,
-			Summary: "Removes a key's expiry."},
+		keyed("ttl", "key", fastRead, timeToLive(seconds), "Gives the seconds until a key expires."),
+		keyed("pttl", "key", fastRead, timeToLive(milliseconds), "Gives the milliseconds until a key expires."),
+		keyed("expiretime", "key", fastRead, timeToLive(unixSeconds), "Gives the Unix time in seconds at which a key expires."),
+		keyed("pexpiretime", "key", fastRead, timeToLive(unixMilliseconds), "Gives the Unix time in milliseconds at which a key expires."),
+		keyed("expire", "key seconds"+expireOptions, fastWrite, expire(seconds), "Makes a key expire after some seconds."),
+		keyed("pexpire", "key milliseconds"+expireOptions, fastWrite, expire(milliseconds), "Makes a key expire after some milliseconds."),
+		keyed("expireat", "key unix-time-seconds"+expireOptions, fastWrite, expire(unixSeconds), "Makes a key expire at a Unix time in seconds."),
+		keyed("pexpireat", "key unix-time-milliseconds"+expireOptions, fastWrite, expire(unixMilliseconds), "Makes a key expire at a Unix time in milliseconds."),
+		keyed("persist", "key", fastWrite, removeExpiry, "Removes a key's expiry."),
 	},
 }
 
@@ -65,8 +55,7 @@ func del(c *commands.Call) error {
 	for i := range c.Keys {
 		deleted += commands.OneIf(c.Tx.Delete(c.DB, &c.Keys[i]))
 	}
-	c.Out.Int(deleted)
-	return nil
+	return c.Int(deleted)
 }
 
 // sumApart adds up the replies for each key by itself.
@@ -91,8 +80,7 @@ func exists(c *commands.Call) error {
 	for i := range c.Keys {
 		found += commands.OneIf(c.Tx.Open(c.DB, &c.Keys[i]).Type != engine.None)
 	}
-	c.Out.Int(found)
-	return nil
+	return c.Int(found)
 }
 
 func keyType(c *commands.Call) error {
@@ -108,34 +96,39 @@ func timeToLive(form timeForm) commands.Handler {
 		millis := int64(it.Expiry) - unixMillis(c)*commands.OneIf(!form.unix)
 		switch {
 		case it.Type == engine.None:
-			c.Out.Int(-2)
-			return nil
+			return c.Int(-2)
 		case it.Expiry == engine.NoExpiry:
-			c.Out.Int(-1)
-			return nil
+			return c.Int(-1)
 		case it.Type == engine.Limiter && !form.unix:
 			millis = it.TimeLeft().CeilTo(limiter.Millisecond)
 		}
-		c.Out.Int(int64(uint64(millis+form.millis/2) / uint64(form.millis)))
-		return nil
+		return c.Int(int64(uint64(millis+form.millis/2) / uint64(form.millis)))
 	}
 }
 
-// expireCondition is the options of EXPIRE.
-type expireCondition struct{ nx, xx, gt, lt bool }
+// conditions is the options that EXPIRE and ZADD share.
+type conditions struct{ nx, xx, gt, lt bool }
 
-func parseExpireCondition(args [][]byte) (when expireCondition, err error) {
+// take says whether arg is one of them.
+func (when *conditions) take(arg []byte) bool {
+	switch {
+	case commands.Is(arg, "nx"):
+		when.nx = true
+	case commands.Is(arg, "xx"):
+		when.xx = true
+	case commands.Is(arg, "gt"):
+		when.gt = true
+	case commands.Is(arg, "lt"):
+		when.lt = true
+	default:
+		return false
+	}
+	return true
+}
+
+func parseExpireCondition(args [][]byte) (when conditions, err error) {
 	for _, arg := range args {
-		switch {
-		case commands.Is(arg, "nx"):
-			when.nx = true
-		case commands.Is(arg, "xx"):
-			when.xx = true
-		case commands.Is(arg, "gt"):
-			when.gt = true
-		case commands.Is(arg, "lt"):
-			when.lt = true
-		default:
+		if !when.take(arg) {
 			return when, commands.Errorf("ERR Unsupported option %s", commands.Echo(arg))
 		}
 	}
@@ -163,8 +156,7 @@ func expire(form timeForm) commands.Handler {
 		switch {
 		case it.Type == engine.None, when.nx && expires, when.xx && !expires,
 			when.gt && (!expires || at <= current), when.lt && expires && at >= current:
-			c.Out.Int(0)
-			return nil
+			return c.Int(0)
 		case at <= unixMillis(c):
 			c.Tx.Delete(c.DB, &c.Key)
 		case it.Type == engine.Limiter:
@@ -172,8 +164,7 @@ func expire(form timeForm) commands.Handler {
 		default:
 			it.SetExpiry(engine.Expiry(at))
 		}
-		c.Out.Int(1)
-		return nil
+		return c.Int(1)
 	}
 }
 

@@ -15,31 +15,26 @@ const (
 var stringFamily = &commands.Family{
 	Group: "string", Category: "string", Title: "Strings",
 	Commands: []*commands.Command{
-		{Name: "get", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.String, get), Summary: "Gives a string."},
-		{Name: "set", Syntax: "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] [" + expiryOptions + "|KEEPTTL]",
-			Arity: -3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: set, Summary: "Makes a key a string, whatever it was."},
-		{Name: "setnx", Syntax: "key value", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: setIfAbsent, Summary: "Sets a key that does not exist."},
-		{Name: "setex", Syntax: "key seconds value", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: setExpiring(seconds),
-			Summary: "Sets a key that expires after some seconds."},
-		{Name: "psetex", Syntax: "key milliseconds value", Arity: 4, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: setExpiring(milliseconds),
-			Summary: "Sets a key that expires after some milliseconds."},
-		{Name: "getset", Syntax: "key value", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.String, getSet),
-			Summary: "Sets a string, and gives the old one."},
-		{Name: "getdel", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: as(engine.String, getDel), Summary: "Gives a string, and deletes it."},
-		{Name: "getex", Syntax: "key [" + expiryOptions + "|PERSIST]", Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastWrite, Run: getEx,
-			Summary: "Gives a string, and changes its expiry."},
-		{Name: "mget", Syntax: "key ...", Arity: -2, Keys: commands.EveryKey, Locks: commands.KeyLocks, Flags: fastRead, Run: getMany, RunApart: getManyApart,
+		keyed("get", "key", fastRead, as(engine.String, get), "Gives a string."),
+		keyed("set", "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] ["+expiryOptions+"|KEEPTTL]", fastGrowth, set,
+			"Makes a key a string, whatever it was."),
+		keyed("setnx", "key value", fastGrowth, setIfAbsent, "Sets a key that does not exist."),
+		keyed("setex", "key seconds value", fastGrowth, setExpiring(seconds), "Sets a key that expires after some seconds."),
+		keyed("psetex", "key milliseconds value", fastGrowth, setExpiring(milliseconds), "Sets a key that expires after some milliseconds."),
+		keyed("getset", "key value", fastGrowth, as(engine.String, getSet), "Sets a string, and gives the old one."),
+		keyed("getdel", "key", fastWrite, as(engine.String, getDel), "Gives a string, and deletes it."),
+		keyed("getex", "key ["+expiryOptions+"|PERSIST]", fastWrite, getEx, "Gives a string, and changes its expiry."),
+		{Name: "mget", Syntax: "key ...", Locks: commands.KeyLocks, Flags: fastRead, Run: getMany, RunApart: getManyApart,
 			Summary: "Gives several strings."},
-		{Name: "mset", Syntax: "<key value> ...", Arity: -3, Keys: commands.KeyRange{First: 1, Last: -1, Step: 2}, Locks: commands.KeyLocks, Flags: commands.Writes | commands.Grows, Run: setMany, Summary: "Sets several keys at once."},
-		{Name: "strlen", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastRead, Run: as(engine.String, stringLength), Summary: "Gives a string's length."},
-		{Name: "incr", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: increment(1), Summary: "Adds one."},
-		{Name: "decr", Syntax: "key", Arity: 2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: increment(-1), Summary: "Subtracts one."},
-		{Name: "incrby", Syntax: "key increment", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: increment(1), Summary: "Adds an integer."},
-		{Name: "decrby", Syntax: "key decrement", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: increment(-1), Summary: "Subtracts an integer."},
-		{Name: "incrbyfloat", Syntax: "key increment", Arity: 3, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: as(engine.String, incrementByFloat),
-			Summary: "Adds a float."},
-		{Name: "increx", Syntax: "key [BYINT integer|BYFLOAT float] [LBOUND lower] [UBOUND upper] [SATURATE] [" + expiryOptions + "|PERSIST] [ENX]",
-			Arity: -2, Keys: commands.FirstKey, Locks: commands.KeyLocks, Flags: fastGrowth, Run: incrementWithin, Summary: "Adds within bounds, and sets the expiry."},
+		keyed("mset", "<key value> ...", commands.Writes|commands.Grows, setMany, "Sets several keys at once."),
+		keyed("strlen", "key", fastRead, as(engine.String, stringLength), "Gives a string's length."),
+		keyed("incr", "key", fastGrowth, increment(1), "Adds one."),
+		keyed("decr", "key", fastGrowth, increment(-1), "Subtracts one."),
+		keyed("incrby", "key increment", fastGrowth, increment(1), "Adds an integer."),
+		keyed("decrby", "key decrement", fastGrowth, increment(-1), "Subtracts an integer."),
+		keyed("incrbyfloat", "key increment", fastGrowth, as(engine.String, incrementByFloat), "Adds a float."),
+		keyed("increx", "key [BYINT integer|BYFLOAT float] [LBOUND lower] [UBOUND upper] [SATURATE] ["+expiryOptions+"|PERSIST] [ENX]", fastGrowth, incrementWithin,
+			"Adds within bounds, and sets the expiry."),
 	},
 }
 
@@ -74,8 +69,7 @@ func getDel(c *commands.Call, it *engine.Item) error {
 }
 
 func stringLength(c *commands.Call, it *engine.Item) error {
-	c.Out.Int(int64(len(it.Text)))
-	return nil
+	return c.Int(len(it.Text))
 }
 
 func getMany(c *commands.Call) error {
@@ -150,9 +144,8 @@ func getEx(c *commands.Call) error {
 	if err != nil {
 		return err
 	}
-	replyString(c, it)
-	if it.Type == engine.None {
-		return nil
+	if err := get(c, it); err != nil || it.Type == engine.None {
+		return err
 	}
 	switch expiry, err := option.parse(c); {
 	case err != nil:
