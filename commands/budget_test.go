@@ -228,3 +228,18 @@ func TestNoShardIsLockedWhileTheCollectorRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestReportsInATransactionCountAgainstTheBudget(t *testing.T) {
+	h := newSmallHost(t)
+	c := h.connect()
+	c.sendWords("MULTI")
+	c.sendWords("SET", "k", "v")
+	for range 300 {
+		c.sendWords("INFO")
+	}
+	defer h.crowdOut()()
+	reply := c.sendWords("EXEC")
+	if reports := strings.Count(reply, "redis_version"); reports == 0 || reports > 100 || !strings.Contains(reply, "OOM") {
+		t.Errorf("got %d reports in %d bytes", reports, len(reply))
+	}
+}

@@ -6,6 +6,12 @@ import (
 	"limitd/replication/backend"
 )
 
+// A command on data is routed in two steps. The backend first places it, with no lock held. If that is here, Call.Locked asks
+// again once it has the shards, since they may have gone to another node in between. It then fails with errMoved, before the
+// handler has run, and the command is forwarded after all. Call.home is the key that both questions are about.
+//
+// A command in a transaction or a script is not routed, because the whole has been. Call.atomic is set for it.
+
 // dispatch runs a client's command here, or sends it to where the backend places it.
 func (c *Call) dispatch() error {
 	switch cmd := c.Command; {

@@ -12,6 +12,8 @@ import (
 const (
 	// ReplyChunk is the size at which replies are sent, before more pile up.
 	ReplyChunk = 32 << 10
+	// smallReply is more than any command replies that changes a connection or a setting.
+	smallReply = 256
 	// maxRepeatedReply bounds a reply in which a short command can repeat a large value.
 	maxRepeatedReply = 256 << 20
 	// replyCopies is how often a reply can be in memory: it is made in a buffer that grows, and is copied if it has to wait.

@@ -250,6 +250,10 @@ func runQueue(c *Call) error {
 		if !c.ReplyTooLarge() || !cmd.Has(Reads) {
 			err = c.Execute()
 		}
+		// A report such as INFO cannot tell its size ahead, and a transaction can repeat it without end.
+		if err == nil && !cmd.Has(routed) && len(c.Out.Buf)-start > smallReply {
+			err = c.AdmitReply(0)
+		}
 		if err != nil {
 			c.Out.Buf = c.Out.Buf[:start]
 			c.fail(err)
