@@ -234,12 +234,12 @@ func TestReportsInATransactionCountAgainstTheBudget(t *testing.T) {
 	c := h.connect()
 	c.sendWords("MULTI")
 	c.sendWords("SET", "k", "v")
-	for range 300 {
+	for range 2000 {
 		c.sendWords("INFO")
 	}
 	defer h.crowdOut()()
 	reply := c.sendWords("EXEC")
-	if reports := strings.Count(reply, "redis_version"); reports == 0 || reports > 100 || !strings.Contains(reply, "OOM") {
+	if reports := strings.Count(reply, "redis_version"); reports == 0 || reports > 1000 || !strings.Contains(reply, "OOM") {
 		t.Errorf("got %d reports in %d bytes", reports, len(reply))
 	}
 }

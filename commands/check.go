@@ -16,7 +16,7 @@ func (c *Call) check() error {
 	case !cmd.Has(WhileLoading) && c.Host.Loading() && c.origin != fromPeer:
 		return Error("LOADING limitd is loading the dataset in memory")
 	case !cmd.Has(WhileLoading) && c.Store.Stuck():
-		return Error("ERR this node is stuck on a lock; restart it")
+		return Error("ERR this node is stuck on a lock; restart it if that lasts")
 	case !c.Authenticated() && !cmd.Has(BeforeAuth):
 		return Error("NOAUTH Authentication required.")
 	case c.Role != node.Admin && cmd.Has(AdminOnly):

@@ -175,8 +175,7 @@ func (s *Store) Begin(tx *Tx, shards ShardSet, at Instant) {
 	for rest := shards; rest != 0; rest &= rest - 1 {
 		sh := s.lowest(rest)
 		if !sh.mu.TryLock() {
-			sh.mu.Lock()
-			sh.handovers.Add(1)
+			s.awaitLock(sh, shards&^rest)
 			tx.now.Advance(new(s.Now().clocks()))
 		}
 		tx.now.Advance(&sh.now)

@@ -148,7 +148,7 @@ func (a *App) checkLocks() {
 	case changed && a.Store.Stuck():
 		var stacks strings.Builder
 		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a strings.Builder never fails
-		a.Log.Error("a shard has stayed locked for 5 s, which is a fault in limitd; this node is not ready", "goroutines", stacks.String())
+		a.Log.Error("a shard has stayed locked for 5 s, so this node is not ready", "goroutines", stacks.String())
 	case changed:
 		a.Log.Warn("no shard is stuck any more")
 	}
