@@ -41,8 +41,9 @@ func (tx *Tx) canRebuild(sh *shard, size int) bool {
 
 // hasRoomForOverride says whether overrides of that size can gain one. They are copied whole for a new replica, and when their
 // policy is deleted.
-func (s *Store) hasRoomForOverride(size int) bool {
-	return s.memory.roomForNewKey() && (!s.feed.Followed() || s.canCopy(size, shippedCopies))
+func (s *Store) hasRoomForOverride(size int, followed bool) bool {
+	followed = followed || s.feed.Followed()
+	return s.memory.roomForNewKey() && (!followed || s.canCopy(size, shippedCopies))
 }
 
 // weigh notes bytes that the next batch will carry.

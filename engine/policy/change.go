@@ -72,9 +72,9 @@ func (r *Registry) HasRoomFor(name string, key []byte) bool {
 	defer r.mu.Unlock()
 	p := r.named(name)
 	if p == nil {
-		return r.host.HasRoom(0)
+		return r.host.HasRoom(0, r.journal.followed)
 	}
-	return p.command.has(key) || r.host.HasRoom(p.command.overrides.Load().notedSize())
+	return p.command.has(key) || r.host.HasRoom(p.command.overrides.Load().notedSize(), r.journal.followed)
 }
 
 // SetAgreedOverride is SetOverride however full memory is, so that it has the same outcome on all nodes of a cluster.

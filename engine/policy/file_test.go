@@ -42,7 +42,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) fixture {
 	used := new(atomic.Int64)
-	r := NewRegistry(Host{Used: used, HasRoom: func(int) bool { return true }, Exclusively: func(f func()) { f() }, Note: func(_, _ []byte) {}})
+	r := NewRegistry(Host{Used: used, HasRoom: func(int, bool) bool { return true }, Exclusively: func(f func()) { f() }, Note: func(_, _ []byte) {}})
 	t.Cleanup(func() {
 		r.Close()
 		if used.Load() != 0 {

@@ -30,7 +30,8 @@ type Host struct {
 	// Used is where overrides count their bytes.
 	Used *atomic.Int64
 	// HasRoom says whether a policy whose overrides take that many bytes when they are noted can have another.
-	HasRoom func(noted int) bool
+	// followed says that another registry follows this one, and may need a whole copy.
+	HasRoom func(noted int, followed bool) bool
 	// Exclusively runs a function while no decision is under way. Every change is made
 	// that way, so a decision reads the registry without a lock of its own.
 	Exclusively func(func())
