@@ -73,6 +73,9 @@ func (l *Limit) identityDigest() uint32 {
 	return uint32(xxh3.Hash(l.AppendIdentity(buf[:0], "")))
 }
 
+// ChargedAt returns the monotonic time of the charge.
+func (r *Receipt) ChargedAt() Micros { return r.at }
+
 // IsFor says whether r holds units of a limit that shares its state with l.
 func (r *Receipt) IsFor(l *Limit) bool { return r.Units > 0 && r.state == l.identityDigest() }
 

@@ -90,6 +90,27 @@ func TestARefundByIDInAnOutage(t *testing.T) {
 	}
 }
 
+func TestARefundOfAReportedChargeFreesNoOtherTurn(t *testing.T) {
+	inFleet(t, 2, Local, func(f *fleet) {
+		const call = "LEAK k 100 1/1h"
+		e := f.edges[0]
+		f.kill()
+		e.expect(call+" ID a", "true")
+		time.Sleep(2 * time.Second)
+		f.restart()
+		for f.upstream.used(call) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		f.upstream.expect(call, "true")
+		if e.IsConnected(e.request(call).Shards()) {
+			t.Fatal("the grace period is over already")
+		}
+		e.expect(call+" REFUND ID a", "true")
+		f.settle()
+		f.equal("turns", f.upstream.used(call), 2)
+	})
+}
+
 func TestAnUntriedCallOvertakesOnlyCallsThatTake(t *testing.T) {
 	inFleet(t, 1, Local, func(f *fleet) {
 		const hot = "WINDOW {t}hot 100000 1d"

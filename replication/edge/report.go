@@ -130,6 +130,7 @@ func (e *Edge) draftUsage(sh *shard, u *unreported, now *limiter.Now) {
 		e.addReport(sh, u.DB, limiter.Refund, u.term(0), remote.Report{Policy: u.Policy, Units: -units}, staleAt)
 	}
 	u.baseline = clone(u.state)
+	u.reportedAt = now.Mono
 	u.cleared = false
 	u.refunded = 0
 }

@@ -27,6 +27,8 @@ type unreported struct {
 	refundedUntil limiter.Deadline
 	// cleared says that all of the baseline is to be refunded. A CLEAR itself, sent late, would wipe out what others have used since.
 	cleared bool
+	// reportedAt is the monotonic time of the last report.
+	reportedAt limiter.Micros
 
 	// Until others ends, this edge's leases may add up to room.
 	others limiter.HeldLease
@@ -216,6 +218,10 @@ func (u *unreported) refund(units int64, now *limiter.Now) {
 func (l shareLedger) Cancel(c *decide.Claim, receipt *limiter.Receipt, units int64, since limiter.Credits) (taken, freed int64) {
 	u := c.Entry.(*unreported)
 	now := c.Tx.Clocks()
+	// A charge that has been reported could go back only as a plain refund, which would free the upstream's newest usage.
+	if receipt.ChargedAt() <= u.reportedAt {
+		return 0, 0
+	}
 	all := min(u.forAll(units), receipt.Units)
 	u.state, freed = u.limit.Cancel(u.state, now, receipt, all, since, nil)
 	u.expire(now)
