@@ -37,6 +37,8 @@ type Config struct {
 	// Dir is the data directory. Storage, if not nil, is used in place of the files there.
 	Dir     string
 	Storage *Storage
+	// Save, if not nil, returns once the store's keys are on disk.
+	Save func() error
 	// Dial opens a connection to another node. The default is Security.Connect.
 	Dial rpc.Dialer
 	// Listener is for other nodes. It does TLS if that is on.
@@ -119,7 +121,7 @@ func (c *Cluster) Start(host backend.Host, ready func()) (err error) {
 		return err
 	}
 	close(c.started)
-	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead, c.stepDownWhileStuck} {
+	for _, loop := range []func(){c.accept, c.bootstrap, c.renewLease, c.lead, c.stepDownWhileStuck, c.saveCopies} {
 		c.tasks.Go(loop)
 	}
 	host.SetLoading(c.policyFile != nil)

@@ -151,6 +151,9 @@ func (p *planner) absorbReport(shard int) {
 		restarted := p.alive[h.Node] != nil && !p.isUp(h.Node)
 		return h.Node != "" && r.Current[h.Node][shard] == a.token(h) && !restarted
 	}
+	if !a.Current && keepsUp(a.Replica) {
+		a.CurrentSince = p.Version
+	}
 	a.Current = keepsUp(a.Replica)
 	switch {
 	case a.Handover != 0 && r.Drained[shard] == a.Handover && a.Current && p.isUp(a.Replica.Node):
@@ -160,6 +163,7 @@ func (p *planner) absorbReport(shard int) {
 		a.Replica = a.Target
 		a.Target = Holder{}
 		a.Current = true
+		a.CurrentSince = p.Version
 	}
 	if a.Current {
 		a.Former = Holder{}
@@ -208,9 +212,15 @@ func (p *planner) advance(a *Assignment) {
 	ready := a.Current && takes(a.Replica.Node) && (a.Heir == a.Replica.Node || !takes(a.Owner.Node))
 	if !ready {
 		a.Handover = 0
-	} else if a.Handover == 0 {
+	} else if a.Handover == 0 && p.replicaHasSaved(a) {
 		a.Handover = p.Version
 	}
+}
+
+// replicaHasSaved says whether the replica has the shard on its disk. An owner that had it only in memory would come back
+// without it if all nodes crashed.
+func (p *planner) replicaHasSaved(a *Assignment) bool {
+	return p.isUp(a.Replica.Node) && p.alive[a.Replica.Node].Saved >= a.CurrentSince
 }
 
 // replacementReplicas is replicaCounts for the nodes that can take the place of a shard's replica. A node cannot refuse a copy, so the

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -31,7 +32,7 @@ func newWorld(t testing.TB, nodes int) *world {
 
 func (w *world) start(id NodeID) {
 	w.boots++
-	w.alive[id] = &report{Identity: Identity{ID: id, Boot: fmt.Sprint(w.boots), PeerAddress: string(id)}}
+	w.alive[id] = &report{Identity: Identity{ID: id, Boot: fmt.Sprint(w.boots), PeerAddress: string(id)}, Saved: math.MaxUint64}
 	delete(w.dead, id)
 }
 
@@ -115,6 +116,21 @@ func (w *world) expectFairAndSafe() {
 func TestSharesAreFairAtAnySize(t *testing.T) {
 	for _, nodes := range []int{3, 4, 7, maxNodes} {
 		newWorld(t, nodes).expectFairAndSafe()
+	}
+}
+
+func TestANewNodeOwnsNothingUntilItsCopiesAreOnDisk(t *testing.T) {
+	w := newWorld(t, 3)
+	w.start("new")
+	w.alive["new"].Saved = w.Version
+	w.converge()
+	if w.CopiedTo("new") == 0 || w.OwnedBy("new") != 0 {
+		t.Fatalf("before its snapshot it copies %x and owns %x", w.CopiedTo("new"), w.OwnedBy("new"))
+	}
+	w.alive["new"].Saved = w.Version
+	w.converge()
+	if w.OwnedBy("new") == 0 {
+		t.Error("after its snapshot it owns nothing")
 	}
 }
 

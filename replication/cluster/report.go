@@ -16,6 +16,8 @@ type report struct {
 	Cluster string
 	Version uint64
 	Leaving bool
+	// Saved is a version whose current replicas on this node are on its disk.
+	Saved uint64
 	// Current has, for each other node, the tokens of the shards that it has from this one and keeps up with.
 	Current map[NodeID]replication.Tokens
 	// Drained has the Handover of each shard that this node has stopped deciding for, and whose replica has all of it.
@@ -30,6 +32,7 @@ func (r *report) encode() (dst []byte) {
 	}
 	dst = binary.AppendUvarint(dst, r.Version)
 	dst = wire.AppendFlag(dst, r.Leaving)
+	dst = binary.AppendUvarint(dst, r.Saved)
 	dst = binary.AppendVarint(dst, r.Data)
 	dst = binary.AppendVarint(dst, r.Room)
 	dst = appendTokens(dst, r.Drained)
@@ -48,6 +51,7 @@ func readReport(b []byte) (*report, error) {
 		Cluster:  text(),
 		Version:  from.Uvarint(),
 		Leaving:  from.Flag(),
+		Saved:    from.Uvarint(),
 		Data:     from.Varint(),
 		Room:     from.Varint(),
 		Drained:  readTokens(&from),

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"limitd/engine"
@@ -16,6 +17,9 @@ const maxLag = time.Second
 type roles struct {
 	// mu is held to change the topology, and shared to apply a stream by it.
 	mu sync.RWMutex
+
+	// saved is the report's Saved.
+	saved atomic.Uint64
 
 	streamsMu sync.Mutex
 	streams   map[NodeID]*outbound
@@ -54,9 +58,25 @@ func (c *Cluster) adopt(t *Topology) {
 	}
 }
 
+// saveCopies takes a snapshot whenever a replica on this node has become current, so that the node may take the shard over.
+func (c *Cluster) saveCopies() {
+	unsaved := func(a *Assignment) bool {
+		return a.Replica.Node == c.self.ID && a.Current && a.CurrentSince > c.roles.saved.Load()
+	}
+	for c.changed.Await(c.ctx, func() bool { return c.Topology().Where(unsaved) != 0 }) {
+		version := c.Topology().Version
+		if c.Save != nil {
+			_ = c.Save() // it logs, and a failing disk must not keep slots on a node that stops
+		}
+		c.roles.saved.Store(version)
+		c.changed.Raise()
+	}
+}
+
 func (c *Cluster) report() *report {
 	t := c.Topology()
 	r := &report{Identity: c.self, Cluster: t.Name, Version: t.Version, Leaving: c.leaving.Load(), Current: map[NodeID]replication.Tokens{}}
+	r.Saved = c.roles.saved.Load()
 	r.Data = c.Store.DataMemory()
 	if c.Store.WhenFull() == engine.Refuse {
 		r.Room = c.Store.ReserveStart()

@@ -43,8 +43,9 @@ type Holder struct {
 type Assignment struct {
 	// Owner decides. Replica takes over if it fails. Target is being filled to become the replica.
 	Owner, Replica, Target Holder
-	// Current says that the replica has a whole copy, and keeps up.
-	Current bool
+	// Current says that the replica has a whole copy, and keeps up. CurrentSince is the version at which that last came true.
+	Current      bool
+	CurrentSince uint64
 	// Former is the replica, if it has handed the shard over and is not current yet.
 	Former Holder
 	// Heir is the node that is to own the shard, for balance.

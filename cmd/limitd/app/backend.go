@@ -25,6 +25,9 @@ func (a *App) chooseBackend() backend.Backend {
 		return edge.Upstream{Backend: standalone.New(n.Store, n.Decider, replicas, a.Primary), Hub: edge.NewHub(hub)}
 	}
 	a.Cluster.Store, a.Cluster.Decider, a.Cluster.Log = n.Store, n.Decider, n.Log
+	if a.snapshots != nil {
+		a.Cluster.Save = a.snapshots.Save
+	}
 	member := cluster.New(*a.Cluster)
 	hub.Cluster = member
 	upstream := edge.Upstream{Backend: member, Hub: edge.NewHub(hub)}
