@@ -76,7 +76,7 @@ func writeMetrics(r *fasthttp.RequestCtx, registry prometheus.Gatherer) {
 		writeText(r, http.StatusInternalServerError, err.Error())
 		return
 	}
-	format := expfmt.Negotiate(http.Header{"Accept": {string(r.Request.Header.Peek("Accept"))}})
+	format := expfmt.NegotiateAccept(http.Header{"Accept": {string(r.Request.Header.Peek("Accept"))}}, expfmt.DefaultAcceptedFormats()...)
 	r.SetContentType(string(format))
 	encoder := expfmt.NewEncoder(r, format)
 	for _, family := range families {

@@ -42,7 +42,7 @@ func (r *run) lossWindows(l *limit) (windows []span) {
 			lag := r.mostLag(alone)
 			switch {
 			case f.harm == crashed, f.harm == paused && r.isCluster() && (!alone || f.to-f.from >= harmlessPause):
-				windows = append(windows, span{f.from - lag, f.from})
+				windows = append(windows, span{r.lastSureReport(f) - lag, f.from})
 			case f.harm == cutOff && r.isCluster():
 				windows = append(windows, span{max(f.from, old.to-nodeLease) - lag, stopped})
 			case f.harm == removed && !alone:
@@ -60,9 +60,24 @@ func (r *run) isAlone(f *fault, until time.Duration) bool {
 		return false
 	}
 	return !slices.ContainsFunc(r.faults, func(other *fault) bool {
-		touchesServer := slices.ContainsFunc(other.nodes, func(n *node) bool { return !n.isEdge() })
-		return other != f && touchesServer && other.overlaps(span{f.from - recoveryTime, until})
+		return other != f && other.touchesServer() && other.overlaps(span{f.from - recoveryTime, until})
 	})
+}
+
+func (f *fault) touchesServer() bool {
+	return slices.ContainsFunc(f.nodes, func(n *node) bool { return !n.isEdge() })
+}
+
+// lastSureReport returns until when the node that f ends could tell the leader that its replica is behind. An earlier fault
+// may have left it without a leader, and it then decides on for the rest of its lease.
+func (r *run) lastSureReport(f *fault) time.Duration {
+	last := f.from
+	for _, other := range r.faults {
+		if r.isCluster() && other != f && other.touchesServer() && other.overlaps(span{f.from - nodeLease, f.from}) {
+			last = min(last, max(other.from, f.from-nodeLease))
+		}
+	}
+	return last
 }
 
 // mostLag returns the age of the oldest change that the replica or the disk may lack.
