@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -137,8 +138,12 @@ func (s *Server) finish(r *fasthttp.RequestCtx) {
 		r.Error("limitd has had an internal fault", http.StatusInternalServerError)
 		r.SetConnectionClose()
 	}
-	*r.URI() = fasthttp.URI{}
-	r.Request.Header = fasthttp.RequestHeader{}
+	// Small ones are dropped only now and then, since making them anew costs a sixth of a request.
+	const small, oneIn = 1 << 10, 16
+	if len(r.Request.Header.RawHeaders())+len(r.RequestURI()) > small || rand.N(oneIn) == 0 {
+		*r.URI() = fasthttp.URI{}
+		r.Request.Header = fasthttp.RequestHeader{}
+	}
 }
 
 // refuseMalformed answers a request that could not be read.
