@@ -74,7 +74,7 @@ type Cluster struct {
 	// raftConns has the connections that peers opened for Raft.
 	raftConns chan net.Conn
 
-	// started is closed once raft is set.
+	// started is closed once raft and this node's id are set.
 	started chan struct{}
 	ctx     context.Context
 	fail    context.CancelCauseFunc
@@ -186,11 +186,18 @@ func (c *Cluster) Ready() bool { return c.Topology().Formed && c.Store.Serves(0,
 
 // Leader returns the id of the node that leads Raft, as far as this one knows.
 func (c *Cluster) Leader() NodeID {
-	select {
-	case <-c.started:
-	default:
+	if !c.hasStarted() {
 		return ""
 	}
 	_, id := c.raft.LeaderWithID()
 	return NodeID(id)
+}
+
+func (c *Cluster) hasStarted() bool {
+	select {
+	case <-c.started:
+		return true
+	default:
+		return false
+	}
 }

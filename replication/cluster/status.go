@@ -14,8 +14,11 @@ func (*Cluster) Role() backend.Role { return backend.Role{Name: "cluster", Redis
 func (c *Cluster) Members() backend.Members {
 	t := c.Topology()
 	m := backend.Members{
-		State: "ok", Epoch: t.Version, Self: string(c.self.ID), TLS: c.Security.TLS != nil,
+		State: "ok", Epoch: t.Version, TLS: c.Security.TLS != nil,
 		Deciding: backend.SlotCount(t.Deciding()), Protected: backend.SlotCount(t.Protected()), Moving: backend.SlotCount(t.Moving()),
+	}
+	if c.hasStarted() {
+		m.Self = string(c.self.ID)
 	}
 	switch {
 	case !t.Formed:
